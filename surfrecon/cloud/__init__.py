@@ -1,0 +1,1 @@
+"""Point clouds, and what can be learnt from their neighbourhoods."""

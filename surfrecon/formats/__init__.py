@@ -1,0 +1,1 @@
+"""Bytes to plain arrays and back, one module per file format."""

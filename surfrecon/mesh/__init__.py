@@ -1,0 +1,1 @@
+"""Triangle meshes, and their extraction from any function of points."""

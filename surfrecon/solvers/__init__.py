@@ -1,0 +1,1 @@
+"""Gram matrices and the dual solves. Nothing here knows about geometry."""

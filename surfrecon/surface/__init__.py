@@ -1,0 +1,1 @@
+"""The implicit function θ: its constraints, its patches and their blend."""
