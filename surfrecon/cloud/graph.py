@@ -1,0 +1,47 @@
+"""Connected components, by union-find."""
+
+import numpy as np
+
+from surfrecon._compiled import inner, jit
+
+
+@inner
+def find(parent: np.ndarray, i: int) -> int:
+    """The lowest member of i's set. Halves the path on the way."""
+    while parent[i] != i:
+        parent[i] = parent[parent[i]]
+        i = parent[i]
+    return i
+
+
+@inner
+def union(parent: np.ndarray, i: int, j: int) -> None:
+    """Join the sets of i and j."""
+    i, j = find(parent, i), find(parent, j)
+    parent[max(i, j)] = min(i, j)
+
+
+@jit
+def number_sets(parent: np.ndarray) -> np.ndarray:
+    """Overwrite a union-find forest with labels 0, 1, ... in order of first appearance."""
+    count = 0
+    for i in range(len(parent)):
+        if parent[i] == i:
+            parent[i] = count
+            count += 1
+        else:
+            parent[i] = parent[parent[i]]  # a parent comes before its child
+    return parent
+
+
+@jit
+def _join(parent: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+    for edge in range(len(first)):
+        union(parent, first[edge], second[edge])
+
+
+def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Label `count` nodes 0, 1, ... by component, given edges first[e]-second[e]."""
+    parent = np.arange(count, dtype=np.int32)
+    _join(parent, np.ascontiguousarray(first, np.int32), np.ascontiguousarray(second, np.int32))
+    return number_sets(parent)

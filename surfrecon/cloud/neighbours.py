@@ -1,0 +1,102 @@
+"""Exact nearest neighbours. Queries that come in spatial order are several times faster."""
+
+import numpy as np
+
+from surfrecon._compiled import inner, jit
+from surfrecon._parallel import map_blocks
+from surfrecon.cloud.tree import LEAF, MAX_DEPTH, Tree, box_gap, gap
+
+_SLOT_BITS = 255  # a candidate's slot replaces the last bits of its distance, to break ties
+MOST_NEIGHBOURS = (_SLOT_BITS - 2 * LEAF) // 2
+
+
+def nearest(
+    tree: Tree, queries: np.ndarray, count: int, stage: str | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of `tree.points` nearest to each query, nearest first, and the distance of the last.
+
+    Shapes are (n, count) and (n,). `count` is cut to the size of the tree.
+    """
+    assert count <= MOST_NEIGHBOURS
+    queries = np.ascontiguousarray(queries, np.float64)
+    rows = np.empty((len(queries), min(count, len(tree.points))), np.int32)
+    reach = np.empty(len(queries))
+
+    def search(start: int, stop: int) -> None:
+        gaps, found = np.empty((2, _SLOT_BITS + 1)), np.empty((2, _SLOT_BITS + 1), np.int32)
+        keys, stack = np.empty(_SLOT_BITS + 1, np.int64), np.empty(MAX_DEPTH, np.int64)
+        part = slice(start, stop)
+        _search(
+            tree.points, tree.spans, tree.boxes, queries[part], rows[part], reach[part],
+            gaps, found, keys, stack,
+        )  # fmt: skip
+
+    map_blocks(search, len(queries), 8192, stage)
+    return rows, reach
+
+
+@jit
+def _search(
+    points: np.ndarray,
+    spans: np.ndarray,
+    boxes: np.ndarray,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    reach: np.ndarray,
+    gaps: np.ndarray,
+    found: np.ndarray,
+    keys: np.ndarray,
+    stack: np.ndarray,
+) -> None:
+    """Collect all points in a ball a little wider than the last query needed, then rank them."""
+    count, guess = rows.shape[1], np.inf
+    for query in range(len(queries)):
+        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
+        held, limit = 0, guess
+        while held < count:
+            held, top, stack[0] = 0, 1, 1
+            while top:
+                top -= 1
+                node = stack[top]
+                if box_gap(boxes, node, x, y, z) >= limit:
+                    continue
+                while 2 * node < len(spans):
+                    left = box_gap(boxes, 2 * node, x, y, z)
+                    right = box_gap(boxes, 2 * node + 1, x, y, z)
+                    node = 2 * node + (right < left)
+                    stack[top] = node ^ 1
+                    top += max(left, right) < limit
+                for i in range(spans[node, 0], spans[node, 1]):
+                    squared = gap(points, i, x, y, z)
+                    gaps[0, held], found[0, held] = squared, i
+                    held += squared < limit
+                if held >= 2 * count + LEAF:
+                    _keep_nearest(gaps, found, keys, held, count)
+                    held, limit = count, gaps[0, count - 1]
+            if limit == np.inf:
+                break
+            limit = 2 * limit if 0 < limit < 4 * guess else np.inf
+        _keep_nearest(gaps, found, keys, held, count)
+        for j in range(count):
+            rows[query, j] = found[0, j] if j < held else 0
+        reach[query] = np.sqrt(gaps[0, count - 1]) if held >= count else np.inf
+        guess = reach[query] ** 2 * (1.2 + 5 / count)
+
+
+@inner
+def _keep_nearest(
+    gaps: np.ndarray, found: np.ndarray, keys: np.ndarray, held: int, count: int
+) -> None:
+    """Sort by counting smaller keys, which is quadratic but has no branch and vectorises."""
+    padded = (held + 31) & ~31
+    for i in range(held):
+        keys[i] = np.float64(gaps[0, i]).view(np.int64) & ~_SLOT_BITS | i
+    for i in range(held, padded):
+        keys[i] = np.iinfo(np.int64).max
+    for i in range(held):
+        key, rank = keys[i], 0
+        for j in range(padded):
+            rank += keys[j] < key
+        gaps[1, rank], found[1, rank] = gaps[0, i], found[0, i]
+    for i in range(count):
+        gaps[0, i], found[0, i] = gaps[1, i], found[1, i]

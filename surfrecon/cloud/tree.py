@@ -1,0 +1,143 @@
+"""A k-d tree whose arrays compiled loops can walk: for neighbours, patches and winding numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._compiled import inner, jit
+from surfrecon._parallel import map_blocks
+
+LEAF = 16
+MAX_DEPTH = 64
+_SHARED_LEVELS = 4  # split a level at a time; each subtree below them is one task
+
+
+class Tree(NamedTuple):
+    """Node 1 is the root, and node i has children 2i and 2i + 1. The last half are leaves."""
+
+    points: np.ndarray  # (n, 3), sorted so that each node's points are consecutive
+    order: np.ndarray  # (n,) each point's row in the input
+    spans: np.ndarray  # (nodes, 2) start and stop
+    boxes: np.ndarray  # (nodes, 6) low and high corner
+
+
+def build_tree(points: np.ndarray) -> Tree:
+    """Sort a copy of (n, 3) points into a tree, halving each node's longest side."""
+    depth = max(-(-len(points) // LEAF) - 1, 0).bit_length()
+    tree = Tree(
+        np.array(points, np.float64, order="C"),
+        np.arange(len(points), dtype=np.int32),
+        np.zeros((2 << depth, 2), np.int32),
+        np.empty((2 << depth, 6)),
+    )
+    tree.spans[1, 1] = len(points)
+
+    def split(level: int, levels: int) -> None:
+        first = 1 << level
+        map_blocks(lambda node, _: _split(*tree, first + node, levels), first, 1)
+
+    shared = _SHARED_LEVELS if len(points) > 50_000 else 0
+    for level in range(shared):
+        split(level, 1)
+    split(shared, depth + 1 - shared)
+    return tree
+
+
+def around_balls(tree: Tree, radii: np.ndarray) -> Tree:
+    """The same tree, with boxes that hold a ball about each point (radii in tree order)."""
+    boxes = np.empty_like(tree.boxes)
+    boxes[:, :3] = over_nodes(np.minimum, tree, tree.points - radii[:, None], np.inf)
+    boxes[:, 3:] = over_nodes(np.maximum, tree, tree.points + radii[:, None], -np.inf)
+    return tree._replace(boxes=boxes)
+
+
+def over_nodes(operation: np.ufunc, tree: Tree, values: np.ndarray, empty: float) -> np.ndarray:
+    """Reduce the rows of `values` (in tree order) over the points of every node."""
+    result = np.full((len(tree.spans), *values.shape[1:]), empty, np.float64)
+    width = len(result) // 2
+    filled = width + np.flatnonzero(np.diff(tree.spans[width:]))
+    result[filled] = operation.reduceat(values, tree.spans[filled, 0])
+    while width > 1:
+        below = result[width : 2 * width]
+        result[width // 2 : width] = operation(below[::2], below[1::2])
+        width //= 2
+    return result
+
+
+@inner
+def box_gap(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float:
+    """Squared distance from a point to a node's box."""
+    dx = max(boxes[node, 0] - x, x - boxes[node, 3], 0.0)
+    dy = max(boxes[node, 1] - y, y - boxes[node, 4], 0.0)
+    dz = max(boxes[node, 2] - z, z - boxes[node, 5], 0.0)
+    return dx * dx + dy * dy + dz * dz
+
+
+@inner
+def gap(points: np.ndarray, i: int, x: float, y: float, z: float) -> float:
+    """Squared distance from a point to row i."""
+    dx, dy, dz = points[i, 0] - x, points[i, 1] - y, points[i, 2] - z
+    return dx * dx + dy * dy + dz * dz
+
+
+@jit
+def _split(
+    points: np.ndarray,
+    order: np.ndarray,
+    spans: np.ndarray,
+    boxes: np.ndarray,
+    root: int,
+    levels: int,
+) -> None:
+    for level in range(levels):
+        for node in range(root << level, (root + 1) << level):
+            start, stop = np.int64(spans[node, 0]), np.int64(spans[node, 1])
+            x0 = y0 = z0 = np.inf
+            x1 = y1 = z1 = -np.inf
+            for i in range(start, stop):
+                x, y, z = points[i, 0], points[i, 1], points[i, 2]
+                x0, y0, z0 = min(x0, x), min(y0, y), min(z0, z)
+                x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
+            boxes[node, 0], boxes[node, 1], boxes[node, 2] = x0, y0, z0
+            boxes[node, 3], boxes[node, 4], boxes[node, 5] = x1, y1, z1
+            if 2 * node >= len(spans):
+                continue
+            leaves = (stop - start + LEAF - 1) // LEAF
+            middle = min(start + (leaves + 1) // 2 * LEAF, stop)
+            axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
+            _select(points, order, start, middle, stop, axis)
+            spans[2 * node, 0], spans[2 * node, 1] = start, middle
+            spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
+
+
+@inner
+def _select(
+    points: np.ndarray, order: np.ndarray, start: int, middle: int, stop: int, axis: int
+) -> None:
+    """Quickselect: move the rows that are lowest along `axis` before `middle`."""
+    while start < middle < stop:
+        quarter = (stop - start) // 4
+        a, b, c = points[start + quarter, axis], points[middle, axis], points[stop - 1, axis]
+        pivot = max(min(a, b), min(max(a, b), c))
+        cut = _partition(points, order, start, stop, axis, pivot)
+        if cut == start:  # the pivot is the minimum: step over all its ties
+            start = _partition(points, order, start, stop, axis, np.nextafter(pivot, np.inf))
+        elif cut <= middle:
+            start = cut
+        else:
+            stop = cut
+
+
+@inner
+def _partition(
+    points: np.ndarray, order: np.ndarray, start: int, stop: int, axis: int, pivot: float
+) -> int:
+    # Swapping every row costs less than a branch that cannot be predicted.
+    cut = start
+    for i in range(start, stop):
+        below = points[i, axis] < pivot
+        for c in range(3):
+            points[i, c], points[cut, c] = points[cut, c], points[i, c]
+        order[i], order[cut] = order[cut], order[i]
+        cut += below
+    return cut
