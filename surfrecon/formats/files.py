@@ -1,0 +1,74 @@
+"""Which format a file is in, and errors that name the file."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from surfrecon.errors import InputError
+from surfrecon.formats.text import decode, quote
+
+_TABLES = ("xyz", "csv", "txt", "asc", "pts", "tsv", "dat", "xyzn", "xyzi", "xyzrgb")
+_SUFFIXES = {
+    **{name: name for name in ("ply", "pcd", "las", "e57", "ptx", "obj", "stl", "glb", "off")},
+    "laz": "las",
+    **dict.fromkeys(_TABLES, "xyz"),
+}
+_SIGNATURES = {
+    rb"ply\s+(format|comment)": "ply",
+    rb"LASF": "las",
+    rb"ASTM-E57": "e57",
+    rb"# \.PCD": "pcd",
+}
+_STRANGERS = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with `git lfs pull`",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML; if it was downloaded, fetch the raw file",
+    rb"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save it as CSV",
+    rb"\x1f\x8b\x08": "compressed with gzip; unpack it first",
+}
+
+
+def identify(path: Path) -> str:
+    """Return the name of a file's format, by its signature or else its suffix."""
+    if path.is_dir():
+        raise InputError("it is a folder, not a file")
+    if path.exists() and not path.is_file():
+        raise InputError("it is a pipe or a device; save the data to a file first")
+    with path.open("rb") as file:
+        head = file.read(256)
+    if not head:
+        raise InputError("the file is empty")
+    for pattern, what in _STRANGERS.items():
+        if re.match(pattern, head):
+            raise InputError(f"it is {what}")
+    for pattern, name in _SIGNATURES.items():
+        if re.match(pattern, head):
+            return name
+    name = _SUFFIXES.get(path.suffix[1:].lower(), "")
+    if not name:
+        known = ", ".join(f".{suffix}" for suffix in _SUFFIXES)
+        raise InputError(f"unknown format; the suffix should be one of {known}")
+    if name in ("las", "e57"):
+        raise InputError(f"not in {name.upper()} format: it starts with {quote(decode(head))}")
+    return name
+
+
+def shown(path: Path) -> str:
+    """Return a path as it can be printed on one line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in os.fspath(path))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Raise what goes wrong with a file as an InputError that starts with its name."""
+    try:
+        if "\0" in os.fspath(path):
+            raise FileNotFoundError
+        yield
+    except InputError as error:
+        raise InputError(f"{shown(path)}: {error}") from error.__cause__
+    except FileNotFoundError:
+        raise InputError(f"{shown(path)}: no such file") from None
+    except OSError as error:
+        raise InputError(f"{shown(path)}: cannot be read ({error.strerror or error})") from error
