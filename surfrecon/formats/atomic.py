@@ -1,0 +1,72 @@
+"""Replace a file in one step, so that a failed write leaves the old one whole."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from surfrecon.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Raise `InputError` unless a file can be written at `path` and it is none of `inputs`."""
+    target = Path(os.path.realpath(path))
+    try:
+        if target.is_dir():
+            cause = "it is a folder"
+        elif not target.parent.is_dir():
+            cause = f"there is no folder {target.parent}"
+        elif target.exists() and not target.is_file():
+            cause = "it is not a regular file"
+        elif target.exists() and any(os.path.exists(p) and target.samefile(p) for p in inputs):
+            cause = "it is also an input"
+        elif target.exists() and not os.access(target, os.W_OK):
+            cause = "it is read-only"
+        elif not os.access(target.parent, os.W_OK | os.X_OK):
+            cause = "its folder is read-only"
+        else:
+            return
+    except OSError as error:
+        cause = str(error.strerror).lower()
+    raise InputError(f"cannot write {os.fspath(path)}: {cause}")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Yield a binary file that takes the place of `path` if the block ends without an exception.
+
+    A symbolic link is written through, and a replaced file's permissions are kept.
+    """
+    check_writable(path)
+    target = Path(os.path.realpath(path))
+    # Not tempfile, whose files only their owner can read.
+    draft = target.with_name(f".surfrecon-{secrets.token_hex(8)}.part")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(OSError):  # No old file, or a file system without permissions.
+                shutil.copymode(target, draft)
+            yield file
+            _flush(file)
+        os.replace(draft, target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _flush(file: BinaryIO) -> None:
+    """Wait for the disk: some file systems report that they are full only now."""
+    file.flush()
+    try:
+        os.fsync(file.fileno())
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise

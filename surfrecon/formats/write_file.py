@@ -1,0 +1,74 @@
+"""Choose a writer by a file's suffix, and write through it."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from surfrecon.errors import InputError, InputWarning
+from surfrecon.formats.atomic import PathLike, replacing
+from surfrecon.formats.write_arrays import Geometry
+from surfrecon.formats.write_obj import encode_obj
+from surfrecon.formats.write_off import encode_off
+from surfrecon.formats.write_ply import encode_ply
+from surfrecon.formats.write_trimesh import encode_glb, encode_stl
+
+_ENCODERS = {
+    ".ply": encode_ply,
+    ".obj": encode_obj,
+    ".stl": encode_stl,
+    ".glb": encode_glb,
+    ".off": encode_off,
+}
+MESH_SUFFIXES = tuple(_ENCODERS)
+CLOUD_SUFFIXES = (".ply", ".obj")
+
+
+def check_format(path: PathLike, suffixes: Iterable[str], *, ascii: bool = False) -> str:
+    """Return the suffix of `path` in lower case. Raise `InputError` unless it is in `suffixes`."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in suffixes:
+        raise InputError(
+            f"cannot write {os.fspath(path)}: its name must end in {' or '.join(suffixes)}"
+        )
+    if ascii and suffix == ".glb":
+        raise InputError(f"cannot write {os.fspath(path)} as ASCII: GLB is a binary format")
+    return suffix
+
+
+def write_file(path: PathLike, geometry: Geometry, *, ascii: bool = False) -> None:
+    """Replace the file at `path` with `geometry`, in the format that its suffix names."""
+    suffixes = CLOUD_SUFFIXES if geometry.faces is None else MESH_SUFFIXES
+    suffix = check_format(path, suffixes, ascii=ascii)
+    if suffix in (".stl", ".glb"):
+        _warn_of_rounding(geometry, suffix[1:].upper())
+    with replacing(path) as file:
+        file.writelines(_ENCODERS[suffix](geometry, ascii))
+
+
+def _warn_of_rounding(geometry: Geometry, name: str) -> None:
+    """Warn if single precision would move vertices by over a hundredth of a typical edge."""
+    vertices, faces = geometry.vertices, geometry.faces
+    if faces is None or not len(faces):
+        return
+    some = faces[:: max(1, len(faces) // 1000)]
+    edge = np.median(np.linalg.norm(vertices[some[:, 0]] - vertices[some[:, 1]], axis=1))
+    error = np.abs(vertices - vertices.astype(np.float32)).max()
+    if error <= edge / 100:
+        return
+    low, high = vertices.min(axis=0), vertices.max(axis=0)
+    # The centre, rounded to the mesh's own size so that it is short to type.
+    centre = np.round((low + high) / 2, -int(np.floor(np.log10((high - low).max())))) + 0.0
+    moved = dict(geometry.notes)
+    centre = centre / float(moved.get("scale", 1)) + np.array(
+        moved.get("origin", "0").split(), float
+    )
+    warnings.warn(
+        f"{name} holds single precision, which moves these vertices by up to {error:.2g}; "
+        f"write PLY, or shift the mesh with --origin {' '.join(f'{c:.15g}' for c in centre)} "
+        "(Mesh.transformed in Python)",
+        InputWarning,
+        stacklevel=4,
+    )

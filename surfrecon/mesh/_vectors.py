@@ -1,0 +1,27 @@
+"""Three-vectors as tuples, which compiled loops keep in registers."""
+
+import numpy as np
+
+from surfrecon._compiled import inner
+
+Vector = tuple[float, float, float]
+
+
+@inner
+def row(points: np.ndarray, index: int) -> Vector:
+    return points[index, 0], points[index, 1], points[index, 2]
+
+
+@inner
+def minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inner
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inner
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]

@@ -1,0 +1,107 @@
+"""Shaded pictures of a mesh, from a z-buffer that needs no screen and no OpenGL."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from surfrecon._compiled import jit
+
+_CLAY = np.array([222.0, 214.0, 200.0])
+_BACK_TINT = np.array([1.0, 0.45, 0.6])
+# Right, up and towards the camera. The strong light comes from the side, so that relief shows.
+_LIGHTS = np.array([[-0.36, 0.40, 0.36], [0.16, -0.04, 0.12], [0.0, 0.0, 0.22]])
+_AMBIENT = 0.2
+_SAMPLES = 2  # Along each side of a pixel.
+
+
+def render(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    *,
+    direction: ArrayLike,
+    up: ArrayLike = (0, 0, 1),
+    size: int | tuple[int, int] = 800,
+    colors: np.ndarray | None = None,
+    center: ArrayLike | None = None,
+    extent: float | None = None,
+) -> np.ndarray:
+    """An orthographic view on white, as (height, width, 3) uint8. Back faces are pink.
+
+    The camera looks along `direction`. `size` is the side, or (width, height), in pixels, and
+    `colors` is uint8 for each vertex. The picture shows the whole mesh, unless it is told the
+    point at its `center` or the `extent` of its shorter side.
+    """
+    width, height = (size, size) if isinstance(size, int) else size
+    if not len(faces):
+        return np.full((height, width, 3), 255, np.uint8)
+    faces = np.require(faces, np.int32, ["C", "W"])
+    anchor = vertices[0] if center is None else np.asarray(center, float)
+    seen = (vertices - anchor).astype(float) @ _camera_axes(direction, up).T
+    if center is None:
+        seen -= (seen.min(axis=0) + seen.max(axis=0)) / 2
+    if extent is None:
+        pixel = (2.1 * np.abs(seen[:, :2]).max(axis=0) / (width, height)).max() or 1.0
+    else:
+        pixel = extent / min(width, height)
+    seen *= _SAMPLES / pixel
+    seen[:, :2] += np.array([width, height]) * _SAMPLES / 2 - 0.5
+
+    shape = (height * _SAMPLES, width * _SAMPLES)
+    nearest, weights = np.full(shape, -1, np.int32), np.zeros((*shape, 3), np.float32)
+    _rasterise(seen, faces, np.full(shape, -np.inf), nearest, weights)
+    picture = np.full((*shape, 3), 255, np.float32)
+    covered = nearest >= 0
+    picture[covered] = _shade(seen, faces[nearest[covered]], weights[covered], colors)
+    picture = picture[::-1].reshape(height, _SAMPLES, width, _SAMPLES, 3).mean(axis=(1, 3))
+    return picture.round().clip(0, 255).astype(np.uint8)
+
+
+def _camera_axes(direction: ArrayLike, up: ArrayLike) -> np.ndarray:
+    """Rows: right, up, and towards the camera."""
+    back = -np.asarray(direction, float) / np.linalg.norm(np.asarray(direction, float))
+    right = np.cross(np.asarray(up, float), back)
+    if np.linalg.norm(right) < 1e-9:
+        right = np.cross(np.roll(back, -1) + np.array([0, 1e-3, 0]), back)
+    right /= np.linalg.norm(right)
+    return np.array([right, np.cross(back, right), back])
+
+
+def _shade(
+    seen: np.ndarray, corners: np.ndarray, weights: np.ndarray, colors: np.ndarray | None
+) -> np.ndarray:
+    """Light each sample by its face's own normal: smoothed normals would hide faults."""
+    first = seen[corners[:, 0]]
+    normals = np.cross(seen[corners[:, 1]] - first, seen[corners[:, 2]] - first)
+    behind = normals[:, 2] < 0
+    normals /= np.copysign(np.linalg.norm(normals, axis=1), normals[:, 2])[:, None]
+    light = _AMBIENT + (normals @ _LIGHTS.T).clip(0).sum(axis=1, keepdims=True)
+    paint = _CLAY if colors is None else np.einsum("sc,sck->sk", weights, colors[corners])
+    shaded = light * paint
+    shaded[behind] *= _BACK_TINT
+    return shaded
+
+
+@jit
+def _rasterise(
+    seen: np.ndarray, faces: np.ndarray, depth: np.ndarray, nearest: np.ndarray, weights: np.ndarray
+) -> None:
+    """Find the nearest face at each whole (x, y), and the weights of its corners there."""
+    height, width = depth.shape
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        ax, bx, cx = seen[a, 0], seen[b, 0], seen[c, 0]
+        ay, by, cy = seen[a, 1], seen[b, 1], seen[c, 1]
+        area = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
+        left, right = max(min(ax, bx, cx), 0.0), min(max(ax, bx, cx), width - 1.0)
+        low, high = max(min(ay, by, cy), 0.0), min(max(ay, by, cy), height - 1.0)
+        if area == 0 or left > right or low > high:
+            continue
+        for y in range(int(np.ceil(low)), int(high) + 1):
+            for x in range(int(np.ceil(left)), int(right) + 1):
+                u = ((bx - x) * (cy - y) - (by - y) * (cx - x)) / area
+                v = ((cx - x) * (ay - y) - (cy - y) * (ax - x)) / area
+                w = 1 - u - v
+                z = u * seen[a, 2] + v * seen[b, 2] + w * seen[c, 2]
+                # The margin keeps rounding from opening cracks along shared edges.
+                if min(u, v, w) >= -1e-9 and z > depth[y, x]:
+                    depth[y, x], nearest[y, x] = z, face
+                    weights[y, x, 0], weights[y, x, 1], weights[y, x, 2] = u, v, w

@@ -1,0 +1,119 @@
+"""How a mesh's triangles hang together, in time linear in their number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._compiled import jit
+from surfrecon.cloud.graph import find, union
+
+
+class Topology(NamedTuple):
+    """Counts that depend on the faces alone."""
+
+    closed: bool
+    """Whether there are faces, and each edge lies between two that wind the same way."""
+    parts: int
+    """Groups of faces that share no vertex with another group."""
+    holes: int
+    """Loops of edges with a face on one side only. The outer rim of a sheet is one."""
+    genus: int | None
+    """Handles, summed over the parts. None if an edge has three faces, or two that disagree."""
+
+
+def topology(faces: np.ndarray, vertex_count: int) -> Topology:
+    """Classify the (m, 3) triangles `faces`, whose indices lie in `range(vertex_count)`."""
+    faces = np.require(faces, np.int32, ["C", "W"])
+    starts = np.zeros(vertex_count + 2, np.int64)
+    ends = np.empty(faces.size, np.uint32)
+    _group_edges(faces, starts, ends)
+    parent = np.arange(vertex_count, dtype=np.int32)
+    edges, faulty, holes, joins = _count_edges(
+        starts, ends, np.zeros(vertex_count, np.int32), parent, parent.copy()
+    )
+    used = np.count_nonzero(used_vertices(faces, vertex_count))
+    parts = int(used - joins)
+    euler = int(used - edges + len(faces))
+    return Topology(
+        closed=len(faces) > 0 and holes == faulty == 0,
+        parts=parts,
+        holes=holes,
+        # Sheets that touch at a single vertex can take this below zero.
+        genus=None if faulty else max(0, (2 * parts - holes - euler + 1) // 2),
+    )
+
+
+def used_vertices(faces: np.ndarray, vertex_count: int) -> np.ndarray:
+    """For each vertex, whether a face has it."""
+    used = np.zeros(vertex_count, np.bool_)
+    _mark(np.require(faces, np.int32, ["C", "W"]).reshape(-1), used)
+    return used
+
+
+def drop_unused(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `faces` renumbered without the unused vertices, and the old rows of those kept."""
+    used = used_vertices(faces, vertex_count)
+    kept = np.flatnonzero(used)
+    if len(kept) < vertex_count:
+        faces = (np.cumsum(used, dtype=np.int32) - np.int32(1))[faces]
+    return faces, kept
+
+
+@jit
+def _mark(corners: np.ndarray, used: np.ndarray) -> None:
+    for corner in range(len(corners)):
+        used[corners[corner]] = True
+
+
+@jit
+def _group_edges(faces: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
+    """List each face's edges under their lower vertex v, in `ends[starts[v]:starts[v + 1]]`.
+
+    An entry is twice the higher vertex, plus one if the face runs down the edge.
+    """
+    for face in range(len(faces)):
+        a = faces[face, 2]
+        for corner in range(3):
+            b = faces[face, corner]
+            starts[(a if a < b else b) + 2] += 1
+            a = b
+    for vertex in range(2, len(starts)):
+        starts[vertex] += starts[vertex - 1]
+    for face in range(len(faces)):
+        a = faces[face, 2]
+        for corner in range(3):
+            b = faces[face, corner]
+            slot = (a if a < b else b) + 1
+            ends[starts[slot]] = 2 * b if a < b else 2 * a + 1
+            starts[slot] += 1
+            a = b
+
+
+@jit
+def _count_edges(
+    starts: np.ndarray, ends: np.ndarray, seen: np.ndarray, parent: np.ndarray, rim: np.ndarray
+) -> tuple[int, int, int, int]:
+    """Count edges, faulty edges, rim loops, and edges that join two groups of vertices."""
+    edges = faulty = loops = joins = 0
+    for vertex in range(len(seen)):
+        # Bit 0: a face runs up the edge. Bit 1: one runs down. Bit 2: two run the same way.
+        for entry in range(starts[vertex], starts[vertex + 1]):
+            other, way = np.int64(ends[entry]) >> 1, 1 + (np.int64(ends[entry]) & 1)
+            seen[other] |= 4 if seen[other] & way else way
+        for entry in range(starts[vertex], starts[vertex + 1]):
+            other = np.int64(ends[entry]) >> 1
+            ways = seen[other]
+            if ways == 0:
+                continue
+            seen[other] = 0
+            edges += 1
+            if ways > 3 or other == vertex:
+                faulty += 1
+            elif ways < 3:
+                if find(rim, vertex) == find(rim, other):
+                    loops += 1
+                union(rim, vertex, other)
+            if find(parent, vertex) != find(parent, other):
+                union(parent, vertex, other)
+                joins += 1
+    return edges, faulty, loops, joins
