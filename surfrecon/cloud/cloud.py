@@ -97,6 +97,13 @@ class PointCloud:
             self._set("viewpoints", _viewpoints(self.viewpoints, len(index)))
 
 
+def with_dropped(cloud: PointCloud, dropped: int) -> PointCloud:
+    """Return `replace(cloud, dropped=dropped)` without checking every array again."""
+    same = copy.copy(cloud)
+    same._set("dropped", dropped)
+    return same
+
+
 def merge(clouds: Sequence[PointCloud]) -> PointCloud:
     """Join clouds end to end, in the coordinate system of the first that names one."""
     if len(clouds) == 1:
@@ -134,7 +141,7 @@ def _numbers(name: str, given: ArrayLike, *shapes: tuple[int, ...]) -> np.ndarra
         hint = "; transpose it" if array.ndim == 2 and len(array) == 3 != array.shape[1] else ""
         raise InputError(f"{name} must have shape {wanted}, not {array.shape}{hint}")
     if isinstance(given, np.ma.MaskedArray):
-        return given.astype(np.float64).filled(np.nan)
+        return np.where(np.ma.getmaskarray(given), np.nan, array)
     return array
 
 

@@ -4,20 +4,19 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon.cloud.cloud import PointCloud, merge
+from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
+from surfrecon.cloud.read_filter import PointFilter
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.formats.colors import full_scale, to_bytes
-from surfrecon.formats.files import identify, naming, shown
+from surfrecon.formats.files import naming, shown
+from surfrecon.formats.points import count_rows, read_scans
 from surfrecon.formats.rounding import float32_damage
-from surfrecon.formats.scan import Scan
+from surfrecon.formats.xyz import parse_columns
 
 FilePath = str | os.PathLike[str]
 Paths = FilePath | Iterable[FilePath]
@@ -42,7 +41,7 @@ def read_points(
     Raises:
         InputError: A file is missing, cut, damaged or ambiguous, or no point is left.
     """
-    return merge(list(_clouds(_files(paths), None, columns, _Filter.of(crop, classes))))
+    return merge(list(_clouds(_files(paths), None, _columns(columns), PointFilter(crop, classes))))
 
 
 def stream_points(
@@ -66,14 +65,13 @@ def stream_points(
                 f"{shown(path)}: only binary PLY, LAS and LAZ can be streamed; "
                 "convert it to one of those, or allow enough memory to read it whole"
             )
-    return _clouds(files, int(chunk), columns, _Filter.of(crop, classes))
+    return _clouds(files, int(chunk), _columns(columns), PointFilter(crop, classes))
 
 
 def count_points(path: FilePath) -> int | None:
     """Return the rows that a file's header declares, or None if its format does not stream."""
     with naming(path := Path(path)):
-        name = identify(path)
-        return _reader(name).count(path) if name in ("ply", "las") else None
+        return count_rows(path)
 
 
 def as_cloud(source: Any) -> PointCloud:
@@ -112,59 +110,63 @@ def _foreign_fields(source: Any) -> dict[str, Any]:
     return {name: array for name, array in fields.items() if name == "points" or len(array)}
 
 
-@dataclass(frozen=True)
-class _Filter:
-    """Which points to keep."""
-
-    box: np.ndarray | None
-    classes: np.ndarray | None
-
-    @classmethod
-    def of(cls, crop: Any, classes: Any) -> "_Filter":
-        box = codes = None
-        if crop is not None:
-            try:
-                box = np.array(crop, np.float64)
-            except (TypeError, ValueError):
-                box = np.empty(0)
-            if box.shape != (2, 3) or not (box[0] <= box[1]).all():
-                raise InputError(
-                    f"crop must be two corners (low, high) of x, y, z with low <= high, not {crop}"
-                )
-        if classes is not None:
-            wanted = list(classes) if isinstance(classes, Iterable) else [classes]
-            if not wanted or not all(
-                isinstance(c, int | np.integer) and 0 <= c < 256 for c in wanted
-            ):
-                raise InputError(f"classes must be whole numbers from 0 to 255, not {classes!r}")
-            codes = np.array(wanted)
-        return cls(box, codes)
-
-    def apply(self, cloud: PointCloud) -> PointCloud:
-        if self.classes is not None:
-            if cloud.classes is None:
-                raise InputError("it has no classes to pick from")
-            cloud = cloud.select(np.isin(cloud.classes, self.classes))
-        if self.box is not None:
-            inside = (cloud.points >= self.box[0]) & (cloud.points <= self.box[1])
-            cloud = cloud.select(inside.all(axis=1))
-        return cloud
-
-
 def _clouds(
-    files: list[Path], chunk: int | None, columns: Any, keep: _Filter
+    files: list[Path], chunk: int | None, columns: dict[str, int] | None, keep: PointFilter
 ) -> Iterator[PointCloud]:
+    """Yield the clouds that have points, each with the rows dropped since the last."""
+    held: PointCloud | None = None
+    dropped = 0
+    systems: dict[str, str] = {}
     for path in files:
         with naming(path):
-            name = identify(path)
-            reader = _reader(name)
-            for scan in list(reader.read(path, columns) if name == "xyz" else reader.read(path)):
-                colors = to_bytes(scan.colors, full_scale(scan.colors))
-                yield keep.apply(PointCloud(scan.points, normals=scan.normals, colors=colors))
+            for whole in _file_clouds(path, chunk, columns):
+                if whole.crs and whole.crs not in systems:
+                    if first := next(iter(systems.values()), None):
+                        _warn(
+                            path,
+                            f"its coordinate system is not that of {first}; check that they agree",
+                        )
+                    systems[whole.crs] = shown(path)
+                cloud = keep.apply(whole)
+                dropped += cloud.dropped
+                if len(cloud):
+                    # One cloud is held back, to carry rows that are dropped after the last point.
+                    if held is not None:
+                        yield held
+                    held, dropped = with_dropped(cloud, dropped), 0
+    if held is None:
+        others = " and the other files" if len(files) > 1 else ""
+        raise InputError(f"{shown(files[0])}{others}: {keep.why_empty()}")
+    yield with_dropped(held, held.dropped + dropped)
 
 
-def _reader(name: str) -> Any:
-    return import_module(f"surfrecon.formats.{name}")
+def _file_clouds(
+    path: Path, chunk: int | None, columns: dict[str, int] | None
+) -> Iterator[PointCloud]:
+    finite = rows = 0
+    for scan in read_scans(path, chunk, columns):
+        cloud = PointCloud(
+            scan.points,
+            normals=scan.normals,
+            colors=scan.colors,
+            viewpoints=scan.viewpoint,
+            classes=scan.classes,
+            crs=scan.crs,
+        )
+        if scan.remark:
+            _warn(path, scan.remark)
+        finite, rows = finite + len(cloud), rows + len(scan.points)
+        yield cloud
+    if not finite:
+        raise InputError(f"it holds no points{' with finite coordinates' * bool(rows)}")
+
+
+def _warn(path: Path, message: str) -> None:
+    warnings.warn(f"{shown(path)}: {message}", InputWarning, stacklevel=2)
+
+
+def _columns(columns: str | Sequence[str] | None) -> dict[str, int] | None:
+    return None if columns is None else parse_columns(columns)
 
 
 def _is_path(value: object) -> bool:

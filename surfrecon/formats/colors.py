@@ -33,5 +33,11 @@ def to_bytes(colors: np.ndarray | None, scale: int | None = None) -> np.ndarray 
 
 def unpack(packed: np.ndarray) -> np.ndarray:
     """Split 32-bit words 0xAARRGGBB, stored as integers or as floats of the same bits."""
+    if packed.itemsize > 4:
+        # From text, which prints either the integer or the float, whatever type it declares.
+        is_integer = (packed == np.rint(packed)) & (abs(packed) < 2**32)
+        as_integers = is_integer[np.isfinite(packed)].all()
+        integers = np.where(is_integer, packed, 0).astype(np.int64).astype(np.uint32)
+        packed = integers if as_integers else np.where(np.isnan(packed), 0, packed).astype("f4")
     words = np.ascontiguousarray(packed, packed.dtype.newbyteorder("<"))
     return words.view(np.uint8).reshape(-1, 4)[:, 2::-1]

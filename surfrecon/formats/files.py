@@ -23,7 +23,7 @@ _SIGNATURES = {
 }
 _STRANGERS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with `git lfs pull`",
-    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML; if it was downloaded, fetch the raw file",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML; download the raw file instead",
     rb"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save it as CSV",
     rb"\x1f\x8b\x08": "compressed with gzip; unpack it first",
 }
@@ -52,6 +52,21 @@ def identify(path: Path) -> str:
     if name in ("las", "e57"):
         raise InputError(f"not in {name.upper()} format: it starts with {quote(decode(head))}")
     return name
+
+
+@contextmanager
+def library_errors() -> Iterator[None]:
+    """Raise a library's failure to parse a file as an InputError."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except BaseException as error:
+        # Parsers fail with any type at all, and a panic in Rust is not even an Exception.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        cause = quote(str(error).strip().partition("\n")[0] or type(error).__name__)
+        raise InputError(f"truncated or damaged: its parser stopped with {cause}") from error
 
 
 def shown(path: Path) -> str:

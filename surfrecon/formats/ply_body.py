@@ -50,13 +50,14 @@ def read_rows(
         raise InputError(f"{error}; {odd_line(text, start, rows, len(first.properties))}") from None
 
 
-def check_size(file: BinaryIO, header: Header) -> None:
-    """Refuse a header that declares more rows than the rest of the file can hold."""
+def check_size(file: BinaryIO, header: Header) -> int:
+    """Refuse a header that declares more than the file can hold; return the bytes to spare."""
     left = _bytes_left(file)
     for element in header.elements:
         left -= element.count * element.least_row
         if left < 0:
             raise _truncated(element)
+    return left
 
 
 def _elements(

@@ -112,7 +112,7 @@ def _parse(lines: list[str]) -> Header:
         elif keyword in ("format", "element", "property"):
             raise InputError(f"line {at} of the header is not valid PLY: {quote(line)}")
         elif keyword in ("comment", "obj_info"):
-            comments.append(line.strip()[len(keyword) :].strip())
+            comments.append(line.lstrip()[len(keyword) + 1 :])
     if encoding is None:
         raise InputError("the header has no format line")
     return Header(encoding == "ascii", elements, comments)

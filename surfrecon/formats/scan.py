@@ -22,6 +22,8 @@ class Scan:
     """(3,), the sensor's position."""
     classes: np.ndarray | None = None
     crs: str | None = None
+    remark: str | None = None
+    """What the user should know about how the file was read."""
 
 
 POINT = ("x", "y", "z")

@@ -1,15 +1,17 @@
 """Text to numbers, for every format that is written as text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import webencodings
+from numpy.typing import DTypeLike
 
 from surfrecon.errors import InputError
 
 # Characters parsed at once. Only a block with an irregular line leaves numpy's C parser.
 _BLOCK = 1 << 18
+_LINES = 1 << 13
 # How Microsoft's C library and spreadsheets write a missing value.
 _MISSING = re.compile(r"[-+]?(1\.#(qnan|snan|ind|inf)\d*|nan\(\w*\))|#?n/?a|null|none", re.I)
 
@@ -52,12 +54,14 @@ def blocks(text: str, start: int = 0) -> Iterator[tuple[int, str]]:
         start = stop
 
 
-def regular_rows(lines: Sequence[str], delimiter: str | None = None) -> np.ndarray | None:
+def regular_rows(
+    lines: Sequence[str], delimiter: str | None = None, row: DTypeLike = float
+) -> np.ndarray | None:
     """Parse lines in C. Return None unless all hold numbers only, and equally many."""
     if not any(map(str.strip, lines)):
         return None
     try:
-        return np.loadtxt(lines, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
+        return np.loadtxt(lines, row, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
     except ValueError:
         return None
 
@@ -70,6 +74,30 @@ def line_values(line: str, line_number: int) -> list[float]:
             raise InputError(f"line {line_number}: {quote(word)} is not a number")
         values.append(value)
     return values
+
+
+def padded_rows(
+    lines: Sequence[str], widths: Sequence[int], line_number: Callable[[int], int]
+) -> np.ndarray:
+    """Parse lines that each have one of `widths`, with NaN after the end of a shorter one."""
+    parts = [np.empty((0, widths[0]))]
+    for start in range(0, len(lines), _LINES):
+        block = lines[start : start + _LINES]
+        part = regular_rows(block)
+        if part is None or part.shape[1] not in widths or len(part) != len(block):
+            rows = [[number(word.replace(",", ".")) for word in line.split()] for line in block]
+            for index, row in enumerate(rows):
+                if None in row or len(row) not in widths:
+                    at = line_number(start + index)
+                    found = len(line_values(block[index], at))
+                    raise InputError(f"line {at} has {found} values, not one of {list(widths)}")
+            width = max(map(len, rows))
+            part = np.array([row + [np.nan] * (width - len(row)) for row in rows])
+        parts.append(part)
+    table = np.full((len(lines), max(part.shape[1] for part in parts)), np.nan)
+    for start, part in zip(range(0, len(lines), _LINES), parts[1:], strict=True):
+        table[start : start + _LINES, : part.shape[1]] = part
+    return table
 
 
 def all_values(text: str, start: int = 0) -> np.ndarray:

@@ -1,0 +1,136 @@
+"""Points from LAS and LAZ, through laspy."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from surfrecon.errors import InputError
+from surfrecon.formats.files import library_errors
+from surfrecon.formats.scan import NORMAL, Scan, locate
+
+# Points decoded at once. A compressed file's size does not bound its count, so a false count
+# must fail in the decoder before it can claim memory.
+_PIECE = 1 << 20
+# GeoTIFF keys, and the codes from which on they are not EPSG's.
+_MODEL, _GEOGRAPHIC, _PROJECTED, _VERTICAL = 1024, 2048, 3072, 4096
+_USER_DEFINED = 32767
+
+
+def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
+    """Yield the points, `chunk` at a time at the most. Withheld points count as deleted."""
+    with _open(path) as reader:
+        header = reader.header
+        names = list(header.point_format.dimension_names)
+        extra = list(header.point_format.extra_dimension_names)
+        found = locate(extra)
+        normal_names = [extra[found[name]] for name in NORMAL if name in found]
+        crs, step = _crs(header), min(chunk or _PIECE, _PIECE)
+        for done in range(0, header.point_count, step):
+            records = reader.read_points(step)
+            if len(records) < min(step, header.point_count - done):
+                raise _truncated(header.point_count)
+            if (withheld := np.asarray(records["withheld"], bool)).any():
+                records = records[~withheld]
+            yield Scan(
+                _stack(records, ["x", "y", "z"]),
+                normals=_stack(records, normal_names) if len(normal_names) == 3 else None,
+                colors=_stack(records, ["red", "green", "blue"]) if "red" in names else None,
+                classes=np.array(records["classification"], np.uint8),
+                crs=crs,
+            )
+
+
+def count(path: Path) -> int:
+    """Return the point count that the header declares."""
+    with _open(path) as reader:
+        return int(reader.header.point_count)
+
+
+def _stack(records: Any, names: list[str]) -> np.ndarray:
+    return np.column_stack([np.asarray(records[name]) for name in names])
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    import laspy
+
+    size = path.stat().st_size
+    with path.open("rb") as file, library_errors():
+        _check_records(file, size)
+        # The parallel decoder's thread pool hangs in a process forked after its first use.
+        reader = laspy.open(file, closefd=False, laz_backend=laspy.LazBackend.Lazrs)
+        header = reader.header
+        if not header.point_count:
+            raise InputError("it holds no points")
+        if header.are_points_compressed:
+            _check_chunks(file, header, size)
+        elif header.offset_to_point_data + header.point_count * header.point_format.size > size:
+            raise _truncated(header.point_count)
+        yield reader
+
+
+def _check_records(file: BinaryIO, size: int) -> None:
+    """Refuse counts of variable-length records that laspy would follow past the end."""
+    head = file.read(247).ljust(247, b"\0")
+    data_start, records = struct.unpack_from("<II", head, 96)
+    start, extended = struct.unpack_from("<QI", head, 235) if head[25] >= 4 else (0, 0)
+    if size < max(227, data_start) or 54 * records > data_start:
+        raise InputError("truncated or damaged: its header does not fit in the file")
+    for _ in range(extended):
+        file.seek(min(start + 20, size))
+        start += 60 + int.from_bytes(file.read(8), "little")
+        if start > size:
+            raise InputError("truncated: it ends before the records that follow its points")
+    file.seek(0)
+
+
+def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
+    """Refuse a LAZ chunk table that is cut off, or that lazrs would abort the process over."""
+    start = file.tell()
+    laszip = header.vlrs.get("LasZipVlr")[0].record_data
+    compressor, chunk_size = struct.unpack_from("<H10xI", laszip)
+    # The first compressor had no chunks.
+    if compressor == 1:
+        return
+    (table,) = struct.unpack("<q", file.read(8))
+    if table == -1:
+        file.seek(size - 8)
+        (table,) = struct.unpack("<q", file.read(8))
+    if not start < table <= size - 8:
+        raise _truncated(header.point_count)
+    file.seek(table + 4)
+    (chunks,) = struct.unpack("<I", file.read(4))
+    if chunks > size // 8 or header.point_count > chunks * chunk_size:
+        raise _truncated(header.point_count)
+    file.seek(start)
+
+
+def _crs(header: Any) -> str | None:
+    """Return the WKT, or else the EPSG codes of the GeoTIFF keys."""
+    records = [*header.vlrs, *(header.evlrs or [])]
+    for record in records:
+        if record.record_id == 2112 and (wkt := getattr(record, "string", "").strip("\0 \r\n'")):
+            return str(wkt)
+    keys = {
+        key.id: key.value_offset
+        for record in records
+        for key in getattr(record, "geo_keys", [])
+        if key.tiff_tag_location == 0
+    }
+    # Under a projection, or in geocentric coordinates, the geographic code is only the datum.
+    is_geographic = _PROJECTED not in keys and keys.get(_MODEL, 2) == 2
+    plane, height = (
+        keys.get(_GEOGRAPHIC if is_geographic else _PROJECTED, 0),
+        keys.get(_VERTICAL, 0),
+    )
+    if not 0 < plane < _USER_DEFINED:
+        return None
+    return f"EPSG:{plane}+{height}" if 0 < height < _USER_DEFINED else f"EPSG:{plane}"
+
+
+def _truncated(points: int) -> InputError:
+    return InputError(f"truncated: it ends before the {points:,} points that its header declares")

@@ -1,0 +1,178 @@
+"""A table of numbers in text, under whatever titles and remarks people add."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surfrecon.errors import InputError
+from surfrecon.formats.dialect import ANY, Dialect, sniff
+from surfrecon.formats.text import blocks, quote, regular_rows, whole_number
+
+REMARK = re.compile(r'\s*"?(#(?!N/A)|//|%|!)')
+_EMPTY = re.compile(r'[\s,;|"]*|[\s|+]*[-=_*]{3}[-=_*\s|+,;]*')
+_SAMPLE = 48
+
+
+@dataclass(frozen=True)
+class Table:
+    """Where the rows of a text are, and what they look like."""
+
+    text: str
+    """The text up to the end of the rows."""
+    start: int
+    preamble: list[str]
+    """The lines above the first row, without the empty ones."""
+    dialect: Dialect
+    kinds: str
+    """What each column holds, in the letters of `Dialect.kinds`."""
+
+    @property
+    def numeric(self) -> list[int]:
+        """The columns that hold numbers."""
+        return [index for index, kind in enumerate(self.kinds) if kind == "n"]
+
+    def values(self, columns: Sequence[int]) -> np.ndarray:
+        """Return `columns` of every row, with NaN for an empty cell."""
+        declared = _count(self.preamble[-1]) if self.preamble else None
+        parts, total = [], 0
+        for first, block in blocks(self.text, self.start):
+            if (part := self._regular(block, columns)) is None:
+                rows: list[list[float]] = []
+                for at, line in enumerate(block.split("\n"), first):
+                    if _is_aside(line):
+                        continue
+                    count = _count(line)
+                    # Each scan of a PTS file has a count of its own.
+                    if count is not None and declared == total + len(rows):
+                        declared += count
+                    elif count is not None or line not in self.preamble:
+                        rows.append(self._row(line, at, columns))
+                part = np.array(rows).reshape(-1, len(columns))
+            parts.append(part)
+            total += len(part)
+        if declared is not None and total < declared:
+            last = self.text.rstrip().count("\n") + 1
+            raise InputError(
+                f"truncated: it ends at line {last}, after {total:,} of the {declared:,} points "
+                "that its count declares"
+            )
+        return np.concatenate(parts)
+
+    def _regular(self, block: str, columns: Sequence[int]) -> np.ndarray | None:
+        delimiter = self.dialect.delimiter
+        if delimiter == ANY:
+            block, delimiter = block.replace(",", " ").replace(";", " "), None
+        elif self.dialect.mark == ",":
+            if "." in block or delimiter == ",":
+                return None
+            block = block.replace(",", ".")
+        lines = block.split("\n")
+        # A text column would take in a remark mark, and so a row that was struck out.
+        if 0 not in columns:
+            lines = [line for line in lines if not REMARK.match(line)]
+        row = [(f"c{i}", "f8" if i in columns else "U1") for i in range(len(self.kinds))]
+        records = regular_rows(lines, delimiter, np.dtype(row))
+        return None if records is None else np.hstack([records[f"c{i}"] for i in columns])
+
+    def _row(self, line: str, at: int, columns: Sequence[int]) -> list[float]:
+        cells, width = self.dialect.cells(line), len(self.kinds)
+        if len(cells) != width and self.dialect.delimiter == "\t":
+            cells = line.split() if len(line.split()) == width else cells
+        # Only words, such as a surveyor's description, may be left off or run on.
+        needed = max(*self.numeric, *columns) + 1
+        runs_on = "w" not in self.kinds[needed:] and "n" in self.dialect.kinds(line)[width:]
+        if len(cells) < needed or (len(cells) > width and runs_on):
+            raise InputError(
+                f"line {at} has {len(cells)} column{'s' * (len(cells) != 1)} where the others have "
+                f"{len(self.kinds.rstrip())}: {quote(line)}"
+            )
+        row = []
+        for cell in (cells[index] for index in columns):
+            if (value := self.dialect.value(cell) if cell else np.nan) is None:
+                raise InputError(f"line {at}: {quote(cell)} is not a number")
+            if self.dialect.is_ambiguous(cell):
+                raise InputError(
+                    f"line {at}: {quote(cell)} is ambiguous, since other numbers have the decimal "
+                    f"mark '{self.dialect.mark}'; save the file without thousands separators"
+                )
+            row.append(value)
+        return row
+
+
+def find_table(text: str) -> Table:
+    """Find the rows of numbers in `text`."""
+    if "\0" in text[:4096]:
+        raise InputError("it holds binary data, or UTF-16 with no byte order mark, not plain text")
+    sample = _sample(text)
+    dialect = sniff(sample)
+    shapes = [kinds for line in sample if (kinds := dialect.kinds(line)).count("n") >= 2]
+    if not shapes:
+        found = f"; it starts with {quote(text)}" if text.strip() else ""
+        raise InputError(f"no points: no line holds three columns of numbers{found}")
+    width = Counter(map(len, shapes)).most_common(1)[0][0]
+    kinds = "".join(
+        "w"
+        if column.count("w") >= column.count("n") and "w" in column
+        else max(set(column) - {"w"})
+        for column in zip(*(shape for shape in shapes if len(shape) == width), strict=True)
+    )
+    start, preamble = 0, []
+    for found_line in re.finditer(".+", text):
+        start, line = found_line.start(), found_line[0]
+        if not _is_aside(line) and _is_row(line, dialect, kinds):
+            break
+        if not _EMPTY.fullmatch(line):
+            preamble.append(line)
+    return Table(text[: _end(text, start, dialect)], start, preamble, dialect, kinds)
+
+
+def _sample(text: str) -> list[str]:
+    """Return lines from all over the text."""
+    if len(text) < 1 << 16:
+        lines = [line for line in text.split("\n") if not _is_aside(line)]
+        return lines[:: 1 + len(lines) // _SAMPLE]
+    lines = []
+    for start in range(0, len(text), len(text) // _SAMPLE):
+        whole = text[start : start + 4096].split("\n")[1:-1]
+        lines += [line for line in whole[:8] if not _is_aside(line)][:1]
+    return lines
+
+
+def _is_aside(line: str) -> bool:
+    return bool(_EMPTY.fullmatch(line) or REMARK.match(line))
+
+
+def _count(line: str) -> int | None:
+    """Return the number on a line that holds one count and nothing else."""
+    return whole_number(line.rstrip(" \t,;|").strip('"'))
+
+
+def _is_row(line: str, dialect: Dialect, kinds: str) -> bool:
+    """Whether a line is a row, even a faulty one, and so not a title."""
+    found, cells = dialect.kinds(line), dialect.cells(line)
+    filled = [cell for cell in cells if cell]
+    # A data frame whose columns have no names is saved under 0, 1, 2.
+    if filled == [str(index) for index in range(max(3, len(filled)))]:
+        return False
+    pairs = list(zip(found.ljust(len(kinds)), kinds, strict=False))
+    if all(this == "n" for this, usual in pairs if usual == "n"):
+        return True
+    has_fraction = any(re.fullmatch(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", cell) for cell in filled)
+    starts_right = found.strip()[:1] == kinds.strip()[:1] or len(found) == len(kinds)
+    return found.count("n") >= 2 and has_fraction and starts_right
+
+
+def _end(text: str, start: int, dialect: Dialect) -> int:
+    """Return where the rows end, before closing words such as "END" or "1500 points"."""
+    end = len(text)
+    for _ in range(20):
+        begin = text.rfind("\n", start, end - 1) + 1
+        line = text[begin:end].rstrip("\n") if begin else ""
+        closing = re.search(r"[^\W\d]{3}", line) and dialect.kinds(line).count("n") < 2
+        if not begin or not (_is_aside(line) or (closing and "w" in dialect.kinds(line))):
+            break
+        end = begin
+    return end
