@@ -1,0 +1,34 @@
+"""The refusal of dense arrays that would not fit in memory."""
+
+from pathlib import Path
+
+from surfrecon.errors import InputError
+
+# Entries of a block of a Gram matrix, where one is evaluated in parts: 32 MB.
+BLOCK_ENTRIES = 1 << 22
+# A container's limit, under cgroups 2 and 1. The system's own figures do not show it.
+_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def require_memory(rows: int, columns: int, *, copies: int = 1, task: str, instead: str) -> None:
+    """Raise `InputError` unless `copies` float64 arrays of this shape fit in memory."""
+    needed = 8 * copies * rows * columns
+    if needed > 8 * BLOCK_ENTRIES and needed > (available := available_memory()):
+        raise InputError(
+            f"{task} needs {needed / 1e9:,.1f} GB for a dense {rows:,} × {columns:,} matrix and "
+            f"its workspace, and {available / 1e9:,.1f} GB is available. {instead}"
+        )
+
+
+def available_memory() -> int:
+    """The bytes that this process can still take."""
+    import psutil
+
+    available = psutil.virtual_memory().available
+    for name in _LIMIT_FILES:
+        try:
+            limit = int(Path(name).read_text())
+        except (OSError, ValueError):  # no such file, or "max"
+            continue
+        available = min(available, limit - psutil.Process().memory_info().rss)
+    return max(available, 0)

@@ -1,0 +1,115 @@
+"""A radial kernel's formula, as a value that compares, pickles and names its machine code."""
+
+import hashlib
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from surfrecon.errors import InputError
+
+Formula = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A function of one radius, with the globals it reads frozen, and zero beyond `support`."""
+
+    formula: FunctionType = field(compare=False)
+    support: float
+    digest: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By value, because another process may be unable to import the formula's module.
+        from numba import cloudpickle
+
+        return _unpickle, (cloudpickle.dumps(self.formula), self.support)
+
+    def __deepcopy__(self, memo: object) -> "Profile":
+        return self
+
+
+class Term(NamedTuple):
+    """weight · Π profile(r / scale), over the (profile, scale) pairs in `factors`."""
+
+    weight: float
+    factors: tuple[tuple[Profile, float], ...]
+
+
+def freeze(formula: Formula, support: float) -> Profile:
+    """Capture `formula` with the present values of the names it reads."""
+    frozen = rebuilt(plain_function(formula), lambda value: value)
+    return Profile(frozen, support, digest(frozen, support))
+
+
+def plain_function(formula: Any) -> FunctionType:
+    """Return `formula` as a Python function of one argument, taking off a numba decorator."""
+    function = getattr(formula, "py_func", formula)
+    if isinstance(function, FunctionType):
+        arguments = function.__code__.co_argcount
+        if arguments >= 1 >= arguments - len(function.__defaults__ or ()):
+            return function
+    raise InputError(
+        f"radial takes a Python function of one argument, the radius, not {formula!r}. "
+        "Give options by name, as in @radial(support=1.0)"
+    )
+
+
+def rebuilt(function: FunctionType, convert: Callable[[Any], Any]) -> FunctionType:
+    """Copy `function` into a namespace of its own, with `convert` applied to what it reads."""
+    names = _names(function.__code__)
+    namespace = {n: convert(function.__globals__[n]) for n in names if n in function.__globals__}
+    namespace["__name__"] = __name__
+    cells = tuple(CellType(convert(cell.cell_contents)) for cell in function.__closure__ or ())
+    return FunctionType(
+        function.__code__, namespace, function.__name__, function.__defaults__, cells
+    )
+
+
+def digest(*values: Any) -> str:
+    """Hash values so that any edit to a function, or to what it reads, changes the result.
+
+    It is the same in every process, which a pickle of a function is not.
+    """
+    parts = (part for value in values for part in _describe(value, [], set()))
+    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:20]
+
+
+def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[Any]:
+    """Yield what identifies `value`. `names` are the attributes that may be read from a module."""
+    value = getattr(value, "py_func", value) if callable(value) else value
+    inside: list[Any] = []
+    if isinstance(value, FunctionType | ModuleType) and id(value) in seen:
+        yield value.__name__
+    elif isinstance(value, FunctionType):
+        names = _names(value.__code__)
+        inside = [value.__code__, value.__defaults__]
+        inside += [cell.cell_contents for cell in value.__closure__ or ()]
+        inside += [value.__globals__[name] for name in names if name in value.__globals__]
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+        if value.__name__.partition(".")[0] not in ("math", "numba", "numpy", "scipy"):
+            inside = [vars(value)[name] for name in names if name in vars(value)]
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names
+        inside = list(value.co_consts)
+    elif isinstance(value, tuple):
+        yield len(value), getattr(value, "_fields", None)
+        inside = list(value)
+    elif hasattr(value, "tobytes") and not isinstance(value, type):
+        yield str(getattr(value, "dtype", "")), value.shape, value.tobytes()
+    else:
+        yield repr(value)
+    for item in inside:
+        yield from _describe(item, names, seen | {id(value)})
+
+
+def _names(code: CodeType) -> list[str]:
+    """The global and attribute names in `code` and in the functions nested in it."""
+    nested = (_names(const) for const in code.co_consts if isinstance(const, CodeType))
+    return sorted(set(code.co_names).union(*nested))
+
+
+def _unpickle(formula: bytes, support: float) -> Profile:
+    return freeze(pickle.loads(formula), support)

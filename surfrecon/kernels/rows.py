@@ -1,0 +1,60 @@
+"""Gram matrices of radial kernels, a row at a time, in compiled loops."""
+
+import numpy as np
+
+from surfrecon._compiled import jit
+from surfrecon._parallel import map_blocks
+from surfrecon.kernels.inputs import Floats
+from surfrecon.kernels.program import RadialProgram, apply_profile
+
+# Samples per panel. One feature of a panel, its radii and the scratch all stay in the L1 cache.
+PANEL = 256
+# Multiply-adds that make a block of work worth handing to a thread.
+_BLOCK_WORK = 1 << 23
+
+
+def panels_of(Y: Floats) -> Floats:
+    """Regroup (n, dim) samples as (panels, dim, PANEL), so that a row reads memory in order."""
+    padded = np.zeros((-(-len(Y) // PANEL) * PANEL, Y.shape[1]))
+    padded[: len(Y)] = Y
+    return np.ascontiguousarray(padded.reshape(-1, PANEL, Y.shape[1]).transpose(0, 2, 1))
+
+
+def radial_gram(program: RadialProgram, X: Floats, Y: Floats) -> Floats:
+    """Return k(‖x − y‖) for all pairs. Differences are taken directly, so position is harmless."""
+    K = np.empty((len(X), len(Y)))
+    X, panels = np.require(X, np.float64, ["C", "W"]), panels_of(Y)
+
+    def fill(start: int, stop: int) -> None:
+        fill_rows(program, X[start:stop], panels, K[start:stop])
+
+    map_blocks(fill, len(X), max(1, _BLOCK_WORK // max(1, Y.size)))
+    return K
+
+
+@jit
+def fill_rows(program: RadialProgram, X: Floats, panels: Floats, out: Floats) -> None:
+    """Set out[i, j] = k(X[i], sample j of `panels`), for as many j as `out` has columns."""
+    dim = X.shape[1]
+    whole_radii, scratch = np.empty(PANEL), np.empty(2 * PANEL)
+    for start in range(0, out.shape[1], PANEL):
+        panel = panels[start // PANEL]
+        count = min(PANEL, out.shape[1] - start)
+        radii = whole_radii[:count]
+        for i in range(len(X)):
+            for j in range(count):
+                radii[j] = 0.0
+            # Four features per pass over the radii, to save loads and stores.
+            for f in range(0, dim - 3, 4):
+                x0, x1, x2, x3 = X[i, f], X[i, f + 1], X[i, f + 2], X[i, f + 3]
+                y0, y1, y2, y3 = panel[f], panel[f + 1], panel[f + 2], panel[f + 3]
+                for j in range(count):
+                    a, b, c, d = y0[j] - x0, y1[j] - x1, y2[j] - x2, y3[j] - x3
+                    radii[j] += a * a + b * b + c * c + d * d
+            for f in range(dim - dim % 4, dim):
+                x0, y0 = X[i, f], panel[f]
+                for j in range(count):
+                    radii[j] += (y0[j] - x0) ** 2
+            for j in range(count):
+                radii[j] = np.sqrt(radii[j])
+            apply_profile(program, radii, out[i, start:], scratch)

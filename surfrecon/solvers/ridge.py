@@ -1,0 +1,135 @@
+"""The dense dual ridge solve.
+
+    (K + Λ)a + Pb = t,    Pᵀa = 0
+
+Without a tail P this is a = (K + Λ)⁻¹t. With one, A = K + Λ need only be definite where Pᵀa = 0.
+Let Q be an orthonormal basis of P's columns and Π = I − QQᵀ. Then ΠAΠ + sQQᵀ is positive definite
+for any s > 0, so one Cholesky factorisation serves both cases.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from surfrecon.errors import InputError
+from surfrecon.kernels.inputs import Floats, floats
+from surfrecon.kernels.memory import require_memory
+
+_EPSILON = np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True)
+class RidgeSolution:
+    """The function k(x)ᵀ·weights + p(x)ᵀ·tail_weights, and what its factorisation tells.
+
+    `residual` is ‖Aa + Pb − t‖/‖t‖. The weights have a column per target if the targets do.
+    """
+
+    weights: Floats
+    tail_weights: Floats
+    residual: float
+    _targets: Floats
+    _factor: Floats  # L, with LLᵀ = ΠAΠ + sQQᵀ
+    _shift: float  # s
+    _basis: Floats  # Q
+    _image: Floats  # AQ
+    _to_basis: Floats  # C, with PC = Q
+
+    def variance(self, k_cross: Floats, k_diag: Floats, tail_rows: Floats | None = None) -> Floats:
+        """Return the posterior variance at q points, without their own noise.
+
+        `k_cross` is (q, n), `k_diag` is (q,) and `tail_rows` is (q, m). The tail has a flat prior.
+        """
+        if tail_rows is None and len(self._to_basis):
+            raise InputError("this solve had a tail, so its variance needs tail_rows")
+        Q = self._basis
+        # u = Qc reproduces the tail. Its error, less what the rest of the data explain, remains.
+        c = np.zeros((len(k_cross), 0)) if tail_rows is None else tail_rows @ self._to_basis
+        error = k_diag + np.sum(c * (c @ (Q.T @ self._image) - 2 * k_cross @ Q), axis=1)
+        rest = _project(Q, k_cross.T - self._image @ c.T)
+        explained = linalg.solve_triangular(self._factor, rest, lower=True, check_finite=False)
+        return np.maximum(error - np.einsum("ij,ij->j", explained, explained), 0.0)
+
+    def leave_one_out(self) -> Floats:
+        """Return each target less its prediction from all the others: aᵢ/(A⁻¹)ᵢᵢ.
+
+        It is NaN for a sample without which the tail is not determined. Costs another n³/3.
+        """
+        inverse, _ = linalg.lapack.dtrtri(self._factor, lower=True)
+        leverage = np.sum(self._basis**2, axis=1)
+        diagonal = np.einsum("ij,ij->j", inverse, inverse) - leverage / self._shift
+        return (self.weights.T / np.where(leverage < 1 - 1e-10, diagonal, np.nan)).T
+
+    def log_marginal_likelihood(self) -> float:
+        """Return log N(t; 0, K + Λ), summed over the targets.
+
+        With a tail it is the restricted likelihood: that of the part of t orthogonal to P.
+        """
+        count, rank = self._basis.shape
+        log_det = 2 * np.log(np.diag(self._factor)).sum() - rank * np.log(self._shift)
+        constant = (log_det + (count - rank) * np.log(2 * np.pi)) * (self._targets.size // count)
+        return float(-0.5 * (np.vdot(self._targets, self.weights) + constant))
+
+
+def solve_ridge(
+    K: Floats, noise: ArrayLike, targets: ArrayLike, *, tail: Floats | None = None
+) -> RidgeSolution:
+    """Solve the system above, in n³/3 operations and one more n × n array.
+
+    K is (n, n). `noise` is Λ: a number, its (n,) diagonal or the (n, n) matrix. `targets` is (n,)
+    or (n, k). `tail` is P, (n, m); if its columns are dependent, b is the shortest solution.
+    """
+    count = len(K)
+    require_memory(count, count, task="the ridge solve", instead="Use fewer samples")
+    K, noise, t = floats("K", K), floats("noise", noise), floats("targets", targets)
+    P = np.empty((count, 0)) if tail is None else floats("tail", tail)
+    if not count or K.shape != (count, count):
+        raise InputError(f"K must be square and not empty, but has shape {K.shape}")
+    if noise.shape not in ((), (count,), K.shape):
+        raise InputError(f"noise has shape {noise.shape}, which does not go with K's {K.shape}")
+    if t.shape[:1] != (count,) or t.ndim > 2 or P.ndim != 2 or len(P) != count:
+        raise InputError(f"targets {t.shape} and tail {P.shape} must have K's {count} rows")
+
+    A = K + noise if noise.ndim == 2 else K.copy()
+    if noise.ndim < 2:
+        A.flat[:: count + 1] += noise
+    Q, to_basis = orthonormal_basis(P)
+    image = A @ Q
+    A, shift = deflate(A, Q, image)
+    try:
+        factor = linalg.cholesky(A, lower=True, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:
+        raise InputError(
+            "the Gram matrix plus its regularisation is not positive definite. Samples may "
+            "coincide: raise the regularisation, or test the kernel with check_kernel"
+        ) from None
+
+    a = _project(Q, linalg.cho_solve((factor, True), _project(Q, t), check_finite=False))
+    rest = t - K @ a - (noise @ a if noise.ndim == 2 else (noise * a.T).T)
+    b = to_basis @ (Q.T @ rest)
+    residual = float(np.linalg.norm(rest - P @ b) / (np.linalg.norm(t) or 1.0))
+    return RidgeSolution(a, b, residual, t, factor, shift, Q, image, to_basis)
+
+
+def orthonormal_basis(P: Floats) -> tuple[Floats, Floats]:
+    """Return Q, an orthonormal basis of the columns of P, and C with PC = Q."""
+    U, singular, Vt = np.linalg.svd(P, full_matrices=False)
+    kept = singular > singular.max(initial=0.0) * max(P.shape) * _EPSILON
+    return U[:, kept], Vt[kept].T / singular[kept]
+
+
+def deflate(A: Floats, Q: Floats, image: Floats) -> tuple[Floats, float]:
+    """Return ΠAΠ + sQQᵀ in Fortran order, and s. `image` is AQ, and A is overwritten."""
+    if not Q.size:
+        return A.T, 1.0
+    # On the scale of A's entries, so that rounding harms neither part.
+    shift = float(max(A.max(), -A.min())) or 1.0
+    half = image - Q @ (Q.T @ image + shift * np.eye(Q.shape[1])) / 2
+    left, right = np.hstack([Q, half]), np.hstack([half, Q])
+    return linalg.blas.dgemm(-1.0, left, right, 1.0, A.T, trans_b=True, overwrite_c=True), shift
+
+
+def _project(Q: Floats, values: Floats) -> Floats:
+    return values - Q @ (Q.T @ values)
