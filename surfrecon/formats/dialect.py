@@ -19,6 +19,9 @@ _GROUPED = {
 }
 # A thousand and something, or one and something.
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# A measurement in brackets, with a unit or with its sign last. It must be refused as a number,
+# not passed over as a word, or the next column would take its place.
+_DRESSED = re.compile(r"[(\[]?[-+]?\d+[.,]\d+ ?([-)\]]|[mck]?m|ft|in)?$")
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,11 @@ class Dialect:
     def kinds(self, line: str) -> str:
         """Return a letter for each cell: n for a number, w for words, and a blank for nothing."""
         return "".join(
-            " " if not cell else "w" if self.value(cell) is None else "n"
+            " "
+            if not cell
+            else "w"
+            if self.value(cell) is None and not _DRESSED.match(cell)
+            else "n"
             for cell in self.cells(line)
         )
 

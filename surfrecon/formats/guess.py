@@ -6,7 +6,7 @@ from surfrecon.errors import InputError
 from surfrecon.formats.scan import COLOR, NORMAL, POINT
 
 _SAMPLE = 20_000
-_ADVICE = "name them with --columns (columns= in Python), such as"
+ADVICE = "name them with --columns (columns= in Python), such as"
 
 
 def guess_fields(table: np.ndarray, *, is_pts: bool) -> tuple[dict[str, int], str | None]:
@@ -38,7 +38,7 @@ def guess_fields(table: np.ndarray, *, is_pts: bool) -> tuple[dict[str, int], st
     if len(colors) > 1:
         raise InputError(
             f"its columns are ambiguous: the colour could start at column {colors[0] + 1} or "
-            f"{colors[1] + 1}; {_ADVICE} x,y,z,r,g,b,_ or x,y,z,_,r,g,b"
+            f"{colors[1] + 1}; {ADVICE} x,y,z,r,g,b,_ or x,y,z,_,r,g,b"
         )
     claim(COLOR, colors)
     if not unit:
@@ -49,11 +49,11 @@ def guess_fields(table: np.ndarray, *, is_pts: bool) -> tuple[dict[str, int], st
         if whole.all():
             raise InputError(
                 f"its {table.shape[1]} columns of whole numbers are ambiguous; if commas are also "
-                f"its decimal marks, save it with semicolons, and otherwise {_ADVICE} x,y,z"
+                f"its decimal marks, save it with semicolons, and otherwise {ADVICE} x,y,z"
             )
         remark = remark or (
             "the columns after x, y and z look like neither normals nor colours and were left "
-            f"out; to use them, {_ADVICE} x,y,z,nx,ny,nz"
+            f"out; to use them, {ADVICE} x,y,z,nx,ny,nz"
         )
     return fields, remark
 
@@ -70,12 +70,12 @@ def _first_coordinate(sample: np.ndarray, whole: np.ndarray) -> tuple[int, str |
     if (counts_up and width != 6) or (distinct and fractions_follow and lead == 1):
         return 1, (
             "its first column looks like a point number, so the next three were read as x, y and "
-            f"z; if that is wrong, or northing comes first, {_ADVICE} _,y,x,z"
+            f"z; if that is wrong, or northing comes first, {ADVICE} _,y,x,z"
         )
     if fractions_follow and not (width >= 6 and _is_unit(sample[:, 3:6])):
         raise InputError(
             f"its columns are ambiguous: x could be column 1 or {lead + 1}; "
-            f"{_ADVICE} x,y,z or {'_,' * lead}x,y,z"
+            f"{ADVICE} x,y,z or {'_,' * lead}x,y,z"
         )
     return 0, None
 

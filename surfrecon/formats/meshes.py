@@ -108,6 +108,9 @@ def _other(path: Path, name: str) -> MeshArrays:
         if name == "obj":
             if not re.search(r"(?m)^[ \t]*f[ \t]", text):
                 return nothing
+            if short := re.search(r"(?m)^[ \t]*f(?:[ \t]+[-/0-9]+){0,2}[ \t]*$", text):
+                at = 1 + text.count("\n", 0, short.start())
+                raise InputError(f"truncated or damaged: the face on line {at} lacks a corner")
             # trimesh would split the mesh by material, and its vertices by normal and texture.
             text = re.sub(r"(?m)^[ \t]*(?:v[nt]|usemtl|mtllib)\b.*|/[-/0-9]*|^[ \t]+", "", text)
         elif name == "off":

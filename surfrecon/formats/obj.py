@@ -54,8 +54,8 @@ def _normals(text: str, count: int) -> np.ndarray | None:
         return None
     if (pairs >= (count, len(normals))).any():
         raise InputError("truncated or damaged: a face names a vertex or normal that is not there")
-    sums = np.zeros((count, 3))
-    np.add.at(sums, pairs[:, 0], normals[pairs[:, 1]])
     if len(normals) == count and (pairs[:, 0] == pairs[:, 1]).all():
         return normals
+    sums = np.zeros((count, 3))
+    np.add.at(sums, pairs[:, 0], normals[pairs[:, 1]])
     return sums

@@ -11,8 +11,8 @@ from surfrecon.errors import InputError
 from surfrecon.formats.dialect import ANY, Dialect, sniff
 from surfrecon.formats.text import blocks, quote, regular_rows, whole_number
 
-REMARK = re.compile(r'\s*"?(#(?!N/A)|//|%|!)')
-_EMPTY = re.compile(r'[\s,;|"]*|[\s|+]*[-=_*]{3}[-=_*\s|+,;]*')
+REMARK = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|//|%|!)')
+_EMPTY = re.compile(r'[\s,;|"]*|[\s|+]*[-=_*]{3}[-=_*\s|+,;]*|```\w*')
 _SAMPLE = 48
 
 
@@ -104,7 +104,7 @@ class Table:
 
 def find_table(text: str) -> Table:
     """Find the rows of numbers in `text`."""
-    if "\0" in text[:4096]:
+    if text.count("\0", 0, 4096) > 3:
         raise InputError("it holds binary data, or UTF-16 with no byte order mark, not plain text")
     sample = _sample(text)
     dialect = sniff(sample)

@@ -13,7 +13,9 @@ from surfrecon.errors import InputError
 _BLOCK = 1 << 18
 _LINES = 1 << 13
 # How Microsoft's C library and spreadsheets write a missing value.
-_MISSING = re.compile(r"[-+]?(1\.#(qnan|snan|ind|inf)\d*|nan\(\w*\))|#?n/?a|null|none", re.I)
+_MISSING = re.compile(
+    r"(?i)[-+]?(1\.#(qnan|snan|ind|inf)\d*|nan\(\w*\))|#?n/?a|null|none|#[a-z/0]+[!?]"
+)
 
 
 def decode(data: bytes) -> str:

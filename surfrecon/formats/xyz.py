@@ -7,7 +7,7 @@ from pathlib import Path
 
 from surfrecon.errors import InputError
 from surfrecon.formats.dialect import Dialect
-from surfrecon.formats.guess import guess_fields
+from surfrecon.formats.guess import ADVICE, guess_fields
 from surfrecon.formats.scan import COLOR, NORMAL, POINT, Scan, assemble, locate
 from surfrecon.formats.table import Table, find_table
 from surfrecon.formats.text import decode, quote
@@ -34,10 +34,15 @@ def read(path: Path, columns: dict[str, int] | None = None) -> Iterator[Scan]:
         return
     values = table.values(numeric)
     guessed, remark = guess_fields(values, is_pts=suffix == ".pts")
-    if any(fields.get(axis, at) != at for axis in POINT for at in [numeric[guessed[axis]]]):
+    if "w" in table.kinds[numeric[guessed["x"]] : numeric[guessed["z"]]]:
         raise InputError(
-            "its columns are ambiguous: the header names only some of x, y and z; name them with "
-            "--columns (columns= in Python), such as y,x,z"
+            "its columns are ambiguous: words stand among the first three numbers; "
+            f"{ADVICE} _,_,x,y,z"
+        )
+    if any(fields[axis] != numeric[guessed[axis]] for axis in POINT if axis in fields):
+        raise InputError(
+            "its columns are ambiguous: the header names only some of x, y and z, or does not "
+            f"line up with the rows; {ADVICE} y,x,z"
         )
     yield replace(assemble({name: values[:, at] for name, at in guessed.items()}), remark=remark)
 
@@ -82,8 +87,9 @@ def _header_fields(table: Table) -> dict[str, int]:
                 partial = partial or fields
         # A header that does not line up may still show that the order is not the usual one.
         words = re.findall(r"\w+", line)
-        if len(found := locate(words)) == len(words) and found.keys() >= set(POINT):
-            partial = partial or {"x": -1} if [found[a] for a in POINT] != [0, 1, 2] else partial
+        found = locate(words)
+        if len(found) == len(words) and found.keys() >= set(POINT):
+            partial = partial or {axis: found[axis] for axis in POINT[:2]}
     return partial
 
 

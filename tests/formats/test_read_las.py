@@ -1,0 +1,120 @@
+"""LAS and LAZ."""
+
+import struct
+
+import laspy
+import numpy as np
+import pytest
+from laspy.vlrs.known import WktCoordinateSystemVlr
+from laspy.vlrs.vlrlist import VLRList
+
+from surfrecon import InputError, InputWarning, read_points
+from surfrecon.cloud.read import count_points, stream_points
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+_random = np.random.default_rng(3)
+POINTS = (_random.random((300, 3)) * 40 + [512345, 4212345, 250]).round(3)
+COLORS = _random.integers(0, 256, (300, 3))
+CLASSES = _random.choice([1, 2, 6], 300)
+
+
+def las(path, point_format=3, colors=None, vlrs=(), evlrs=(), **fields):
+    data = laspy.LasData(laspy.LasHeader(point_format=point_format))
+    data.header.scales, data.header.offsets = [0.001] * 3, [512000, 4212000, 0]
+    data.x, data.y, data.z = POINTS.T
+    data.classification = CLASSES
+    if colors is not None:
+        data.red, data.green, data.blue = colors.T
+    for name, values in fields.items():
+        if name not in data.point_format.dimension_names:
+            data.add_extra_dim(laspy.ExtraBytesParams(name, "f4"))
+        data[name] = values
+    data.vlrs.extend(vlrs)
+    data.evlrs = VLRList(evlrs)
+    data.write(path, laz_backend=laspy.LazBackend.Lazrs if path.suffix == ".laz" else None)
+    return path
+
+
+def geo_keys(keys):
+    rows = [(1, 1, 0, len(keys)), *((key, 0, 1, value) for key, value in keys.items())]
+    return laspy.VLR("LASF_Projection", 34735, "", np.array(rows, "<u2").tobytes())
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize(("point_format", "gain"), [(0, 0), (3, 0), (2, 1), (3, 256), (7, 257)])
+def test_millimetres_classes_and_colours(tmp_path, name, point_format, gain):
+    path = las(tmp_path / name, point_format, COLORS * gain if gain else None)
+    cloud = read_points(path)
+    np.testing.assert_allclose(cloud.points, POINTS, rtol=0, atol=1e-8)
+    np.testing.assert_array_equal(cloud.classes, CLASSES)
+    np.testing.assert_array_equal(cloud.colors, COLORS if gain else None)
+    assert count_points(path) == 300
+
+
+@pytest.mark.parametrize("point_format", [1, 6])
+def test_withheld_points_are_left_out_and_flags_are_no_classes(tmp_path, point_format):
+    flags = {"withheld": np.arange(300) < 100, "synthetic": np.ones(300, bool)}
+    cloud = read_points(las(tmp_path / "a.las", point_format, **flags))
+    np.testing.assert_array_equal(cloud.classes, CLASSES[100:])
+
+
+def test_normals_in_extra_bytes(tmp_path):
+    normals = {"NormalX": [0.0] * 300, "NormalY": [1.0] * 300, "NormalZ": [0.0] * 300}
+    assert read_points(las(tmp_path / "a.laz", **normals)).normals.tolist() == [[0, 1, 0]] * 300
+
+
+def test_classes_are_picked(tmp_path):
+    path = las(tmp_path / "a.las")
+    np.testing.assert_allclose(read_points(path, classes=2).points, POINTS[CLASSES == 2], 1e-14)
+    assert len(read_points(path, classes=[2, 6])) == np.sum(CLASSES != 1)
+    with pytest.raises(InputError, match=r"no points are left.*classes \[1, 2, 6\]"):
+        read_points(path, classes=9)
+
+
+@pytest.mark.parametrize(
+    ("records", "crs"),
+    [
+        ({}, None),
+        ({"vlrs": [geo_keys({1024: 1, 2048: 4326, 3072: 32610})]}, "EPSG:32610"),
+        ({"vlrs": [geo_keys({3072: 26910, 4096: 5703})]}, "EPSG:26910+5703"),
+        ({"vlrs": [geo_keys({1024: 2, 2048: 4326})]}, "EPSG:4326"),
+        ({"vlrs": [geo_keys({1024: 1, 2048: 4326, 3072: 32767})]}, None),
+        ({"vlrs": [geo_keys({3072: 32610}), WktCoordinateSystemVlr("PROJCS[1]")]}, "PROJCS[1]"),
+        ({"evlrs": [WktCoordinateSystemVlr("PROJCS[2]")]}, "PROJCS[2]"),
+    ],
+)
+def test_coordinate_systems(tmp_path, records, crs):
+    assert read_points(las(tmp_path / "a.laz", 6, **records)).crs == crs
+
+
+def test_merging_two_coordinate_systems_warns(tmp_path):
+    paths = [las(tmp_path / f"{code}.las", vlrs=[geo_keys({3072: code})]) for code in (2056, 2154)]
+    with pytest.warns(InputWarning, match=r"2154\.las: its coordinate system is not that of"):
+        assert read_points(paths).crs == "EPSG:2056"
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_a_stream_keeps_one_colour_depth_though_it_starts_dark(tmp_path, name):
+    colors = COLORS * 256
+    colors[:100], colors[100:200] = 0, COLORS[100:200]
+    path = las(tmp_path / name, colors=colors)
+    chunks = list(stream_points(path, chunk=70))
+    assert [len(chunk) for chunk in chunks] == [70, 70, 70, 70, 20]
+    np.testing.assert_array_equal(np.vstack([chunk.colors for chunk in chunks]), colors >> 8)
+    np.testing.assert_array_equal(read_points(path).colors, colors >> 8)
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize("point_format", [3, 7])
+def test_cut_files_and_false_counts_are_refused(tmp_path, name, point_format):
+    path = las(tmp_path / name, point_format)
+    data = path.read_bytes()
+    count_at = 107 if point_format == 3 else 247
+    faulty = [data[:size] for size in (4, 100, 240, 400, len(data) // 2, len(data) - 20)]
+    for at in (96, 100, count_at):
+        faulty.append(data[:at] + struct.pack("<I", 4_000_000_000) + data[at + 4 :])
+    for fault in faulty:
+        path.write_bytes(fault)
+        with pytest.raises(InputError, match="truncated"):
+            read_points(path)
