@@ -6,17 +6,20 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.kernels.inputs import Floats, Samples, number, vectors, whole
+from surfrecon.kernels.inputs import Floats, Samples, matching, number, vectors, whole
 
 if TYPE_CHECKING:
     from surfrecon.kernels.profile import Term
     from surfrecon.kernels.program import RadialProgram
+
+Rows = Callable[[Samples], Floats]
 
 # Samples per block where a diagonal is read off Gram matrices.
 _DIAGONAL_BLOCK = 64
@@ -72,8 +75,7 @@ class Kernel(ABC):
         """Return the Gram matrix K[i, j] = k(X[i], Y[j]). `Y` defaults to `X`."""
         X = self.samples(X)
         Y = X if Y is None else self.samples(Y)
-        if X.ndim == Y.ndim == 2 and X.shape[1] != Y.shape[1]:
-            raise InputError(f"X has {X.shape[1]} features but Y has {Y.shape[1]}")
+        matching(X, Y)
         with np.errstate(over="ignore", invalid="ignore"):
             return self._checked(self.gram(X, Y), (len(X), len(Y)))
 
@@ -111,27 +113,27 @@ class Kernel(ABC):
 
     def exp(self) -> Kernel:
         """Return the kernel exp(k(x, x′))."""
-        return _algebra().Exp(self)
+        return _rules("algebra").Exp(self)
 
     def normalized(self) -> Kernel:
         """Return k(x, x′)/√(k(x,x)k(x′,x′)), which is 0 where either diagonal is 0."""
-        return _algebra().Normalized(self)
+        return _rules("mapped").Normalized(self)
 
     def polynomial(self, coefficients: Iterable[float]) -> Kernel:
         """Return c₀ + c₁k + c₂k² + …, for coefficients of at least 0."""
-        return _algebra().Series(self, coefficients)
+        return _rules("algebra").Series(self, coefficients)
 
     def weighted(self, function: Callable[[Any], Any]) -> Kernel:
         """Return f(x)k(x, x′)f(x′). `function` maps n samples to n numbers."""
-        return _algebra().Weighted(self, function)
+        return _rules("mapped").Weighted(self, function)
 
     def warped(self, function: Callable[[Any], Any]) -> Kernel:
         """Return k(φ(x), φ(x′)). `function` maps n samples of any kind to n samples for k."""
-        return _algebra().Warped(self, function)
+        return _rules("mapped").Warped(self, function)
 
     def __add__(self, other: Kernel | float) -> Kernel:
         if isinstance(other, Kernel):
-            return _algebra().Sum(self, other)
+            return _rules("algebra").Sum(self, other)
         if not isinstance(other, numbers.Real):
             return NotImplemented
         # `sum` starts from 0.
@@ -142,8 +144,12 @@ class Kernel(ABC):
 
     def __mul__(self, other: Kernel | float) -> Kernel:
         if isinstance(other, Kernel):
-            return _algebra().Product(self, other)
-        return _algebra().Scaled(self, other) if isinstance(other, numbers.Real) else NotImplemented
+            return _rules("algebra").Product(self, other)
+        return (
+            _rules("algebra").Scaled(self, other)
+            if isinstance(other, numbers.Real)
+            else NotImplemented
+        )
 
     def __rmul__(self, other: float) -> Kernel:
         return self * other
@@ -166,6 +172,10 @@ class Kernel(ABC):
         blocks = (X[i : i + _DIAGONAL_BLOCK] for i in range(0, len(X), _DIAGONAL_BLOCK))
         return np.concatenate([np.empty(0), *(np.diag(self.gram(b, b)) for b in blocks)])
 
+    def _against(self, Y: Samples) -> Rows:
+        """Return X ↦ gram(X, Y). A kernel that can do work on `Y` once for many X overrides it."""
+        return lambda X: self.gram(X, Y)
+
     def _terms(self, dim: int) -> list[Term] | None:
         """The kernel in `dim` dimensions as a sum of products of profiles, if it is one."""
         return None
@@ -177,7 +187,7 @@ class Kernel(ABC):
         if not np.isfinite(array).all():
             raise InputError(
                 f"{self!r} gave NaN or infinity on these samples. If it overflows, scale the "
-                "samples down; if it is a formula of r, check it at r = 0"
+                "samples down; if it is a formula of r, check that it has a value at r = 0"
             )
         return array
 
@@ -186,13 +196,31 @@ class Kernel(ABC):
         self.__dict__.update(fields)
 
 
+class Prepared(Kernel):
+    """A kernel that is written as work on Y, followed by work on each X."""
+
+    @abstractmethod
+    def _against(self, Y: Samples) -> Rows: ...
+
+    def gram(self, X: Samples, Y: Samples) -> Floats:
+        return self._against(Y)(X)
+
+
+def require_kernel(kernel: Any, name: str = "kernel") -> Kernel:
+    """Return `kernel`, or raise `InputError` if it is something else."""
+    if not isinstance(kernel, Kernel):
+        raise InputError(
+            f"{name} must be a Kernel such as Gaussian(scale=1.0), not {kernel!r}. Call a class or "
+            "a radial formula to get its kernel, and wrap a function of two samples in Pairwise"
+        )
+    return kernel
+
+
 def name_of(function: Callable[..., Any]) -> str:
     """What to print for a function inside a kernel's expression."""
     return getattr(function, "__name__", None) or repr(function)
 
 
-def _algebra() -> ModuleType:
+def _rules(module: str) -> ModuleType:
     # Composite kernels are subclasses of Kernel, so they load after it.
-    from surfrecon.kernels import algebra
-
-    return algebra
+    return import_module(f"surfrecon.kernels.{module}")

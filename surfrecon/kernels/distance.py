@@ -3,19 +3,19 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, update_wrapper
 from typing import Any, overload
 
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.kernels.base import Kernel
+from surfrecon.kernels.base import Kernel, Prepared, Rows
 from surfrecon.kernels.inputs import Floats, Samples, number, whole
 from surfrecon.kernels.profile import Formula, Profile, Term, freeze, plain_function
 
 
-class Radial(Kernel):
+class Radial(Prepared):
     """k(x, x′) = profile(‖x − x′‖/scale)."""
 
     scale: float
@@ -30,11 +30,12 @@ class Radial(Kernel):
     def support(self) -> float:
         return self.scale * self._profile(3).support
 
-    def gram(self, X: Samples, Y: Samples) -> Floats:
+    def _against(self, Y: Samples) -> Rows:
         from surfrecon.kernels.program import assemble
-        from surfrecon.kernels.rows import radial_gram
+        from surfrecon.kernels.rows import panels_of, radial_gram
 
-        return radial_gram(assemble(self._terms(X.shape[1])), X, Y)
+        program, panels = assemble(self._terms(Y.shape[1])), panels_of(Y)
+        return lambda X: radial_gram(program, X, panels, len(Y))
 
     def _diagonal(self, X: Samples) -> Floats:
         origin = np.zeros((1, X.shape[1]))
@@ -48,9 +49,9 @@ class Radial(Kernel):
 class Custom(Radial):
     """A radial kernel made by `radial`."""
 
-    profile: Profile
-    tail_order: int
-    is_definite: bool
+    profile: Profile = field(repr=False)
+    tail_order: int = field(repr=False)
+    is_definite: bool = field(repr=False)
     scale: float
 
     @property

@@ -61,12 +61,22 @@ def vectors(X: Any, name: str = "X") -> Floats:
     return array
 
 
+def matching(X: Samples, Y: Samples) -> Samples:
+    """Return `X`, unless both are tables of numbers and their widths differ."""
+    tables = all(part.ndim == 2 and part.dtype.kind == "f" for part in (X, Y))
+    if tables and X.shape[1] != Y.shape[1]:
+        raise InputError(
+            f"X has {X.shape[1]} features, but the samples it is compared with have {Y.shape[1]}"
+        )
+    return X
+
+
 def objects(X: Any) -> Samples:
     """Return a sequence of any objects as an array, without looking inside them."""
+    if hasattr(X, "__array__") and (array := np.asarray(X)).ndim:
+        return array
     if isinstance(X, str | bytes | Set | Mapping) or not np.iterable(X):
         raise InputError(f"X must be a sequence of samples, not one {type(X).__name__}")
-    if hasattr(X, "__array__"):
-        return np.asarray(X)
     return np.fromiter(X, dtype=object)
 
 

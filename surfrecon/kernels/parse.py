@@ -4,11 +4,17 @@ import ast
 import operator
 from typing import Any
 
+from surfrecon import kernels
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel
-from surfrecon.kernels.distance import Gaussian, Matern, Polyharmonic, Wendland
 
-_BUILT_IN = {kind.__name__.lower(): kind for kind in (Gaussian, Matern, Polyharmonic, Wendland)}
+_BUILT_IN = {
+    name.lower(): kind
+    for name, kind in vars(kernels).items()
+    if isinstance(kind, type)
+    and issubclass(kind, Kernel)
+    and kind not in (Kernel, kernels.Pairwise)
+}
 _METHODS = ("exp", "normalized", "polynomial")
 _OPERATORS = {
     ast.Add: operator.add,

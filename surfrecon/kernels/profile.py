@@ -1,11 +1,14 @@
 """A radial kernel's formula, as a value that compares, pickles and names its machine code."""
 
 import hashlib
+import inspect
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from surfrecon.errors import InputError
 
@@ -39,7 +42,7 @@ class Term(NamedTuple):
 
 def freeze(formula: Formula, support: float) -> Profile:
     """Capture `formula` with the present values of the names it reads."""
-    frozen = rebuilt(plain_function(formula), lambda value: value)
+    frozen = rebuilt(plain_function(formula), lambda v: v.copy() if type(v) is np.ndarray else v)
     return Profile(frozen, support, digest(frozen, support))
 
 
@@ -78,9 +81,12 @@ def digest(*values: Any) -> str:
 
 def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[Any]:
     """Yield what identifies `value`. `names` are the attributes that may be read from a module."""
-    value = getattr(value, "py_func", value) if callable(value) else value
+    # Through numba's decorators, to the function that was written.
+    value = inspect.unwrap(value) if callable(value) else value
     inside: list[Any] = []
-    if isinstance(value, FunctionType | ModuleType) and id(value) in seen:
+    if callable(value) and _is_library(getattr(value, "__module__", "")):
+        yield value.__module__, getattr(value, "__name__", None) or repr(value)
+    elif isinstance(value, FunctionType | ModuleType) and id(value) in seen:
         yield value.__name__
     elif isinstance(value, FunctionType):
         names = _names(value.__code__)
@@ -89,7 +95,7 @@ def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[Any]:
         inside += [value.__globals__[name] for name in names if name in value.__globals__]
     elif isinstance(value, ModuleType):
         yield value.__name__
-        if value.__name__.partition(".")[0] not in ("math", "numba", "numpy", "scipy"):
+        if not _is_library(value.__name__):
             inside = [vars(value)[name] for name in names if name in vars(value)]
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names
@@ -103,6 +109,11 @@ def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[Any]:
         yield repr(value)
     for item in inside:
         yield from _describe(item, names, seen | {id(value)})
+
+
+def _is_library(module: str | None) -> bool:
+    """Whether a module is one that its users do not edit, so that a name identifies its parts."""
+    return str(module).partition(".")[0] in ("math", "numba", "numpy", "scipy")
 
 
 def _names(code: CodeType) -> list[str]:

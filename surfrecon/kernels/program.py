@@ -53,22 +53,30 @@ def assemble(terms: list[Term]) -> RadialProgram:
     )
 
 
-@intrinsic
-def _call(typing: Any, address: Any, radii: Any, scale: Any, weight: Any, out: Any) -> Any:
-    """Call the compiled `_profile_loop` at `address` on two arrays."""
+def _type_call(typing: Any, address: Any, radii: Any, scale: Any, weight: Any, out: Any) -> Any:
+    """Call the compiled `_profile_loop` at `address` on two arrays. Gives 0 if it failed."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = context.make_array(radii)(context, builder, values[1])
         target = context.make_array(out)(context, builder, values[4])
         arguments = [source.data, source.nitems, values[2], values[3], target.data]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+        kind = ir.FunctionType(
+            context.get_value_type(numba.intp), [argument.type for argument in arguments]
+        )
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
 
-    return numba.void(address, radii, scale, weight, out), generate
+    return numba.intp(address, radii, scale, weight, out), generate
 
 
-# Without reference counts, which threads sharing one program would contend for.
-@partial(cached, numba.njit, nogil=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)
+_call: Any = intrinsic(_type_call)
+
+
+def _uncounted(function: Any) -> Any:
+    """`jit` without reference counts, which threads sharing one program would contend for."""
+    return cached(numba.njit, function, nogil=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)
+
+
+@_uncounted
 def apply_profile(program: RadialProgram, radii: Floats, out: Floats, scratch: Floats) -> None:
     """Set out[i] = k(radii[i]) for i < len(radii).
 
@@ -77,17 +85,21 @@ def apply_profile(program: RadialProgram, radii: Floats, out: Floats, scratch: F
     addresses, inverse_scales, weights, starts = program
     count = len(radii)
     factor, spare = scratch[:count], scratch[count:]
+    done = 1
     for term in range(len(starts) - 1):
         product = spare if term else out
         first = starts[term]
-        _call(addresses[first], radii, inverse_scales[first], weights[first], product)
+        done &= _call(addresses[first], radii, inverse_scales[first], weights[first], product)
         for f in range(first + 1, starts[term + 1]):
-            _call(addresses[f], radii, inverse_scales[f], weights[f], factor)
+            done &= _call(addresses[f], radii, inverse_scales[f], weights[f], factor)
             for i in range(count):
                 product[i] *= factor[i]
         if term:
             for i in range(count):
                 out[i] += product[i]
+    if not done:
+        for i in range(count):
+            out[i] = np.nan
 
 
 # Stand-ins: each profile gets a copy of `_profile_loop` in which these two names are its own.
@@ -95,10 +107,12 @@ _formula: Any = None
 _support = 0.0
 
 
-def _profile_loop(radii: Any, count: int, inverse_scale: float, weight: float, out: Any) -> None:
+def _profile_loop(radii: Any, count: int, inverse_scale: float, weight: float, out: Any) -> int:
     for i in range(count):
         r = radii[i] * inverse_scale
         out[i] = 0.0 if r > _support else weight * _formula(r)
+    # If the formula raises, numba prints the exception and returns 0.
+    return 1
 
 
 _ONE = freeze(lambda r: 1.0, np.inf)
@@ -125,7 +139,7 @@ def _compile(profile: Profile) -> Any:
     loop = FunctionType(_profile_loop.__code__, namespace)
     loop.__qualname__ = f"profile_{key}"
     pointer = numba.types.CPointer(numba.float64)
-    signature = numba.void(pointer, numba.intp, numba.float64, numba.float64, pointer)
+    signature = numba.intp(pointer, numba.intp, numba.float64, numba.float64, pointer)
     try:
         return cached(partial(numba.cfunc, signature), loop, **OPTIONS)
     except Exception as error:  # numba's errors have no common base class

@@ -20,15 +20,22 @@ def panels_of(Y: Floats) -> Floats:
     return np.ascontiguousarray(padded.reshape(-1, PANEL, Y.shape[1]).transpose(0, 2, 1))
 
 
-def radial_gram(program: RadialProgram, X: Floats, Y: Floats) -> Floats:
-    """Return k(‖x − y‖) for all pairs. Differences are taken directly, so position is harmless."""
-    K = np.empty((len(X), len(Y)))
-    X, panels = np.require(X, np.float64, ["C", "W"]), panels_of(Y)
+def radial_gram(program: RadialProgram, X: Floats, panels: Floats, count: int) -> Floats:
+    """Return k(‖x − y‖) for the first `count` samples y of `panels`.
+
+    Differences are taken directly. Expanding the square would lose digits far from the origin.
+    """
+    K = np.empty((len(X), count))
+    X = np.require(X, np.float64, ["C", "W"])
 
     def fill(start: int, stop: int) -> None:
         fill_rows(program, X[start:stop], panels, K[start:stop])
 
-    map_blocks(fill, len(X), max(1, _BLOCK_WORK // max(1, Y.size)))
+    size = max(1, _BLOCK_WORK // max(1, panels.size))
+    if len(X) > size:
+        map_blocks(fill, len(X), size)
+    else:
+        fill(0, len(X))
     return K
 
 

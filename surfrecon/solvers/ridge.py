@@ -3,8 +3,7 @@
     (K + Λ)a + Pb = t,    Pᵀa = 0
 
 Without a tail P this is a = (K + Λ)⁻¹t. With one, A = K + Λ need only be definite where Pᵀa = 0.
-Let Q be an orthonormal basis of P's columns and Π = I − QQᵀ. Then ΠAΠ + sQQᵀ is positive definite
-for any s > 0, so one Cholesky factorisation serves both cases.
+One Cholesky factorisation serves both cases; `tail.py` says how, and defines Q, Π and s.
 """
 
 from dataclasses import dataclass
@@ -16,8 +15,7 @@ from scipy import linalg
 from surfrecon.errors import InputError
 from surfrecon.kernels.inputs import Floats, floats
 from surfrecon.kernels.memory import require_memory
-
-_EPSILON = np.finfo(np.float64).eps
+from surfrecon.solvers.tail import deflate, orthonormal_basis, project
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class RidgeSolution:
         # u = Qc reproduces the tail. Its error, less what the rest of the data explain, remains.
         c = np.zeros((len(k_cross), 0)) if tail_rows is None else tail_rows @ self._to_basis
         error = k_diag + np.sum(c * (c @ (Q.T @ self._image) - 2 * k_cross @ Q), axis=1)
-        rest = _project(Q, k_cross.T - self._image @ c.T)
+        rest = project(Q, k_cross.T - self._image @ c.T)
         explained = linalg.solve_triangular(self._factor, rest, lower=True, check_finite=False)
         return np.maximum(error - np.einsum("ij,ij->j", explained, explained), 0.0)
 
@@ -58,9 +56,8 @@ class RidgeSolution:
         It is NaN for a sample without which the tail is not determined. Costs another n³/3.
         """
         inverse, _ = linalg.lapack.dtrtri(self._factor, lower=True)
-        leverage = np.sum(self._basis**2, axis=1)
-        diagonal = np.einsum("ij,ij->j", inverse, inverse) - leverage / self._shift
-        return (self.weights.T / np.where(leverage < 1 - 1e-10, diagonal, np.nan)).T
+        diagonal = np.einsum("ij,ij->j", inverse, inverse)
+        return _held_out(self.weights, diagonal, self._basis, self._shift)
 
     def log_marginal_likelihood(self) -> float:
         """Return log N(t; 0, K + Λ), summed over the targets.
@@ -106,30 +103,32 @@ def solve_ridge(
             "coincide: raise the regularisation, or test the kernel with check_kernel"
         ) from None
 
-    a = _project(Q, linalg.cho_solve((factor, True), _project(Q, t), check_finite=False))
+    a = project(Q, linalg.cho_solve((factor, True), project(Q, t), check_finite=False))
     rest = t - K @ a - (noise @ a if noise.ndim == 2 else (noise * a.T).T)
     b = to_basis @ (Q.T @ rest)
     residual = float(np.linalg.norm(rest - P @ b) / (np.linalg.norm(t) or 1.0))
     return RidgeSolution(a, b, residual, t, factor, shift, Q, image, to_basis)
 
 
-def orthonormal_basis(P: Floats) -> tuple[Floats, Floats]:
-    """Return Q, an orthonormal basis of the columns of P, and C with PC = Q."""
-    U, singular, Vt = np.linalg.svd(P, full_matrices=False)
-    kept = singular > singular.max(initial=0.0) * max(P.shape) * _EPSILON
-    return U[:, kept], Vt[kept].T / singular[kept]
+def leave_one_out_errors(K: Floats, alphas: Floats, targets: Floats, *, tail: Floats) -> Floats:
+    """Return the sum of squared leave-one-out residuals for each Λ = αI. K is overwritten.
+
+    One eigendecomposition serves every α. An α that rounding would swamp gets infinity.
+    """
+    Q, _ = orthonormal_basis(tail)
+    A, shift = deflate(K, Q, K @ Q)
+    values, V = linalg.eigh(A, overwrite_a=True, check_finite=False)
+    rotated = V.T @ project(Q, targets)
+    errors = np.full(len(alphas), np.inf)
+    for index in np.flatnonzero(alphas + values[0] > 1e-13 * values[-1]):
+        inverse = 1 / (values + alphas[index])
+        weights = V @ (inverse * rotated.T).T
+        diagonal = np.einsum("ij,ij,j->i", V, V, inverse)
+        errors[index] = np.nansum(_held_out(weights, diagonal, Q, shift + alphas[index]) ** 2)
+    return errors
 
 
-def deflate(A: Floats, Q: Floats, image: Floats) -> tuple[Floats, float]:
-    """Return ΠAΠ + sQQᵀ in Fortran order, and s. `image` is AQ, and A is overwritten."""
-    if not Q.size:
-        return A.T, 1.0
-    # On the scale of A's entries, so that rounding harms neither part.
-    shift = float(max(A.max(), -A.min())) or 1.0
-    half = image - Q @ (Q.T @ image + shift * np.eye(Q.shape[1])) / 2
-    left, right = np.hstack([Q, half]), np.hstack([half, Q])
-    return linalg.blas.dgemm(-1.0, left, right, 1.0, A.T, trans_b=True, overwrite_c=True), shift
-
-
-def _project(Q: Floats, values: Floats) -> Floats:
-    return values - Q @ (Q.T @ values)
+def _held_out(weights: Floats, diagonal: Floats, Q: Floats, shift: float) -> Floats:
+    """Leave-one-out residuals, given the `diagonal` of (ΠAΠ + sQQᵀ)⁻¹."""
+    leverage = np.sum(Q**2, axis=1)
+    return (weights.T / np.where(leverage < 1 - 1e-10, diagonal - leverage / shift, np.nan)).T
