@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -59,11 +60,11 @@ def _type_call(typing: Any, address: Any, radii: Any, scale: Any, weight: Any, o
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = context.make_array(radii)(context, builder, values[1])
         target = context.make_array(out)(context, builder, values[4])
-        arguments = [source.data, source.nitems, values[2], values[3], target.data]
-        kind = ir.FunctionType(
-            context.get_value_type(numba.intp), [argument.type for argument in arguments]
-        )
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+        done = cgutils.alloca_once_value(builder, context.get_constant(numba.intp, 0))
+        arguments = [source.data, source.nitems, values[2], values[3], target.data, done]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+        return builder.load(done)
 
     return numba.intp(address, radii, scale, weight, out), generate
 
@@ -107,12 +108,14 @@ _formula: Any = None
 _support = 0.0
 
 
-def _profile_loop(radii: Any, count: int, inverse_scale: float, weight: float, out: Any) -> int:
+def _profile_loop(
+    radii: Any, count: int, inverse_scale: float, weight: float, out: Any, done: Any
+) -> None:
     for i in range(count):
         r = radii[i] * inverse_scale
         out[i] = 0.0 if r > _support else weight * _formula(r)
-    # If the formula raises, numba prints the exception and returns 0.
-    return 1
+    # If the formula raises, numba prints the exception and returns without getting here.
+    done[0] = 1
 
 
 _ONE = freeze(lambda r: 1.0, np.inf)
@@ -139,7 +142,8 @@ def _compile(profile: Profile) -> Any:
     loop = FunctionType(_profile_loop.__code__, namespace)
     loop.__qualname__ = f"profile_{key}"
     pointer = numba.types.CPointer(numba.float64)
-    signature = numba.intp(pointer, numba.intp, numba.float64, numba.float64, pointer)
+    flag = numba.types.CPointer(numba.intp)
+    signature = numba.void(pointer, numba.intp, numba.float64, numba.float64, pointer, flag)
     try:
         return cached(partial(numba.cfunc, signature), loop, **OPTIONS)
     except Exception as error:  # numba's errors have no common base class
