@@ -81,13 +81,14 @@ def objects(X: Any) -> Samples:
 
 
 def vectors_or_objects(X: Any) -> Samples:
-    """Return `X` as a numeric array if it is a table of numbers, else as an array of objects."""
+    """Return `X` as a numeric array if it is a list or table of numbers, else as objects."""
     samples = objects(X)
-    if samples.dtype == object and all(isinstance(x, list | tuple | np.ndarray) for x in samples):
+    numeric = numbers.Real | list | tuple | np.ndarray
+    if samples.dtype == object and all(isinstance(x, numeric) for x in samples):
         try:
             table = np.array(samples.tolist())
         except ValueError:  # of different lengths
             return samples
-        if table.ndim == 2 and table.dtype.kind in "biuf":
+        if table.ndim <= 2 and table.dtype.kind in "biuf":
             return table
     return samples

@@ -1,6 +1,5 @@
 """Directions in feature space: of most variance (PCA), or most shared by two views (CCA)."""
 
-import numbers
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -144,5 +143,5 @@ def _second_view(kernel: Kernel, y: Any) -> Samples:
     if y is None:
         raise InputError("KernelCCA needs a second view y")
     samples = vectors_or_objects(y)
-    flat = samples.ndim == 1 and all(isinstance(v, numbers.Real) for v in samples)
-    return kernel.samples(samples.astype(np.float64)[:, None] if flat else y)
+    flat = samples.ndim == 1 and samples.dtype.kind in "biuf"
+    return kernel.samples(samples[:, None] if flat else y)

@@ -104,6 +104,11 @@ def test_gaussian_process_is_the_dual_of_bayesian_regression():
     np.testing.assert_allclose(std**2, dual_std**2 + 1 / 25)
 
 
+def test_a_basis_may_take_a_flat_list():
+    model = BayesianLinearRegression(lambda x: np.sin(np.outer(x, [1, 2])), alpha=0)
+    np.testing.assert_allclose(model.fit([1, 2, 3], np.sin([2, 4, 6])).coef_, [0, 1], atol=1e-12)
+
+
 def test_equivalent_kernel_weighs_the_targets_and_sums_to_one():
     def fitted(alpha):
         return BayesianLinearRegression(Polynomial(3).features, alpha=alpha, beta=25).fit(X, T)
