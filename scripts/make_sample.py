@@ -51,7 +51,7 @@ def scan() -> tuple[np.ndarray, np.ndarray]:
     colors = (1 - height) * [40, 135, 145] + height * [245, 195, 105]
     colors += random.normal(scale=3, size=colors.shape)
     hole = surface(np.array([2.0]), np.array([1.2]))
-    seen = np.linalg.norm(points - hole, axis=1) > 0.25 * SIZE
+    seen = np.linalg.norm(points - hole, axis=1) > 0.35 * SIZE
     return points[seen], colors[seen].round().clip(0, 255).astype(np.uint8)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +26,12 @@ MESH_SUFFIXES = tuple(_ENCODERS)
 CLOUD_SUFFIXES = (".ply", ".obj")
 
 
-def check_format(path: PathLike, suffixes: Iterable[str], *, ascii: bool = False) -> str:
+def check_format(path: PathLike, suffixes: Sequence[str], *, ascii: bool = False) -> str:
     """Return the suffix of `path` in lower case. Raise `InputError` unless it is in `suffixes`."""
     suffix = Path(path).suffix.lower()
     if suffix not in suffixes:
-        raise InputError(
-            f"cannot write {os.fspath(path)}: its name must end in {' or '.join(suffixes)}"
-        )
+        choices = " or ".join(", ".join(suffixes).rsplit(", ", 1))
+        raise InputError(f"cannot write {os.fspath(path)}: its name must end in {choices}")
     if ascii and suffix == ".glb":
         raise InputError(f"cannot write {os.fspath(path)} as ASCII: GLB is a binary format")
     return suffix

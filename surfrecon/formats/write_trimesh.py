@@ -19,11 +19,10 @@ def as_trimesh(geometry: Geometry) -> "trimesh.Trimesh":
     mesh = trimesh.Trimesh(
         geometry.vertices.copy(),
         geometry.faces,
+        vertex_normals=None if geometry.normals is None else geometry.normals.copy(),
         vertex_colors=geometry.colors,
         process=False,
     )
-    if geometry.normals is not None:
-        mesh.vertex_normals = geometry.normals.copy()
     if geometry.quality is not None:
         mesh.vertex_attributes["quality"] = geometry.quality.copy()
     return mesh

@@ -1,5 +1,6 @@
 """A triangle mesh with what is known about it."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._compiled import jit
-from surfrecon.errors import InputError
+from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.write_arrays import Geometry, header_notes
 from surfrecon.formats.write_file import write_file
@@ -78,13 +79,40 @@ class Mesh:
         counts = {"vertices": len(self.vertices), "faces": len(self.faces)}
         return self._history | counts | self.topology._asdict() | {"volume": self.volume}
 
+    def simplified(self, faces: int) -> "Mesh":
+        """A mesh of at most `faces` faces with the same parts, holes and genus.
+
+        Warns and returns more if that cannot be reached. Each vertex takes the colour and quality
+        of the nearest old one.
+        """
+        from surfrecon.cloud.neighbours import nearest
+        from surfrecon.cloud.tree import build_tree
+        from surfrecon.mesh.simplify import simplify
+
+        if not isinstance(faces, int | np.integer) or faces < 1:
+            raise InputError(f"faces must be a whole number of at least 1, not {faces!r}")
+        if len(self.faces) <= faces:
+            return self
+        vertices, fewer = simplify(self.vertices, self.faces, int(faces))
+        if len(fewer) > faces:
+            warnings.warn(
+                f"stopped at {len(fewer):,} faces instead of {faces:,}, "
+                "since going further would fold faces over or change the topology",
+                InputWarning,
+                stacklevel=2,
+            )
+        tree = build_tree(self.vertices)
+        return self._derived(vertices, fewer, tree.order[nearest(tree, vertices, 1)[0][:, 0]], {})
+
     def transformed(self, *, origin: ArrayLike = (0, 0, 0), scale: float = 1.0) -> "Mesh":
         """The mesh with vertices `(vertices - origin) * scale`.
 
         The report and saved files record `origin` and `scale`, summed over repeated calls, so
         that `vertices / scale + origin` is always the scan's frame.
         """
-        shift = check_transform(origin, scale)
+        if not 0 < scale < np.inf:
+            raise InputError(f"scale must be positive and finite, not {scale}")
+        shift = _checked("origin", origin, np.float64, (3,))
         earlier = self.report.get("scale", 1.0)
         record = {
             "origin": (self.report.get("origin", 0.0) + shift / earlier).tolist(),
@@ -140,13 +168,6 @@ class Mesh:
             quality=None if self.quality is None else self.quality[rows],
             report=self.report | record,
         )
-
-
-def check_transform(origin: ArrayLike, scale: float) -> np.ndarray:
-    """Return `origin` as an array. Raise `InputError` unless both suit `Mesh.transformed`."""
-    if not 0 < scale < np.inf:
-        raise InputError(f"scale must be positive and finite, not {scale}")
-    return _checked("origin", origin, np.float64, (3,))
 
 
 def _checked(

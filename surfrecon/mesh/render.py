@@ -1,12 +1,14 @@
 """Shaded pictures of a mesh, from a z-buffer that needs no screen and no OpenGL."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._compiled import jit
 
 _CLAY = np.array([222.0, 214.0, 200.0])
-_BACK_TINT = np.array([1.0, 0.45, 0.6])
+_BACK = np.array([255.0, 0.0, 130.0])
 # Right, up and towards the camera. The strong light comes from the side, so that relief shows.
 _LIGHTS = np.array([[-0.36, 0.40, 0.36], [0.16, -0.04, 0.12], [0.0, 0.0, 0.22]])
 _AMBIENT = 0.2
@@ -20,15 +22,16 @@ def render(
     direction: ArrayLike,
     up: ArrayLike = (0, 0, 1),
     size: int | tuple[int, int] = 800,
-    colors: np.ndarray | None = None,
+    colors: np.ndarray | Callable[[np.ndarray], np.ndarray] | None = None,
     center: ArrayLike | None = None,
     extent: float | None = None,
 ) -> np.ndarray:
     """An orthographic view on white, as (height, width, 3) uint8. Back faces are pink.
 
-    The camera looks along `direction`. `size` is the side, or (width, height), in pixels, and
-    `colors` is uint8 for each vertex. The picture shows the whole mesh, unless it is told the
-    point at its `center` or the `extent` of its shorter side.
+    The camera looks along `direction`. `size` is the side, or (width, height), in pixels.
+    `colors` is RGB from 0 to 255 for each vertex, or a function that gives it for points on the
+    mesh. The picture shows the whole mesh, unless it is told the point at its `center` or the
+    `extent` of its shorter side.
     """
     width, height = (size, size) if isinstance(size, int) else size
     if not len(faces):
@@ -50,7 +53,14 @@ def render(
     _rasterise(seen, faces, np.full(shape, -np.inf), nearest, weights)
     picture = np.full((*shape, 3), 255, np.float32)
     covered = nearest >= 0
-    picture[covered] = _shade(seen, faces[nearest[covered]], weights[covered], colors)
+    corners, weights = faces[nearest[covered]], weights[covered]
+    if colors is None:
+        paint = _CLAY
+    elif callable(colors):
+        paint = colors(anchor + np.einsum("sc,sck->sk", weights, vertices[corners] - anchor))
+    else:
+        paint = np.einsum("sc,sck->sk", weights, colors[corners])
+    picture[covered] = _shade(seen, corners, paint)
     picture = picture[::-1].reshape(height, _SAMPLES, width, _SAMPLES, 3).mean(axis=(1, 3))
     return picture.round().clip(0, 255).astype(np.uint8)
 
@@ -60,23 +70,20 @@ def _camera_axes(direction: ArrayLike, up: ArrayLike) -> np.ndarray:
     back = -np.asarray(direction, float) / np.linalg.norm(np.asarray(direction, float))
     right = np.cross(np.asarray(up, float), back)
     if np.linalg.norm(right) < 1e-9:
-        right = np.cross(np.roll(back, -1) + np.array([0, 1e-3, 0]), back)
+        right = np.cross((0, 1, 0) if abs(back[1]) < 0.9 else (0, 0, 1), back)
     right /= np.linalg.norm(right)
     return np.array([right, np.cross(back, right), back])
 
 
-def _shade(
-    seen: np.ndarray, corners: np.ndarray, weights: np.ndarray, colors: np.ndarray | None
-) -> np.ndarray:
+def _shade(seen: np.ndarray, corners: np.ndarray, paint: np.ndarray) -> np.ndarray:
     """Light each sample by its face's own normal: smoothed normals would hide faults."""
     first = seen[corners[:, 0]]
     normals = np.cross(seen[corners[:, 1]] - first, seen[corners[:, 2]] - first)
     behind = normals[:, 2] < 0
     normals /= np.copysign(np.linalg.norm(normals, axis=1), normals[:, 2])[:, None]
     light = _AMBIENT + (normals @ _LIGHTS.T).clip(0).sum(axis=1, keepdims=True)
-    paint = _CLAY if colors is None else np.einsum("sc,sck->sk", weights, colors[corners])
     shaded = light * paint
-    shaded[behind] *= _BACK_TINT
+    shaded[behind] = (shaded[behind] + light[behind] * _BACK) / 2
     return shaded
 
 

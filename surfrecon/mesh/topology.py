@@ -25,7 +25,7 @@ def topology(faces: np.ndarray, vertex_count: int) -> Topology:
     """Classify the (m, 3) triangles `faces`, whose indices lie in `range(vertex_count)`."""
     faces = np.require(faces, np.int32, ["C", "W"])
     starts = np.zeros(vertex_count + 2, np.int64)
-    ends = np.empty(faces.size, np.uint32)
+    ends = np.empty(faces.size, np.int32 if vertex_count <= 1 << 30 else np.int64)
     _group_edges(faces, starts, ends)
     parent = np.arange(vertex_count, dtype=np.int32)
     edges, faulty, holes, joins = _count_edges(
@@ -98,10 +98,10 @@ def _count_edges(
     for vertex in range(len(seen)):
         # Bit 0: a face runs up the edge. Bit 1: one runs down. Bit 2: two run the same way.
         for entry in range(starts[vertex], starts[vertex + 1]):
-            other, way = np.int64(ends[entry]) >> 1, 1 + (np.int64(ends[entry]) & 1)
+            other, way = ends[entry] >> 1, 1 + (ends[entry] & 1)
             seen[other] |= 4 if seen[other] & way else way
         for entry in range(starts[vertex], starts[vertex + 1]):
-            other = np.int64(ends[entry]) >> 1
+            other = ends[entry] >> 1
             ways = seen[other]
             if ways == 0:
                 continue

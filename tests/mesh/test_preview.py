@@ -1,0 +1,31 @@
+import numpy as np
+from known_meshes import on_sphere, sheet, sphere
+from matplotlib.image import imread
+
+from surfrecon.mesh.distance import deviation
+from surfrecon.mesh.preview import save_preview
+
+
+def shares(path, mesh, points):
+    """The shares of the row of deviation views that are red, blue and grey."""
+    save_preview(path, mesh, points, deviation(mesh.vertices, mesh.faces, points))
+    red, green, blue = imread(path)[550:900, :, :3].transpose(2, 0, 1)
+    grey = (red == green) & (green == blue) & (red < 0.6)
+    return np.mean(red > 2 * blue), np.mean(blue > 2 * red), grey.mean()
+
+
+def test_points_outside_are_red_and_unmeasured_surface_is_grey(tmp_path):
+    points = 1.05 * on_sphere(4000)
+    red, blue, grey = shares(tmp_path / "a.png", sphere(), points[points[:, 1] > 0])
+    assert min(red, grey) > 0.1
+    assert blue == 0
+
+
+def test_points_below_a_sheet_are_blue(tmp_path):
+    red, blue, grey = shares(tmp_path / "a.png", sheet(), sheet().vertices - [0, 0, 0.01])
+    assert blue > 0.5
+    assert red == grey == 0
+
+
+def test_an_exact_fit_is_neutral(tmp_path):
+    assert shares(tmp_path / "a.png", sheet(), sheet().vertices) == (0, 0, 0)
