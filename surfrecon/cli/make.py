@@ -1,0 +1,160 @@
+"""The commands that write a mesh or a cloud."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import surfrecon
+from surfrecon._parallel import report
+from surfrecon.cli import options
+from surfrecon.cli.kernel import kernel_files, load_kernel
+from surfrecon.cli.look import measure
+from surfrecon.cli.outputs import check_outputs
+from surfrecon.cli.summary import show
+from surfrecon.cli.terminal import working
+
+if TYPE_CHECKING:
+    from surfrecon import Mesh
+
+
+def reconstruct(
+    scans: options.Scans,
+    to: options.Destination,
+    reading: options.Reading,
+    cleaning: options.Cleaning,
+    fitting: options.Fitting,
+    kernel: options.KernelText = None,
+    *,
+    meshing: options.Meshing,
+    faces: options.FaceCount = None,
+    frame: options.Frame,
+    preview: options.Preview = None,
+    save_surface: Annotated[
+        Path | None,
+        Option(metavar="FILE", readable=False, help="Keep the fit, for `surfrecon mesh`."),
+    ] = None,
+    run: options.Running,
+) -> None:
+    """Turn scans into a mesh: PLY, OBJ, STL, GLB or OFF.
+
+    Lengths are in the scan's units.
+
+    \b
+    Examples:
+      surfrecon reconstruct scan.ply -o mesh.obj
+      surfrecon reconstruct front.e57 back.e57 -o mesh.glb --preview mesh.png
+      surfrecon reconstruct survey.laz --classes 2 -o terrain.ply
+      surfrecon reconstruct part.xyz --surface closed --scale 1000 --faces 200000 -o part.stl
+    """
+    started = time.perf_counter()
+    from surfrecon.formats.write_file import MESH_SUFFIXES
+
+    outputs = (to.output, MESH_SUFFIXES), (preview, [".png"]), (save_surface, None)
+    check_outputs([*scans, *kernel_files(kernel)], *outputs, ascii=to.ascii)
+    with working(run):
+        fit = {"kernel": load_kernel(kernel), **vars(cleaning), **vars(fitting)}
+        # Names are kept only for what is needed later, since they hold on to memory.
+        clouds = [reading.read(scans)]
+        points = clouds[0].points if preview else None
+        if save_surface:
+            from surfrecon.pipeline import check_voxel_size
+
+            if meshing.voxel_size:
+                check_voxel_size(clouds[0].points, meshing.voxel_size)
+            theta = surfrecon.fit_surface(clouds.pop(), **fit)
+            result = surfrecon.extract_mesh(theta, **vars(meshing))
+        else:
+            result = surfrecon.reconstruct(clouds.pop(), **fit, **vars(meshing))
+        result = result.simplified(faces) if faces else result
+        facts = _save(result, to, frame)
+        if save_surface:
+            report("Saving the surface", 0, 0)
+            theta.save(save_surface)
+        if points is not None:
+            facts["deviation"] = measure(result, points, preview)
+    _conclude(facts, to, run, started)
+
+
+def mesh(
+    surface: Annotated[
+        Path, Argument(metavar="SURFACE", readable=False, help="A file from --save-surface.")
+    ],
+    to: options.Destination,
+    meshing: options.Meshing,
+    frame: options.Frame,
+    run: options.Running,
+    faces: options.FaceCount = None,
+    kernel: options.KernelText = None,
+) -> None:
+    """Mesh a saved surface again, without fitting it again.
+
+    A surface that was fitted with your own kernel needs the same --kernel.
+
+    \b
+    Examples:
+      surfrecon reconstruct scan.ply -o draft.ply --save-surface scan.surface
+      surfrecon mesh scan.surface --voxel-size 0.0005 -o fine.ply
+    """
+    started = time.perf_counter()
+    from surfrecon.formats.write_file import MESH_SUFFIXES
+
+    check_outputs([surface, *kernel_files(kernel)], (to.output, MESH_SUFFIXES), ascii=to.ascii)
+    with working(run):
+        theta = surfrecon.load_surface(surface, kernel=load_kernel(kernel))
+        result = surfrecon.extract_mesh(theta, **vars(meshing))
+        facts = _save(result.simplified(faces) if faces else result, to, frame)
+    _conclude(facts, to, run, started)
+
+
+def normals(
+    scans: options.Scans,
+    to: options.Destination,
+    reading: options.Reading,
+    cleaning: options.Cleaning,
+    run: options.Running,
+) -> None:
+    """Write the cleaned, oriented cloud as PLY or OBJ.
+
+    \b
+    Examples:
+      surfrecon normals scan.xyz -o oriented.ply
+      surfrecon normals wall.las --viewpoint 0 0 1.6 -o wall.ply
+    """
+    started = time.perf_counter()
+    from surfrecon.formats.write_arrays import Geometry, header_notes
+    from surfrecon.formats.write_file import CLOUD_SUFFIXES, write_file
+
+    check_outputs(scans, (to.output, CLOUD_SUFFIXES))
+    with working(run):
+        cloud = reading.read(scans)
+        clean = surfrecon.clean_cloud(cloud, **vars(cleaning))
+        facts = {
+            "points_read": len(cloud),
+            "points_used": len(clean),
+            "dropped": cloud.dropped,
+            "crs": cloud.crs,
+        }
+        geometry = Geometry(
+            clean.points, None, clean.normals, clean.colors, None, header_notes(facts)
+        )
+        write_file(to.output, geometry, ascii=to.ascii)
+    _conclude(facts, to, run, started)
+
+
+def _save(result: "Mesh", to: options.Destination, frame: options.Frame) -> dict[str, Any]:
+    """Write the mesh in its final frame, and return its report."""
+    report("Writing", 0, 0)
+    if frame.given():
+        result = result.transformed(**frame.given())
+    result.save(to.output, ascii=to.ascii)
+    return dict(result.report)
+
+
+def _conclude(
+    facts: dict[str, Any], to: options.Destination, run: options.Running, started: float
+) -> None:
+    if run.json or not run.quiet:
+        seconds = round(time.perf_counter() - started, 3)
+        show(facts | {"output": str(to.output), "seconds": seconds}, as_json=run.json)

@@ -1,0 +1,85 @@
+"""What a command found, on standard output: as JSON, or as a few aligned lines."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_CRS_LENGTH = 70
+
+
+def show(facts: Mapping[str, Any], *, as_json: bool) -> None:
+    """Print all of `facts` as JSON, or those that a person wants as text."""
+    from surfrecon.formats.write_text import printable
+
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    encoding = sys.stdout.encoding or "utf-8"
+    for label, text in _lines(facts):
+        line = printable(f"{label:<10} {text}")
+        print(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "file" in facts:
+        yield "File", facts["file"]
+    yield from _cloud_lines(facts)
+    for name in ("spacing", "noise", "voxel_size"):
+        if facts.get(name) is not None:
+            yield name.replace("_", " ").capitalize(), f"{facts[name]:.3g}"
+    if facts.get("surface"):
+        yield "Surface", facts["surface"]
+    yield from _mesh_lines(facts)
+    yield from _place_lines(facts)
+    if "deviation" in facts:
+        yield "Deviation", ", ".join(f"{k} {v:.3g}" for k, v in facts["deviation"].items())
+    if "output" in facts:
+        yield "Wrote", f"{facts['output']} in {facts['seconds']:.1f} s"
+
+
+def _cloud_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "points_read" in facts:
+        text = f"{facts['points_read']:,}"
+        if "points_used" in facts:
+            text = f"{facts['points_used']:,} used of {text}"
+        if facts.get("outliers"):
+            text += f", {_count(facts['outliers'], 'outlier')} removed"
+        if facts.get("dropped"):
+            text += f", {_count(facts['dropped'], 'non-finite row')} dropped"
+        yield "Points", text
+    if facts.get("normals"):
+        repaired = facts.get("normals_repaired")
+        yield "Normals", f"{repaired:,} repaired" if repaired else facts["normals"]
+    if "fields" in facts:
+        yield "Fields", ", ".join(["positions", *facts["fields"]])
+    for code, count in (facts.get("classes") or {}).items():
+        yield f"Class {code}", _count(count, "point")
+
+
+def _mesh_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "faces" not in facts:
+        return
+    yield "Mesh", f"{_count(facts['faces'], 'face')}, {facts['vertices']:,} vertices"
+    genus = "edges not manifold" if facts["genus"] is None else f"genus {facts['genus']}"
+    counts = f"{_count(facts['parts'], 'part')}, {_count(facts['holes'], 'hole')}"
+    yield "Topology", f"{'closed' if facts['closed'] else 'not closed'}, {counts}, {genus}"
+    if facts["volume"] is not None:
+        yield "Volume", f"{facts['volume']:.6g}"
+
+
+def _place_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if "bounds" in facts:
+        low, high = facts["bounds"]
+        yield "Bounds", "  to  ".join(" ".join(f"{c:.10g}" for c in end) for end in (low, high))
+        yield "Size", " x ".join(f"{b - a:.4g}" for a, b in zip(low, high, strict=True))
+    if "origin" in facts:
+        origin = " ".join(f"{c:.15g}" for c in facts["origin"])
+        yield "Origin", f"{origin}, scale {facts['scale']:.15g}"
+    if crs := facts.get("crs"):
+        crs = " ".join(crs.split())
+        yield "CRS", crs if len(crs) <= _CRS_LENGTH else f"{crs[:_CRS_LENGTH]}..."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

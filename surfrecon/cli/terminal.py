@@ -1,0 +1,90 @@
+"""Messages and progress, on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from surfrecon._parallel import Progress, running
+from surfrecon.cli.options import Running
+from surfrecon.cli.signals import unwinding
+from surfrecon.cli.startup import load_numba
+
+
+def say(message: str) -> None:
+    """Print one line. No file name or header text in it can steer the terminal."""
+    from surfrecon.formats.write_text import printable
+
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def working(run: Running) -> Iterator[None]:
+    """Apply `--threads` to the work inside, and show its progress unless `--quiet`."""
+    with unwinding(), ExitStack() as stack:
+        load_numba()
+        progress = None
+        if not run.quiet:
+            stack.enter_context(_announcing_compilation())
+            if sys.stderr.isatty():
+                progress = stack.enter_context(_progress_bar())
+        stack.enter_context(running(run.threads, progress))
+        yield
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    """One bar, for the stage in hand. It leaves nothing behind."""
+    from rich import progress
+    from rich.console import Console
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=5,
+    )
+    task = bars.add_task("Starting", total=None)
+    shown = ("", 0)
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal task, shown
+        if shown != (stage, total):
+            bars.remove_task(task)
+            task = bars.add_task(stage[:1].upper() + stage[1:], total=total or None)
+            shown = (stage, total)
+        bars.update(task, completed=done)
+
+    with bars:
+        yield show
+
+
+@contextmanager
+def _announcing_compilation() -> Iterator[None]:
+    """Explain the wait once, when numba starts on a loop of ours that its cache lacks."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, started: Any) -> None:
+            loop = started.data["dispatcher"]
+            if self.said or not loop.py_func.__module__.startswith("surfrecon."):
+                return
+            if loop.stats.cache_path:
+                say("Compiling for this machine. Later runs will not need to.")
+            elif loop.targetoptions.get("nogil"):
+                say("Compiling. To spare later runs, set NUMBA_CACHE_DIR to a writable folder.")
+            else:
+                return
+            self.said = True
+
+        def on_end(self, ended: Any) -> None:
+            """Listeners must have this method."""
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield

@@ -1,0 +1,103 @@
+"""What only a whole process shows: imports, signals, a full disk, a terminal, compilation."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from known_meshes import sphere
+
+pytestmark = pytest.mark.usefixtures("folder")
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits and terminals")
+
+# The command, with one triangle in place of the reconstruction.
+SCRIPT = """
+import os, sys, numpy, surfrecon
+from surfrecon.cli import main
+surfrecon.reconstruct = lambda *_, **__: surfrecon.Mesh(numpy.eye(3), [[0, 1, 2]])
+{}
+sys.exit(main("reconstruct ball.xyz -o old.ply".split()))
+"""
+
+
+def python(*words, **options):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.run([sys.executable, *words], text=True, **streams | options)
+
+
+def test_help_loads_nothing_heavy():
+    done = python("-X", "importtime", "-m", "surfrecon", "reconstruct", "--help")
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "--voxel-size" in done.stdout
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "numba", "scipy", "matplotlib", "trimesh", "rich"}
+
+
+def assert_untouched():
+    assert sorted(os.listdir()) == ["ball.xyz", "old.ply"]
+    assert Path("old.ply").read_text() == "old"
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_during_the_write_loses_nothing(name):
+    Path("old.ply").write_text("old")
+    interrupt = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"os.fsync = lambda _: signal.raise_signal(signal.{name})"
+    )
+    done = python("-c", SCRIPT.format(interrupt))
+    assert done.returncode == 128 + signal.Signals[name]
+    assert "Traceback" not in done.stderr
+    assert_untouched()
+
+
+@posix
+def test_a_write_that_runs_out_of_room_loses_nothing():
+    Path("old.ply").write_text("old")
+    limit = (
+        "surfrecon.reconstruct().save('warm.ply'); os.remove('warm.ply')\n"  # It may write a cache.
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    )
+    done = python("-B", "-c", SCRIPT.format(limit))
+    assert (done.returncode, done.stderr) == (1, "error: old.ply: File too large\n")
+    assert_untouched()
+
+
+@posix
+def test_a_terminal_gets_progress_with_time_left():
+    ours, theirs = os.openpty()
+    work = (
+        "import time; from surfrecon._parallel import report; made = surfrecon.reconstruct()\n"
+        "def save(*_, **__):\n"
+        "    for done in (1, 2, 4): time.sleep(0.01); report('Fitting', done, 8)\n"
+        "made.save = save\n"
+        "surfrecon.reconstruct = lambda *_, **__: made"
+    )
+    shown = b""
+    with subprocess.Popen(
+        [sys.executable, "-c", SCRIPT.format(work)],
+        stdout=subprocess.PIPE,
+        stderr=theirs,
+        env=os.environ | {"TERM": "xterm"},
+    ) as process:
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            while block := terminal.read(4096):
+                shown += block
+        out = process.stdout.read()
+    assert all(text in shown for text in (b"Fitting", b"50%", b"0:00:"))
+    assert b"1 face" in out
+    assert b"\x1b" not in out
+
+
+def test_only_the_first_run_says_that_it_compiles(folder):
+    sphere().save("ball.ply")
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    first, second = (python("-m", "surfrecon", "info", "ball.ply", env=fresh) for _ in range(2))
+    assert first.stderr == "Compiling for this machine. Later runs will not need to.\n"
+    assert second.stderr == ""
+    assert first.stdout == second.stdout != ""
