@@ -24,6 +24,7 @@ _SIGNATURES = {
 _STRANGERS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with `git lfs pull`",
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML; download the raw file instead",
+    rb"(?i)\s*ncols\s+\d+\s+nrows": "an Esri grid; convert it to x y z rows first",
     rb"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save it as CSV",
     rb"\x1f\x8b\x08": "compressed with gzip; unpack it first",
 }

@@ -6,19 +6,25 @@ from surfrecon.errors import InputError
 from surfrecon.formats.scan import COLOR, NORMAL, POINT
 
 _SAMPLE = 20_000
+_WIDEST = 32
 ADVICE = "name them with --columns (columns= in Python), such as"
 
 
 def guess_fields(table: np.ndarray, *, is_pts: bool) -> tuple[dict[str, int], str | None]:
     """Return the column of each field, and a remark if the reading deserves one.
 
-    Raises InputError where two readings fit and would give different points or colours.
+    Raises InputError where two readings fit and would give different points.
     """
+    if table.shape[1] > _WIDEST:
+        raise InputError(
+            f"its {table.shape[1]:,} columns look like a grid or a transposed table; if each row "
+            f"is one point, {ADVICE} x,y,z"
+        )
     sample = table[:: 1 + len(table) // _SAMPLE]
     sample = sample[np.isfinite(sample[:, :3]).all(axis=1)]
     sample = np.where(abs(sample) < 1e150, sample, 0)
     whole = (sample == np.rint(sample)).all(axis=0)
-    first, remark = _first_coordinate(sample, whole)
+    first, remark = _first_coordinate(sample, whole, np.diff(table[:100, 0]))
     fields = {name: first + index for index, name in enumerate(POINT)}
 
     def triples() -> list[int]:
@@ -30,15 +36,16 @@ def guess_fields(table: np.ndarray, *, is_pts: bool) -> tuple[dict[str, int], st
     def claim(names: tuple[str, ...], starts: list[int]) -> None:
         fields.update({name: at + index for at in starts[:1] for index, name in enumerate(names)})
 
-    unit = [at for at in triples() if _is_unit(sample[:, at : at + 3])]
+    unit = [at for at in triples() if is_unit(sample[:, at : at + 3])]
     claim(NORMAL, sorted(unit, key=lambda at: whole[at : at + 3].sum()))
     colors = [at for at in triples() if _is_color(sample[:, at : at + 3], whole[at : at + 3])]
     if len(colors) > 1:
         colors = [4] if is_pts and 4 in colors else _likeliest(sample, colors)
     if len(colors) > 1:
-        raise InputError(
-            f"its columns are ambiguous: the colour could start at column {colors[0] + 1} or "
-            f"{colors[1] + 1}; {ADVICE} x,y,z,r,g,b,_ or x,y,z,_,r,g,b"
+        colors = [_most_alike(sample, colors)]
+        remark = remark or (
+            f"its columns are ambiguous: the colour was taken to start at column {colors[0] + 1}; "
+            f"if that is wrong, {ADVICE} x,y,z,r,g,b,_ or x,y,z,_,r,g,b"
         )
     claim(COLOR, colors)
     if not unit:
@@ -58,13 +65,19 @@ def guess_fields(table: np.ndarray, *, is_pts: bool) -> tuple[dict[str, int], st
     return fields, remark
 
 
-def _first_coordinate(sample: np.ndarray, whole: np.ndarray) -> tuple[int, str | None]:
+def _first_coordinate(
+    sample: np.ndarray, whole: np.ndarray, steps: np.ndarray
+) -> tuple[int, str | None]:
     """Find x behind a point number, or refuse where it may be behind something else."""
     width = sample.shape[1]
-    if width < 4 or len(sample) < 3 or not whole[0]:
+    if width < 4 or len(sample) < 3:
         return 0, None
+    rises = len(sample) > 8 and (np.diff(sample[:, 0]) > 0).all()
+    if not whole[0]:
+        doubt = f"its first column only rises but was read as x; if it is a time, {ADVICE} _,x,y,z"
+        return 0, doubt if rises and width % 3 else None
     distinct = len(np.unique(sample[:, 0])) == len(sample)
-    counts_up = distinct and (np.diff(sample[:, 0]) > 0).all() and len(sample) > 8
+    counts_up = rises and np.median(steps) == 1
     lead = int(np.argmin(whole))
     fractions_follow = lead in (1, 2) and width >= lead + 3 and not whole[lead : lead + 3].any()
     if (counts_up and width != 6) or (distinct and fractions_follow and lead == 1):
@@ -72,7 +85,7 @@ def _first_coordinate(sample: np.ndarray, whole: np.ndarray) -> tuple[int, str |
             "its first column looks like a point number, so the next three were read as x, y and "
             f"z; if that is wrong, or northing comes first, {ADVICE} _,y,x,z"
         )
-    if fractions_follow and not (width >= 6 and _is_unit(sample[:, 3:6])):
+    if fractions_follow and not (width >= 6 and is_unit(sample[:, 3:6])):
         raise InputError(
             f"its columns are ambiguous: x could be column 1 or {lead + 1}; "
             f"{ADVICE} x,y,z or {'_,' * lead}x,y,z"
@@ -80,7 +93,8 @@ def _first_coordinate(sample: np.ndarray, whole: np.ndarray) -> tuple[int, str |
     return 0, None
 
 
-def _is_unit(triple: np.ndarray) -> bool:
+def is_unit(triple: np.ndarray) -> bool:
+    """Whether nearly all rows of three columns are unit vectors, zero rows aside."""
     lengths = np.linalg.norm(triple[triple.any(axis=1)], axis=1)
     return len(lengths) > 0 and bool(np.mean(abs(lengths - 1) < 0.02) >= 0.9)
 
@@ -96,7 +110,7 @@ def _is_color(triple: np.ndarray, whole: np.ndarray) -> bool:
         return bool(not whole.any() and lit.min() > 32 and lit.max() <= 255)
     # Intensity, return number and class are whole too, but on scales of their own.
     one_depth = lit.min() > 255 or lit.max() <= 255
-    return bool(one_depth and (lit.min() > 20 or 15 < lit.max() < 8 * lit.min()))
+    return bool(one_depth and (lit.min() > 9 or 9 < lit.max() < 4 * lit.min()))
 
 
 def _likeliest(sample: np.ndarray, starts: list[int]) -> list[int]:
@@ -104,3 +118,11 @@ def _likeliest(sample: np.ndarray, starts: list[int]) -> list[int]:
     varies = np.ptp(sample, axis=0) > 0
     merits = [(sample[:, at : at + 3].max() > 1, varies[at : at + 3].sum()) for at in starts]
     return [at for at, merit in zip(starts, merits, strict=True) if merit == max(merits)]
+
+
+def _most_alike(sample: np.ndarray, starts: list[int]) -> int:
+    """Pick the channels that rise and fall together, as light and shade make them do."""
+    likeness = [np.nan_to_num(np.corrcoef(sample[:, at : at + 3].T)).min() for at in starts]
+    # With no evidence: one column more is an intensity before the colour, several follow it.
+    likeness[1 if len(starts) == 2 else 0] += 0.3
+    return starts[int(np.argmax(likeness))]

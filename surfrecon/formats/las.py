@@ -1,5 +1,6 @@
 """Points from LAS and LAZ, through laspy."""
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ _PIECE = 1 << 20
 # GeoTIFF keys, and the codes from which on they are not EPSG's.
 _MODEL, _GEOGRAPHIC, _PROJECTED, _VERTICAL = 1024, 2048, 3072, 4096
 _USER_DEFINED = 32767
+_DEGREES = "its x and y are degrees, which distorts every shape; project it first (to UTM, say)"
 
 
 def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
@@ -41,6 +43,7 @@ def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
                 colors=_stack(records, ["red", "green", "blue"]) if "red" in names else None,
                 classes=np.array(records["classification"], np.uint8),
                 crs=crs,
+                remark=_DEGREES if _is_in_degrees(header, crs) else None,
             )
 
 
@@ -130,6 +133,11 @@ def _crs(header: Any) -> str | None:
     if not 0 < plane < _USER_DEFINED:
         return None
     return f"EPSG:{plane}+{height}" if 0 < height < _USER_DEFINED else f"EPSG:{plane}"
+
+
+def _is_in_degrees(header: Any, crs: str | None) -> bool:
+    is_geographic = re.match(r"EPSG:4[0-9]{3}\b|(?!.*PROJ).*GEOGC", crs or "", re.DOTALL)
+    return bool(is_geographic and abs(header.maxs[0]) <= 360 and abs(header.maxs[1]) <= 90)
 
 
 def _truncated(points: int) -> InputError:

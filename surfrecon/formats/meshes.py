@@ -108,11 +108,7 @@ def _other(path: Path, name: str) -> MeshArrays:
         if name == "obj":
             if not re.search(r"(?m)^[ \t]*f[ \t]", text):
                 return nothing
-            if short := re.search(r"(?m)^[ \t]*f(?:[ \t]+[-/0-9]+){0,2}[ \t]*$", text):
-                at = 1 + text.count("\n", 0, short.start())
-                raise InputError(f"truncated or damaged: the face on line {at} lacks a corner")
-            # trimesh would split the mesh by material, and its vertices by normal and texture.
-            text = re.sub(r"(?m)^[ \t]*(?:v[nt]|usemtl|mtllib)\b.*|/[-/0-9]*|^[ \t]+", "", text)
+            text = _plain_obj(text)
         elif name == "off":
             colors = _off_colors(text)
         elif "\0" in text or not re.search(r"(?i)endsolid.*\s*$", text[-4096:]):
@@ -158,6 +154,31 @@ def _load(data: bytes, name: str) -> MeshArrays | None:
         return None
     all_colors = np.concatenate(colors) if sum(map(len, colors)) == total else None
     return MeshArrays(np.concatenate(vertices), np.concatenate(faces), all_colors)
+
+
+def _plain_obj(text: str) -> str:
+    """Reduce OBJ to what trimesh reads as it stands."""
+    if short := re.search(r"(?m)^[ \t]*f(?:[ \t]+[-/0-9]+){0,2}[ \t]*$", text):
+        at = 1 + text.count("\n", 0, short.start())
+        raise InputError(f"truncated or damaged: the face on line {at} lacks a corner")
+    # trimesh would split the mesh by material, and its vertices by normal and texture.
+    text = re.sub(r"(?m)^[ \t]*(?:v[nt]|usemtl|mtllib)\b.*|/[-/0-9]*|^[ \t]+", "", text)
+    text = text.replace("\t", " ")
+    if not re.search(r"(?m)^f .*-", text):
+        return text
+    # It would also count a negative index from the end of the file, and not from its own line.
+    lines, vertices = text.split("\n"), 0
+
+    def absolute(index: re.Match[str]) -> str:
+        if int(index[0]) < -vertices:
+            raise InputError("damaged: a face counts back past the first vertex")
+        return str(vertices + 1 + int(index[0]))
+
+    for at, line in enumerate(lines):
+        vertices += line.startswith("v ")
+        if line.startswith("f "):
+            lines[at] = re.sub(r"-[0-9]{1,18}", absolute, line.partition("#")[0])
+    return "\n".join(lines)
 
 
 def _off_colors(text: str) -> np.ndarray | None:

@@ -1,7 +1,7 @@
 """Points from PCD, the Point Cloud Library's format.
 
 pypcd4 decodes binary data. The header and text rows are read here, since it refuses versions
-before 0.7, exponents in VIEWPOINT, and tabs or trailing blanks in rows.
+before 0.7, comments that are not UTF-8, and tabs or trailing blanks in rows.
 """
 
 import io

@@ -49,7 +49,7 @@ _SYNONYMS = {
     **{f"points{index}": axis for index, axis in enumerate(POINT)},
     **{f"normals{index}": axis for index, axis in enumerate(NORMAL)},
 }
-_UNIT = re.compile(r"[(\[].*?[)\]]|[\s_/](?:[mck]?m|ft|in|feet|meters|metres)\s*$")
+_UNIT = re.compile(r"[(\[].{0,40}?[)\]]|[\s_/](?:[mck]?m|ft|in|feet|meters|metres)\s*$")
 
 
 def locate(names: Sequence[str]) -> dict[str, int]:

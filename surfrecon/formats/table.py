@@ -13,6 +13,7 @@ from surfrecon.formats.text import blocks, quote, regular_rows, whole_number
 
 REMARK = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|//|%|!)')
 _EMPTY = re.compile(r'[\s,;|"]*|[\s|+]*[-=_*]{3}[-=_*\s|+,;]*|```\w*')
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 _SAMPLE = 48
 
 
@@ -28,21 +29,31 @@ class Table:
     dialect: Dialect
     kinds: str
     """What each column holds, in the letters of `Dialect.kinds`."""
+    sample: list[list[str]]
+    """The cells of some rows, from the top down."""
 
     @property
     def numeric(self) -> list[int]:
         """The columns that hold numbers."""
         return [index for index, kind in enumerate(self.kinds) if kind == "n"]
 
+    @property
+    def first_row(self) -> str:
+        """The start of the first row."""
+        return self.text[self.start : self.start + 4096].partition("\n")[0]
+
     def values(self, columns: Sequence[int]) -> np.ndarray:
         """Return `columns` of every row, with NaN for an empty cell."""
         declared = _count(self.preamble[-1]) if self.preamble else None
-        parts, total = [], 0
+        parts, total, in_quotes = [], 0, False
         for first, block in blocks(self.text, self.start):
             if (part := self._regular(block, columns)) is None:
                 rows: list[list[float]] = []
                 for at, line in enumerate(block.split("\n"), first):
-                    if _is_aside(line):
+                    # A quoted note may run over several lines.
+                    is_note = in_quotes and self.dialect.kinds(line).count("n") < 3
+                    in_quotes = is_note != (line.count('"') % 2 == 1)
+                    if is_note or _is_aside(line):
                         continue
                     count = _count(line)
                     # Each scan of a PTS file has a count of its own.
@@ -75,7 +86,10 @@ class Table:
             lines = [line for line in lines if not REMARK.match(line)]
         row = [(f"c{i}", "f8" if i in columns else "U1") for i in range(len(self.kinds))]
         records = regular_rows(lines, delimiter, np.dtype(row))
-        return None if records is None else np.hstack([records[f"c{i}"] for i in columns])
+        # After a quote that is never closed, numpy takes the next row for part of the cell.
+        if records is None or ('"' in block and len(records) != sum(map(bool, lines))):
+            return None
+        return np.hstack([records[f"c{i}"] for i in columns])
 
     def _row(self, line: str, at: int, columns: Sequence[int]) -> list[float]:
         cells, width = self.dialect.cells(line), len(self.kinds)
@@ -119,14 +133,29 @@ def find_table(text: str) -> Table:
         else max(set(column) - {"w"})
         for column in zip(*(shape for shape in shapes if len(shape) == width), strict=True)
     )
+    cells = [row for line in sample if len(row := dialect.cells(line)) == width]
+    has_fractions = any(_FRACTION.fullmatch(cell) for row in cells for cell in row)
+    if dialect.delimiter == "," and not has_fractions:
+        _refuse_split_numbers(cells)
+    # A data frame whose columns have no names is saved under 0, 1, 2.
+    nameless = [str(index) for index in range(width)] if has_fractions and dialect.delimiter else []
     start, preamble = 0, []
     for found_line in re.finditer(".+", text):
         start, line = found_line.start(), found_line[0]
-        if not _is_aside(line) and _is_row(line, dialect, kinds):
+        is_nameless = dialect.cells(line) in (nameless, ["", *nameless[:-1]])
+        if not (_is_aside(line) or is_nameless) and _is_row(line, dialect, kinds):
             break
         if not _EMPTY.fullmatch(line):
             preamble.append(line)
-    return Table(text[: _end(text, start, dialect)], start, preamble, dialect, kinds)
+    return Table(text[: _end(text, start, dialect)], start, preamble, dialect, kinds, cells)
+
+
+def _refuse_split_numbers(rows: list[list[str]]) -> None:
+    """Refuse 1,05,2,50,3,25, whose every second cell is the decimals of the one before."""
+    if any(len(row) == 6 and re.match(r"0\d", cell) for row in rows for cell in row[1::2]):
+        raise InputError(
+            "its commas seem to be both separators and decimal marks; save it with semicolons"
+        )
 
 
 def _sample(text: str) -> list[str]:
@@ -152,17 +181,16 @@ def _count(line: str) -> int | None:
 
 def _is_row(line: str, dialect: Dialect, kinds: str) -> bool:
     """Whether a line is a row, even a faulty one, and so not a title."""
-    found, cells = dialect.kinds(line), dialect.cells(line)
-    filled = [cell for cell in cells if cell]
-    # A data frame whose columns have no names is saved under 0, 1, 2.
-    if filled == [str(index) for index in range(max(3, len(filled)))]:
-        return False
-    pairs = list(zip(found.ljust(len(kinds)), kinds, strict=False))
+    found = dialect.kinds(line)
+    pairs = zip(found.ljust(len(kinds)), kinds, strict=False)
     if all(this == "n" for this, usual in pairs if usual == "n"):
         return True
-    has_fraction = any(re.fullmatch(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", cell) for cell in filled)
-    starts_right = found.strip()[:1] == kinds.strip()[:1] or len(found) == len(kinds)
-    return found.count("n") >= 2 and has_fraction and starts_right
+    filled = [cell for cell in dialect.cells(line) if cell]
+    if found.count("n") < 2 or not any(map(_FRACTION.fullmatch, filled)):
+        return False
+    # "Origin 1.5 2.5" is a title, unless the rows start with a name too.
+    is_typo = len(found) == len(kinds) and bool(re.search(r"\d", filled[0]))
+    return found.strip()[0] == kinds.strip()[0] or is_typo
 
 
 def _end(text: str, start: int, dialect: Dialect) -> int:
@@ -171,8 +199,12 @@ def _end(text: str, start: int, dialect: Dialect) -> int:
     for _ in range(20):
         begin = text.rfind("\n", start, end - 1) + 1
         line = text[begin:end].rstrip("\n") if begin else ""
-        closing = re.search(r"[^\W\d]{3}", line) and dialect.kinds(line).count("n") < 2
-        if not begin or not (_is_aside(line) or (closing and "w" in dialect.kinds(line))):
+        kinds = dialect.kinds(line)
+        is_prose = "w" in kinds and (
+            kinds.count("n") < 2 or kinds.count("w") > kinds.count("n") == 2
+        )
+        is_closing = is_prose and re.search(r"[^\W\d]{3}", line)
+        if not begin or not (_is_aside(line) or is_closing):
             break
         end = begin
     return end

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from surfrecon.errors import InputError
 from surfrecon.formats.dialect import Dialect
-from surfrecon.formats.guess import ADVICE, guess_fields
+from surfrecon.formats.guess import ADVICE, guess_fields, is_unit
 from surfrecon.formats.scan import COLOR, NORMAL, POINT, Scan, assemble, locate
 from surfrecon.formats.table import Table, find_table
 from surfrecon.formats.text import decode, quote
@@ -18,8 +20,25 @@ _BY_SUFFIX = {".xyzn": POINT + NORMAL, ".xyzrgb": POINT + COLOR}
 
 def read(path: Path, columns: dict[str, int] | None = None) -> Iterator[Scan]:
     """Yield the table, by `columns`, else by its header, else by what its values look like."""
-    table = find_table(decode(path.read_bytes()))
-    width, numeric, suffix = len(table.kinds), table.numeric, path.suffix.lower()
+    text, suffix = decode(path.read_bytes()), path.suffix.lower()
+    for part in _pts_parts(text) if suffix == ".pts" else [text]:
+        yield _scan(find_table(part), suffix, columns)
+
+
+def _pts_parts(text: str) -> Iterator[str]:
+    """Cut a PTS file before each scan with other columns. Blank lines keep the line numbers."""
+    start, width = 0, None
+    for scan in re.finditer(r"\n[ \t]*[0-9]+[ \t]*\n(?=(.+))", f"\n{text}"):
+        if (found := len(scan[1].split())) >= 3:
+            if width not in (None, found):
+                yield "\n" * text.count("\n", 0, start) + text[start : scan.start()]
+                start = scan.start()
+            width = found
+    yield "\n" * text.count("\n", 0, start) + text[start:]
+
+
+def _scan(table: Table, suffix: str, columns: dict[str, int] | None) -> Scan:
+    width, numeric = len(table.kinds), table.numeric
     if len(numeric) < 3:
         raise InputError(f"its rows have {len(numeric)} columns of numbers, but x, y and z need 3")
     if columns and max(columns.values()) >= width:
@@ -29,9 +48,9 @@ def read(path: Path, columns: dict[str, int] | None = None) -> Iterator[Scan]:
         fields = dict(zip(_BY_SUFFIX[suffix], numeric, strict=True))
     if fields.keys() >= set(POINT):
         if not columns:
-            fields = {k: at for k, at in fields.items() if k in POINT or table.kinds[at] != "w"}
-        yield assemble(dict(zip(fields, table.values(list(fields.values())).T, strict=True)))
-        return
+            fields = {k: at for k, at in fields.items() if k in POINT or at in numeric}
+            fields = _unnamed_normals(table, fields) | fields
+        return assemble(dict(zip(fields, table.values(list(fields.values())).T, strict=True)))
     values = table.values(numeric)
     guessed, remark = guess_fields(values, is_pts=suffix == ".pts")
     if "w" in table.kinds[numeric[guessed["x"]] : numeric[guessed["z"]]]:
@@ -44,7 +63,7 @@ def read(path: Path, columns: dict[str, int] | None = None) -> Iterator[Scan]:
             "its columns are ambiguous: the header names only some of x, y and z, or does not "
             f"line up with the rows; {ADVICE} y,x,z"
         )
-    yield replace(assemble({name: values[:, at] for name, at in guessed.items()}), remark=remark)
+    return replace(assemble({name: values[:, at] for name, at in guessed.items()}), remark=remark)
 
 
 def parse_columns(columns: str | Sequence[str]) -> dict[str, int]:
@@ -69,7 +88,7 @@ def parse_columns(columns: str | Sequence[str]) -> dict[str, int]:
 def _header_fields(table: Table) -> dict[str, int]:
     """Return the columns that the nearest header above the rows names."""
     partial: dict[str, int] = {}
-    for line in reversed(table.preamble[-20:]):
+    for line in reversed([line for line in table.preamble[-20:] if len(line) < 4000]):
         line = re.sub(r"^[\s#/%!]+(?=[^\s,;|])", "", line) if line.strip()[0] in "#/%!" else line
         for names in _spellings(line, table.dialect):
             places = _places(names, table)
@@ -93,10 +112,24 @@ def _header_fields(table: Table) -> dict[str, int]:
     return partial
 
 
+def _unnamed_normals(table: Table, fields: dict[str, int]) -> dict[str, int]:
+    """Find normals under names that are not known, such as I, J, K."""
+    free = set(table.numeric) - set(fields.values())
+    for at in sorted(free) if fields.keys().isdisjoint(NORMAL) else []:
+        if free.issuperset(triple := range(at, at + 3)):
+            rows = np.array(
+                [[table.dialect.value(row[i]) or 0 for i in triple] for row in table.sample]
+            )
+            # Flags of 0 and 1 can have unit length too.
+            if (rows % 1).any() and is_unit(rows):
+                return dict(zip(NORMAL, triple, strict=True))
+    return {}
+
+
 def _spellings(line: str, dialect: Dialect) -> Iterator[list[str]]:
     """Yield the ways to split a header, which need not be separated as the rows are."""
     for text in (line, line.partition(":")[2]):
-        bare = re.sub(r"\s*[(\[].*?[)\]]", "", text)
+        bare = re.sub(r" ?[(\[].{0,40}?[)\]]", "", text)
         for splitter in (dialect, *map(Dialect, (",", ";", "\t", None))):
             names = splitter.cells(bare)
             yield names
@@ -112,6 +145,9 @@ def _places(names: list[str], table: Table) -> Sequence[int] | None:
         return range(width)
     if len(names) == len(filled):
         return filled
+    # R numbers its rows in quotes, and gives that column no name.
+    if len(names) == width - 1 and re.match(r'"1"[^"]*$', table.first_row):
+        return range(1, width)
     # Descriptions at the end of a row may be absent, or split at their blanks.
     last = table.numeric[-1]
     if min(len(names), width) > last and all(at <= last for at in locate(names).values()):

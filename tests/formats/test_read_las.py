@@ -88,6 +88,15 @@ def test_coordinate_systems(tmp_path, records, crs):
     assert read_points(las(tmp_path / "a.laz", 6, **records)).crs == crs
 
 
+def test_degrees_get_a_warning(tmp_path):
+    data = laspy.LasData(laspy.LasHeader())
+    data.x, data.y, data.z = [8.5, 8.6], [47.3, 47.4], [400, 410]
+    data.vlrs.append(geo_keys({1024: 2, 2048: 4326}))
+    data.write(tmp_path / "a.las")
+    with pytest.warns(InputWarning, match="degrees"):
+        assert len(read_points(tmp_path / "a.las")) == 2
+
+
 def test_merging_two_coordinate_systems_warns(tmp_path):
     paths = [las(tmp_path / f"{code}.las", vlrs=[geo_keys({3072: code})]) for code in (2056, 2154)]
     with pytest.warns(InputWarning, match=r"2154\.las: its coordinate system is not that of"):

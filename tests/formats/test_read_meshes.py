@@ -68,3 +68,10 @@ def test_the_parts_of_a_scene_are_placed(save):
 def test_a_file_without_faces_is_no_mesh(save, name, text):
     assert read_mesh(save(name, text)) is None
     assert len(read_points(save(name, text))) > 0
+
+
+def test_obj_relative_indices_count_back_from_their_own_line(save):
+    mesh = read_mesh(save("a.obj", f"{SQUARE}f -4 -3 -2\n" * 2))
+    assert mesh.faces.tolist() == [[0, 1, 2], [4, 5, 6]]
+    with pytest.raises(InputError, match="damaged"):
+        read_mesh(save("a.obj", f"{SQUARE}f -5 -3 -2\n{SQUARE}"))

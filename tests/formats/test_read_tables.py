@@ -106,6 +106,11 @@ SAME_POINTS = {
     "times": table("txyz", ","),
     "empty columns": table("exyzee", ";"),
     "intensity": table("xyzI"),
+    "title with numbers": "Station 1.5 2.5\n" + table(),
+    "footer with numbers": table() + "Total 80 points in 2 scans\n",
+    "R": '"z" "x" "y"\n"' + table("nzxy").replace(" ", '" ', 1),
+    "quote left open": "x,y,z,note\n" + table("xyzp", ",").replace("P", '"P'),
+    "note of two lines": "x,y,z,note\n" + table("xyzp", ",").replace("P7\n", '"a\nb"\n'),
 }
 
 
@@ -165,6 +170,29 @@ def test_point_numbers_are_skipped_with_a_warning(read):
         np.testing.assert_array_equal(read(table("nxyzd", ",")).points, POINTS)
 
 
+def test_colour_beside_an_intensity_on_its_scale_is_guessed_aloud(read):
+    with pytest.warns(InputWarning, match="ambiguous.*column 5.*--columns"):
+        np.testing.assert_array_equal(read(table("xyzirgb")).colors, COLORS)
+    with pytest.warns(InputWarning, match="ambiguous.*column 4"):
+        np.testing.assert_array_equal(read(table("xyzgggi")).colors, COLORS[:, [1, 1, 1]])
+    np.testing.assert_array_equal(read(table("xyzrgbi"), columns="x,y,z,r,g,b").colors, COLORS)
+
+
+def test_a_first_column_that_may_be_a_time_is_remarked_on(read):
+    with pytest.warns(InputWarning, match="if it is a time"):
+        assert read(table("nxyz").replace(" 512", ".5 512")).points[0, 0] == 1.5
+
+
+def test_a_first_point_is_not_taken_for_a_nameless_header(read):
+    assert len(read("0,1,2\n3,4,5\n")) == len(read("0 1 2\n3.5 4.5 5.5\n")) == 2
+
+
+def test_normals_under_unknown_names(read):
+    cloud = read("X,Y,Z,I,J,K\n" + table("xyzuvw", ","))
+    np.testing.assert_allclose(cloud.normals, DIRECTIONS, atol=2e-6)
+    assert read("X,Y,Z,I,J,K\n" + table("xyzkkk", ",")).normals is None
+
+
 def test_intensity_and_returns_are_not_colours(read):
     with pytest.warns(InputWarning, match="left out.*--columns"):
         assert read(table("xyzikk")).colors is None
@@ -173,14 +201,14 @@ def test_intensity_and_returns_are_not_colours(read):
 @pytest.mark.parametrize(
     ("text", "columns"),
     [
-        (table("xyzirgb"), "x,y,z,_,r,g,b"),
+        (table("xyz" + "f" * 40), "x,y,z"),
         (table("kixyz"), ["_", "_", "x", "y", "z"]),
         (table("fpxyz"), "_ _ X Y Z"),
         ("y,x,depth\n" + table("yxz", ","), "y,x,z"),
         ("y x z\n" + table("yxzff"), "y,x,z"),
         ("lat,lon,alt\n" + table("yxz", ","), "y,x,z"),
     ],
-    ids=["colour", "position", "words", "half a header", "short header", "degrees"],
+    ids=["grid", "position", "words", "half a header", "short header", "degrees"],
 )
 def test_ambiguous_columns_are_refused_until_named(read, text, columns):
     with pytest.raises(InputError, match="--columns"):
@@ -222,6 +250,8 @@ FAULTS = {
     "line 1: .* is not a number": table("xyzuvw").replace(" ", "m ", 999),
     "line 9: '1.234' is ambiguous": with_line(table("xyz", ";").replace(".", ","), 9, "1.234;2;3"),
     "decimal marks": table(delimiter=",").replace(".", ","),
+    "both separators": "10,05,20,50,30,25\n11,75,21,50,31,25\n",
+    "Esri grid": "ncols 3\nnrows 80\ncellsize 1\n" + table(),
     "2 columns of numbers": table("xy"),
     "truncated: it ends at line 81, after 80 of the 90": "90\n" + table(),
     "no points": "x,y,z\n",
@@ -256,6 +286,15 @@ def test_pts_has_a_count_for_each_scan_and_intensity_before_colour(read):
     np.testing.assert_array_equal(cloud.colors, COLORS)
     with pytest.raises(InputError, match="79 of the 80"):
         read(text.rstrip().rpartition("\n")[0], "cut.pts")
+
+
+def test_pts_scans_may_differ_in_their_columns(read):
+    text = "80\n" + table("xyzi") + "80\n" + table("xyzirgb")
+    cloud = read(text, "a.pts")
+    np.testing.assert_array_equal(cloud.points, np.vstack([POINTS, POINTS]))
+    np.testing.assert_array_equal(cloud.colors[80:], COLORS)
+    with pytest.raises(InputError, match="line 100 has 2"):
+        read(with_line(text, 100, "1.5 2.5"), "a.pts")
 
 
 def test_a_suffix_may_name_the_columns(read):
