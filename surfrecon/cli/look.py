@@ -14,7 +14,7 @@ from surfrecon.cli import options
 from surfrecon.cli.outputs import check_outputs
 from surfrecon.cli.signals import ending_at_once
 from surfrecon.cli.summary import show
-from surfrecon.cli.terminal import working
+from surfrecon.cli.terminal import say, working
 from surfrecon.errors import InputError
 
 if TYPE_CHECKING:
@@ -83,6 +83,9 @@ def compare(
         cloud = reading.read(scans)
         facts = {"points_read": len(cloud), "dropped": cloud.dropped}
         deviation = measure(surface, cloud.points, preview)
+    size = min(np.ptp(points, axis=0).max() for points in (surface.vertices, cloud.points))
+    if 0 < size < 4 * deviation["median"]:
+        say("warning: the scan lies far from the mesh; was that written with --origin or --scale?")
     show(facts | {"deviation": deviation}, as_json=run.json)
 
 

@@ -61,8 +61,7 @@ def reconstruct(
         if save_surface:
             from surfrecon.pipeline import check_voxel_size
 
-            if meshing.voxel_size:
-                check_voxel_size(clouds[0].points, meshing.voxel_size)
+            check_voxel_size(clouds[0].points, meshing.voxel_size)
             theta = surfrecon.fit_surface(clouds.pop(), **fit)
             result = surfrecon.extract_mesh(theta, **vars(meshing))
         else:

@@ -123,7 +123,7 @@ class Cleaning:
         Point | None,
         Option(metavar="X Y Z", callback=_finite, help="Where the sensor was; normals face it."),
     ] = None
-    flip: Annotated[bool, Option("--flip", help="Swap inside and outside.")] = False
+    flip: Annotated[bool, Option("--flip", help="Make the surface face the other way.")] = False
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class Meshing:
             help="Close an open surface's gaps up to this size.",
         ),
     ] = None
-    keep_largest: Annotated[bool, Option("--keep-largest", help="Keep one part only.")] = False
+    keep_largest: Annotated[bool, Option("--keep-largest", help="Keep only the main part.")] = False
 
 
 FaceCount = Annotated[

@@ -59,7 +59,7 @@ def _warn_of_rounding(geometry: Geometry, name: str) -> None:
         return
     low, high = vertices.min(axis=0), vertices.max(axis=0)
     # The centre, rounded to the mesh's own size so that it is short to type.
-    centre = np.round((low + high) / 2, -int(np.floor(np.log10((high - low).max())))) + 0.0
+    centre = np.round((low + high) / 2, -int(np.floor(np.log10((high - low).max() or 1)))) + 0.0
     moved = dict(geometry.notes)
     centre = centre / float(moved.get("scale", 1)) + np.array(
         moved.get("origin", "0").split(), float

@@ -39,6 +39,7 @@ def test_compare_measures_in_the_scans_units(command):
     assert facts["points_read"] == len(points)
     names = ["mean", "rms", "median", "p95", "max", "bias"]
     assert facts["deviation"] == pytest.approx(dict.fromkeys(names, 0.02))
+    assert "--origin" in command("compare sheet.stl above.xyz").err
     assert imread("a.png").shape[:2] == (1150, 1500)
 
 

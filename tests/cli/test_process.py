@@ -28,12 +28,18 @@ def python(*words, **options):
     return subprocess.run([sys.executable, *words], text=True, **streams | options)
 
 
+def libraries_loaded_by(line):
+    script = "import sys, surfrecon.cli as cli; assert cli.main() == 0; print(*sys.modules)"
+    loaded = python("-c", script, *line.split(), check=True).stdout.splitlines()[-1].split()
+    return set(loaded) & {"numpy", "numba", "scipy", "matplotlib", "trimesh", "rich"}
+
+
 def test_help_loads_nothing_heavy():
-    done = python("-X", "importtime", "-m", "surfrecon", "reconstruct", "--help")
-    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "--voxel-size" in done.stdout
-    assert "typer" in loaded
-    assert not loaded & {"numpy", "numba", "scipy", "matplotlib", "trimesh", "rich"}
+    assert libraries_loaded_by("reconstruct --help") == set()
+
+
+def test_reconstructing_to_ply_loads_only_the_compiler():
+    assert libraries_loaded_by("reconstruct ball.xyz -o ball.ply") == {"numpy", "numba"}
 
 
 def assert_untouched():
