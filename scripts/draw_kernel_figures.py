@@ -1,0 +1,88 @@
+"""Draw the pictures of docs/kernels.md and docs/learn.md.
+
+    python scripts/draw_kernel_figures.py
+
+The meshes come from running the pages' own examples.
+"""
+
+import contextlib
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+
+from surfrecon import kernels as k
+from surfrecon.mesh.render import render
+
+ROOT = Path(__file__).parents[1]
+IMAGES = ROOT / "docs" / "images"
+PANELS = {
+    "Positive definite": (
+        4.0,
+        {
+            "Gaussian": k.Gaussian(),
+            **{f"Matern, nu={nu}": k.Matern(nu) for nu in (2.5, 1.5, 0.5)},
+            **{f"Wendland, smoothness={s}": k.Wendland(smoothness=s) for s in (0, 1, 2)},
+        },
+    ),
+    "Conditionally definite": (
+        1.25,
+        {f"Polyharmonic, power={power}": k.Polyharmonic(power) for power in (1, 2, 3, 4)},
+    ),
+    "Smoothing windows": (
+        2.0,
+        {
+            window.__name__: window()
+            for window in (
+                k.Uniform,
+                k.Triangle,
+                k.Epanechnikov,
+                k.Quartic,
+                k.Triweight,
+                k.Cosine,
+                k.GaussianDensity,
+            )
+        },
+    ),
+}
+
+
+def draw_profiles() -> None:
+    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    for axes, (title, (reach, kernels)) in zip(figure.subplots(1, 3), PANELS.items(), strict=True):
+        radii = np.linspace(0, reach, 501)
+        for label, kernel in kernels.items():
+            axes.plot(radii, kernel([[0.0]], radii[:, None])[0], label=label)
+        axes.set(title=title, xlabel="r", xlim=(0, reach))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False, fontsize=9)
+    figure.savefig(IMAGES / "kernel_profiles.png", dpi=100)
+
+
+def first_mesh(page: str) -> Any:
+    """Run the examples of a page until one has made `mesh`."""
+    names: dict[str, Any] = {}
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(ROOT / "data", "data")
+        for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+            if "mesh" not in names:
+                exec(example, names)
+    return names["mesh"]
+
+
+def main() -> None:
+    draw_profiles()
+    for page, picture in ("learn.md", "svm_surface.png"), ("kernels.md", "kernel_mesh.png"):
+        mesh = first_mesh(page)
+        image = render(mesh.vertices, mesh.faces, direction=(0, 0.55, -1), size=(520, 400))
+        imsave(IMAGES / picture, image)
+
+
+if __name__ == "__main__":
+    main()
