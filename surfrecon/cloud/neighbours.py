@@ -1,13 +1,41 @@
 """Exact nearest neighbours. Queries that come in spatial order are several times faster."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from surfrecon._compiled import inner, jit
 from surfrecon._parallel import map_blocks
-from surfrecon.cloud.tree import LEAF, MAX_DEPTH, Tree, box_gap, gap
+from surfrecon.cloud.tree import LEAF, MAX_DEPTH, Tree, box_gap, build_tree, gap
 
 _SLOT_BITS = 255  # a candidate's slot replaces the last bits of its distance, to break ties
 MOST_NEIGHBOURS = (_SLOT_BITS - 2 * LEAF) // 2
+
+
+class Neighbourhoods(NamedTuple):
+    """The points of a cloud in tree order, each with its nearest points, itself first."""
+
+    tree: Tree
+    rows: np.ndarray  # (n, k)
+    reach: np.ndarray  # (n,) distance to the last of them
+
+    @property
+    def areas(self) -> np.ndarray:
+        """The area of surface that each point stands for."""
+        return np.pi * self.reach**2 / (self.rows.shape[1] - 1)
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """The mean of (n,) or (n, k) `values` over each neighbourhood."""
+        columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+        means = np.empty_like(columns)
+        map_blocks(lambda a, b: _average(columns, self.rows[a:b], means[a:b]), len(means), 16384)
+        return means.reshape(values.shape)
+
+
+def find_neighbourhoods(points: np.ndarray, count: int, stage: str | None = None) -> Neighbourhoods:
+    """Sort the points and find `count` neighbours of each."""
+    tree = build_tree(points)
+    return Neighbourhoods(tree, *nearest(tree, tree.points, count, stage))
 
 
 def nearest(
@@ -100,3 +128,13 @@ def _keep_nearest(
         gaps[1, rank], found[1, rank] = gaps[0, i], found[0, i]
     for i in range(count):
         gaps[0, i], found[0, i] = gaps[1, i], found[1, i]
+
+
+@jit
+def _average(values: np.ndarray, rows: np.ndarray, means: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for column in range(values.shape[1]):
+            total = 0.0
+            for k in range(rows.shape[1]):
+                total += values[rows[i, k], column]
+            means[i, column] = total / rows.shape[1]

@@ -21,8 +21,11 @@ class Tree(NamedTuple):
     boxes: np.ndarray  # (nodes, 6) low and high corner
 
 
-def build_tree(points: np.ndarray) -> Tree:
-    """Sort a copy of (n, 3) points into a tree, halving each node's longest side."""
+def build_tree(points: np.ndarray, *, sort: bool = True) -> Tree:
+    """Sort a copy of (n, 3) points into a tree, halving each node's longest side.
+
+    Without `sort` the points keep their order, which restores the tree that they came from.
+    """
     depth = max(-(-len(points) // LEAF) - 1, 0).bit_length()
     tree = Tree(
         np.array(points, np.float64, order="C"),
@@ -34,7 +37,7 @@ def build_tree(points: np.ndarray) -> Tree:
 
     def split(level: int, levels: int) -> None:
         first = 1 << level
-        map_blocks(lambda node, _: _split(*tree, first + node, levels), first, 1)
+        map_blocks(lambda node, _: _split(*tree, first + node, levels, sort), first, 1)
 
     shared = _SHARED_LEVELS if len(points) > 50_000 else 0
     for level in range(shared):
@@ -88,6 +91,7 @@ def _split(
     boxes: np.ndarray,
     root: int,
     levels: int,
+    sort: bool,
 ) -> None:
     for level in range(levels):
         for node in range(root << level, (root + 1) << level):
@@ -105,7 +109,8 @@ def _split(
             leaves = (stop - start + LEAF - 1) // LEAF
             middle = min(start + (leaves + 1) // 2 * LEAF, stop)
             axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
-            _select(points, order, start, middle, stop, axis)
+            if sort:
+                _select(points, order, start, middle, stop, axis)
             spans[2 * node, 0], spans[2 * node, 1] = start, middle
             spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
 

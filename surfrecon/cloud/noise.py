@@ -1,0 +1,103 @@
+"""How far the points scatter about their surface."""
+
+import numpy as np
+
+from surfrecon._parallel import map_blocks
+from surfrecon.cloud.neighbours import Neighbourhoods, nearest
+from surfrecon.cloud.planes import fit_planes
+from surfrecon.cloud.tree import Tree, build_tree
+from surfrecon.cloud.vectors import dots, spread_rows
+from surfrecon.kernels import Polyharmonic
+from surfrecon.solvers.batched import solve_batch
+
+PROBE = 40  # points in a probe
+# Noise variance over shape variance, from interpolation to a plane.
+_RATIOS = np.geomspace(1e-6, 30, 12)
+_MOST_PROBES = 4000
+_POOL = 25  # probes whose median gives the noise at one place
+_TOLERANCE = 1.5  # how far a place's estimate may stray from the cloud's before it is believed
+_HALF_NORMAL = 0.6745  # the median of |z|
+_SATURATION = 0.65  # in spacings: what pairs read on a plane under unbounded noise
+_PAIR_MARGIN = 1.2
+_BALL = 0.28  # noise over radius: a probe in a uniform volume reads about 0.35
+
+
+def probe_noise(tree: Tree, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The noise's standard deviation around each place, and the radius of that probe.
+
+    Each probe fits a smooth height field over its plane, and splits the heights into shape and
+    noise by restricted maximum likelihood.
+    """
+    rows, radii = nearest(tree, places, PROBE)
+    rows = rows[:, : rows.shape[1] // 8 * 8]
+    normals = fit_planes(tree.points, rows).normals
+    offsets = (tree.points[rows] - places[:, None]) / radii[:, None, None]
+    across = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
+    across /= np.linalg.norm(across, axis=1, keepdims=True)
+    local = np.stack([across, np.cross(normals, across), normals], axis=1) @ offsets.mT
+    free, kernel = rows.shape[1] - 3, Polyharmonic()
+
+    def estimate(start: int, stop: int) -> np.ndarray:
+        sites, heights = local[start:stop, :2], local[start:stop, 2]
+        ratios = np.broadcast_to(_RATIOS, (stop - start, len(_RATIOS)))
+        fit = solve_batch(kernel, sites, heights, np.ones_like(heights), ratios, order=2)
+        misfit = fit.misfit + 1e-300
+        cost = free * np.log(misfit) + fit.log_determinant
+        shares = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2)
+        return np.exp(np.average(np.log(ratios * misfit / free), weights=shares, axis=1) / 2)
+
+    return radii * np.concatenate(map_blocks(estimate, len(places), 256)), radii
+
+
+def pair_scatter(
+    hoods: Neighbourhoods, normals: np.ndarray, rows: np.ndarray | slice
+) -> np.ndarray:
+    """For the points in `rows`, the noise that would explain how they misfit their nearest.
+
+    On a circle, a chord is at right angles to the mean of its ends' normals. So this measure
+    hardly feels shape, even where a probe wraps around a thin part.
+    """
+    points, near = hoods.tree.points, hoods.rows[rows, 1:5]
+    own, other = normals[rows, None], normals[near]
+    mean = (own + other * np.sign(dots(own, other))[..., None]) / 2
+    return np.abs(dots(points[near] - points[rows, None], mean)) / (_HALF_NORMAL * np.sqrt(2))
+
+
+def estimate_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
+    """The standard deviation of each point's position along its normal."""
+    points = hoods.tree.points
+    rows = spread_rows(len(points), min(max(len(points) // PROBE, 250), _MOST_PROBES))
+    probes = build_tree(points[rows])
+    around = nearest(probes, probes.points, _POOL)[0]
+
+    def pooled(values: np.ndarray) -> np.ndarray:
+        return np.median(values[around].reshape(len(around), -1), axis=1)
+
+    # Each probe lends its nearest points to the pairs' measure, which is the rougher of the two.
+    near = hoods.rows[rows][probes.order, ::4]
+    pairs = pair_scatter(hoods, normals, near.ravel()).reshape(len(near), -1)
+    spacing = np.sqrt(hoods.areas[near])
+
+    def bounded(probed: np.ndarray, paired: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+        # Pairs read low as the noise nears the spacing: the nearest points are those at like height.
+        shortfall = np.maximum(1 - (paired / (_SATURATION * spacing)) ** 2, 0.01)
+        return np.minimum(probed, _PAIR_MARGIN * paired / shortfall)
+
+    probed = probe_noise(hoods.tree, probes.points)[0]
+    overall = bounded(np.median(probed), np.median(pairs), np.median(spacing))
+    local = bounded(pooled(probed), pooled(pairs), pooled(spacing))
+    noise = np.clip(overall, local / _TOLERANCE, local * _TOLERANCE)
+    return hoods.average(noise[nearest(probes, points, 1)[0][:, 0]])
+
+
+def fills_volume(points: np.ndarray) -> bool:
+    """Whether the points, in tree order, look like a sheet at no scale."""
+    while len(points) >= 4 * PROBE:
+        tree = build_tree(points)
+        noise, radii = probe_noise(tree, tree.points[spread_rows(len(points), 256)])
+        if np.median(noise / radii) < _BALL:
+            return False
+        if len(points) < 32 * PROBE:
+            return True
+        points = points[np.random.default_rng(0).random(len(points)) < 0.25]
+    return False

@@ -1,0 +1,51 @@
+"""Directed edges of triangles. Halfedge 3f + c runs from corner c of face f to its next corner."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._compiled import inner, jit
+
+
+class Halfedges(NamedTuple):
+    tails: np.ndarray  # the vertex that each leaves
+    twins: np.ndarray  # the halfedge that runs the other way, or -1 on a rim
+    starts: np.ndarray  # vertex v's halfedges are leaving[starts[v]:starts[v + 1]]
+    leaving: np.ndarray
+
+
+def link(faces: np.ndarray, vertex_count: int) -> Halfedges:
+    """The halfedges of a mesh in which no edge has more than two faces."""
+    tails = np.ascontiguousarray(faces, np.int32).reshape(-1)
+    starts = np.zeros(vertex_count + 1, np.int32)
+    np.cumsum(np.bincount(tails, minlength=vertex_count), out=starts[1:])
+    edges = Halfedges(tails, np.full_like(tails, -1), starts, np.empty_like(tails))
+    _link(edges, starts.copy())
+    return edges
+
+
+def rim_edges(edges: Halfedges) -> tuple[np.ndarray, np.ndarray]:
+    """The tail and head of each halfedge that has no twin."""
+    rim = np.flatnonzero(edges.twins < 0)
+    return edges.tails[rim], edges.tails[rim - rim % 3 + (rim + 1) % 3]
+
+
+@inner
+def following(halfedge: int) -> int:
+    """The next halfedge around the same face."""
+    return halfedge - 2 if halfedge % 3 == 2 else halfedge + 1
+
+
+@jit
+def _link(edges: Halfedges, free: np.ndarray) -> None:
+    tails, twins, starts, leaving = edges
+    for halfedge in range(len(tails)):
+        leaving[free[tails[halfedge]]] = halfedge
+        free[tails[halfedge]] += 1
+    for halfedge in range(len(tails)):
+        head = tails[following(halfedge)]
+        if tails[halfedge] < head:
+            for entry in range(starts[head], starts[head + 1]):
+                other = leaving[entry]
+                if tails[following(other)] == tails[halfedge]:
+                    twins[halfedge], twins[other] = other, halfedge

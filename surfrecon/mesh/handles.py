@@ -1,0 +1,209 @@
+"""Remove handles that the data cannot vouch for: pinholes in thin walls, bridges over thin gaps.
+
+Each handle is cut along its shortest loop, and both ends are capped. Loops that do not bound a
+piece of the mesh are told by a label on each edge whose XOR is zero around every face, and random
+on the edges that a spanning tree of vertices and one of faces both leave out.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from surfrecon._compiled import jit
+from surfrecon.cloud.graph import components
+from surfrecon.mesh.halfedges import Halfedges, following, link, rim_edges
+from surfrecon.mesh.topology import topology
+
+_ROUNDS = 6
+_RETRACTION = 4  # smoothing steps that part the two caps of a cut
+
+
+def cut_handles(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    longest: np.ndarray,
+    spurious: Callable[[np.ndarray], bool],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut the `spurious` loops of at most `longest[v]` edges through any vertex v.
+
+    Returns vertices, faces, and for each vertex the old one that it comes from.
+    """
+    sources = np.arange(len(vertices))
+    for _ in range(_ROUNDS):
+        if not topology(faces, len(vertices)).genus:
+            break
+        edges, count = _capped(faces, len(vertices))
+        limits = np.zeros(count, np.int32)
+        limits[: len(vertices)] = longest[sources]
+        limits[edges.tails[faces.size :]] = 0  # loops keep off the rims
+        loops = _choose(edges, limits, lambda loop, old=sources: spurious(old[loop]))  # type: ignore[misc]
+        if not loops:
+            break
+        vertices, faces, copied = _cut(vertices, faces, edges, loops)
+        sources = np.concatenate([sources, sources[copied]])
+    return vertices, faces, sources
+
+
+def _capped(faces: np.ndarray, count: int) -> tuple[Halfedges, int]:
+    """Halfedges with a fan over each hole, so that a loop around a hole is no handle."""
+    edges = link(faces, count)
+    tails, heads = rim_edges(edges)
+    if not tails.size:
+        return edges, count
+    holes = np.unique(components(count, tails, heads)[tails], return_inverse=True)[1]
+    fans = np.column_stack([heads, tails, count + holes])
+    count += holes.max() + 1
+    return link(np.concatenate([faces, fans.astype(np.int32)]), count), count
+
+
+def _choose(
+    edges: Halfedges, limits: np.ndarray, spurious: Callable[[np.ndarray], bool]
+) -> list[np.ndarray]:
+    """Loops of halfedges, shortest first, that share no face and together cut no piece off."""
+    labels = np.zeros(len(edges.tails), np.int64)
+    _label(edges, labels)
+    seeds = np.unique(edges.tails[labels != 0])
+    found = np.full((len(seeds), limits.max() + 1), -1, np.int32)
+    _shortest_loops(edges, labels, limits, seeds, found)
+    lengths = (found >= 0).sum(axis=1)
+    taken, loops, basis, tried = np.zeros(len(limits), bool), [], [], set()  # type: ignore[var-annotated]
+    for row in np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]:
+        loop = found[row, found[row] >= 0]
+        label = int(np.bitwise_xor.reduce(labels[loop]))
+        if label in tried:
+            continue
+        tried.add(label)
+        for earlier in basis:
+            label = min(label, label ^ earlier)
+        if label and not taken[edges.tails[loop]].any() and spurious(edges.tails[loop]):
+            for vertex in edges.tails[loop]:
+                around = edges.leaving[edges.starts[vertex] : edges.starts[vertex + 1]]
+                taken[edges.tails.reshape(-1, 3)[around // 3]] = True
+            basis.append(label)
+            loops.append(loop)
+    return loops
+
+
+def _cut(
+    vertices: np.ndarray, faces: np.ndarray, edges: Halfedges, loops: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the faces left of each loop their own copy of it, and close both sides with a fan."""
+    corners, copied, fans = faces.copy().reshape(-1), [], []  # type: ignore[var-annotated]
+    for loop in loops:
+        ring, first = edges.tails[loop], len(vertices) + len(copied)
+        copies = first + np.arange(len(loop))
+        for halfedge, arriving, copy in zip(loop, np.roll(loop, 1), copies, strict=True):
+            while True:
+                corners[halfedge] = copy
+                before = halfedge - halfedge % 3 + (halfedge + 2) % 3
+                if before == arriving:
+                    break
+                halfedge = edges.twins[before]
+        copied += [*ring, ring[0], ring[0]]
+        apex = np.full(len(loop), first + len(loop))
+        fans += [
+            np.column_stack([np.roll(copies, -1), copies, apex]),
+            np.column_stack([ring, np.roll(ring, -1), apex + 1]),
+        ]
+    vertices = np.concatenate([vertices, vertices[copied]])
+    for fan in fans:
+        vertices[fan[0, 2]] = vertices[fan[:, 0]].mean(axis=0)
+    faces = np.concatenate([corners.reshape(-1, 3), *fans]).astype(np.int32)
+    moving = np.zeros(len(vertices), bool)
+    moving[np.concatenate(fans)] = True
+    _smooth(vertices, faces, moving)
+    return vertices, faces, np.array(copied)
+
+
+def _smooth(vertices: np.ndarray, faces: np.ndarray, moving: np.ndarray) -> None:
+    near = faces[moving[faces].any(axis=1)]
+    tails, heads = near.ravel(), np.roll(near, -1, axis=1).ravel()
+    heads = heads[moving[tails]]
+    rows, labels, counts = np.unique(tails[moving[tails]], return_inverse=True, return_counts=True)
+    for _ in range(_RETRACTION):
+        for axis in range(3):
+            vertices[rows, axis] = np.bincount(labels, vertices[heads, axis]) / counts
+
+
+@jit
+def _label(edges: Halfedges, labels: np.ndarray) -> None:
+    tails, twins, starts, leaving = edges
+    in_tree = np.zeros(len(tails), np.bool_)
+    queue = np.empty(max(len(starts), len(tails) // 3), np.int32)
+    seen, end = np.zeros(len(queue), np.bool_), 0
+    for root in range(len(starts) - 1):
+        if seen[root]:
+            continue
+        at, seen[root], queue[end] = end, True, root
+        end += 1
+        while at < end:
+            for halfedge in leaving[starts[queue[at]] : starts[queue[at] + 1]]:
+                head = tails[following(halfedge)]
+                if not seen[head]:
+                    seen[head] = in_tree[halfedge] = in_tree[twins[halfedge]] = True
+                    queue[end] = head
+                    end += 1
+            at += 1
+    # The queue now holds, for each face, its halfedge towards the root of the tree of faces.
+    seen, end, state = np.zeros(len(queue), np.bool_), 0, 1
+    for root in range(len(tails) // 3):
+        if seen[root]:
+            continue
+        first = at = end
+        seen[root], queue[end] = True, 3 * root
+        end += 1
+        while at < end:
+            for halfedge in range(queue[at] // 3 * 3, queue[at] // 3 * 3 + 3):
+                twin = twins[halfedge]
+                if in_tree[halfedge]:
+                    continue
+                in_tree[halfedge] = in_tree[twin] = True
+                if seen[twin // 3]:
+                    state = state * 6364136223846793005 + 1442695040888963407
+                    labels[halfedge] = labels[twin] = (state ^ state >> 31) & (1 << 62) - 1
+                else:
+                    seen[twin // 3], queue[end] = True, twin
+                    end += 1
+            at += 1
+        for at in range(end - 1, first, -1):
+            halfedge = queue[at]
+            label = labels[following(halfedge)] ^ labels[following(following(halfedge))]
+            labels[halfedge] = labels[twins[halfedge]] = label
+
+
+@jit
+def _shortest_loops(
+    edges: Halfedges, labels: np.ndarray, limits: np.ndarray, seeds: np.ndarray, found: np.ndarray
+) -> None:
+    """Search outward from each seed until two paths with different labels meet."""
+    tails, twins, starts, leaving = edges
+    visitor, depths = np.full(len(limits), -1, np.int32), np.empty(len(limits), np.int32)
+    arrivals, queue = np.empty(len(limits), np.int32), np.empty(len(limits), np.int32)
+    sums = np.empty(len(limits), np.int64)
+    for row in range(len(seeds)):
+        seed, meeting, at, end = seeds[row], -1, 0, 1
+        queue[0], visitor[seed], depths[seed], sums[seed] = seed, row, 0, 0
+        while at < end and meeting < 0 and 2 * depths[queue[at]] + 2 <= limits[seed]:
+            vertex = queue[at]
+            at += 1
+            for entry in range(starts[vertex], starts[vertex + 1]):
+                halfedge = leaving[entry]
+                head, label = tails[following(halfedge)], sums[vertex] ^ labels[halfedge]
+                if visitor[head] == row:
+                    meeting = halfedge if sums[head] != label else meeting
+                elif limits[head]:
+                    visitor[head], depths[head], sums[head] = row, depths[vertex] + 1, label
+                    arrivals[head], queue[end] = halfedge, head
+                    end += 1
+        if meeting < 0:
+            continue
+        # Walk both paths back to where they part. Unused places in between stay -1.
+        ahead, behind, front, back = tails[following(meeting)], tails[meeting], 1, found.shape[1]
+        found[row, 0] = meeting
+        while ahead != behind:
+            if depths[ahead] >= depths[behind]:
+                found[row, front], ahead = twins[arrivals[ahead]], tails[arrivals[ahead]]
+                front += 1
+            else:
+                back -= 1
+                found[row, back], behind = arrivals[behind], tails[arrivals[behind]]

@@ -1,0 +1,306 @@
+"""Many small dual ridge solves at once, and the values of their solutions.
+
+Each system is [[K + cΛ, P], [Pᵀ, 0]] [a; β] = [t; 0], with P the polynomial tail, and its solution
+is f(x) = k(x)ᵀa + p(x)ᵀβ. Sites have shape (systems, dimensions, n), with n a multiple of 8,
+and should lie near the unit ball.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._compiled import inner, jit
+from surfrecon.kernels import Kernel
+from surfrecon.kernels.program import RadialProgram, apply_profile
+from surfrecon.solvers.cholesky import ROW_BLOCK, back_substitute, factorise, log_determinant
+from surfrecon.solvers.lanes import WIDTH, load, root, splat, store, total
+from surfrecon.solvers.tail import exponents
+
+# Pᵀa = 0, so adding a multiple of PPᵀ to K leaves the solution as it is. This multiple of the
+# typical |K| makes a conditionally definite K definite, so that Cholesky applies.
+_LIFT = 300.0
+_JITTER = 1e-14  # of the lift: the rounding error of the factorisation
+_TAIL_JITTER = 1e-10  # settles tail terms that the sites leave free, as when they lie on a line
+_RUN = 16  # queries for each call of a radial profile
+
+
+class BatchSolution(NamedTuple):
+    """One entry for each system and each factor c. NaN where a matrix is not definite."""
+
+    weights: np.ndarray  # (systems, factors, n + m): a, then β
+    misfit: np.ndarray  # (systems, factors): tᵀa
+    log_determinant: np.ndarray  # (systems, factors): of the system, up to its own constant
+
+
+def solve_batch(
+    kernel: Kernel,
+    sites: np.ndarray,
+    targets: np.ndarray,
+    noise: np.ndarray,
+    factors: np.ndarray,
+    *,
+    order: int,
+    bases: np.ndarray | None = None,
+) -> BatchSolution:
+    """Solve each system once for each of its `factors` (systems, factors) on the diagonal `noise`.
+
+    Row i observes f(siteᵢ), or f(siteᵢ) − f(siteⱼ) where j = bases[i] ≥ 0 is an earlier, plain
+    row. That is the same as letting the two rows share the noise of row j. The tail holds the
+    polynomials of degree below `order`, which is at least the kernel's own.
+    """
+    count, dimensions, size = sites.shape
+    powers = exponents(dimensions, order).astype(np.int64)
+    terms = len(powers)
+    lanes = _interleave(sites)
+    bases = np.full(size, -1) if bases is None else bases.astype(np.int64)
+    shape = (len(lanes) * WIDTH, factors.shape[1])
+    solution = BatchSolution(np.empty((*shape, size + terms)), np.empty(shape), np.empty(shape))
+    extra = -(-(terms + 1) // ROW_BLOCK) * ROW_BLOCK
+    _solve(
+        _gram_blocks(kernel, lanes), lanes, powers, bases,
+        _interleave(targets), _interleave(noise), _interleave(factors),
+        _aligned(size + extra, size), _aligned(size + extra, size), _aligned(extra, extra),
+        *solution,
+    )  # fmt: skip
+    return BatchSolution(*(part[:count] for part in solution))
+
+
+def predict_batch(
+    kernel: Kernel,
+    sites: np.ndarray,
+    weights: np.ndarray,
+    systems: np.ndarray,
+    queries: np.ndarray,
+    *,
+    order: int,
+) -> np.ndarray:
+    """The value at each of the (q, dimensions) queries of the solution that `systems` names."""
+    dimensions, size = sites.shape[1:]
+    values = np.empty(len(queries))
+    if (program := kernel.program()) is not None:
+        _sum_profiles(program, sites, weights, systems, queries, values, np.empty(4 * _RUN * size))
+    elif len(systems):
+        by_system = np.argsort(systems, kind="stable")
+        for rows in np.split(by_system, np.flatnonzero(np.diff(systems[by_system])) + 1):
+            system = systems[rows[0]]
+            cross = kernel(queries[rows], sites[system].T.astype(np.float64))
+            values[rows] = cross @ weights[system, :size]
+    _add_tail(exponents(dimensions, order).astype(np.int64), weights, systems, queries, values)
+    return values
+
+
+def _interleave(array: np.ndarray) -> np.ndarray:
+    """(systems, ...) as (groups, ..., lanes), filled up with copies of the last system."""
+    if spare := -len(array) % WIDTH:
+        array = np.concatenate([array, array[-1:].repeat(spare, axis=0)])
+    grouped = array.reshape(-1, WIDTH, *array.shape[1:])
+    return np.ascontiguousarray(np.moveaxis(grouped, 1, -1), np.float64)
+
+
+def _aligned(rows: int, columns: int) -> np.ndarray:
+    """Zeros (rows, columns, lanes) in which no set of lanes straddles two cache lines."""
+    flat = np.zeros((rows * columns + 1) * WIDTH)
+    start = -flat.ctypes.data // flat.itemsize % WIDTH
+    return flat[start : start + rows * columns * WIDTH].reshape(rows, columns, WIDTH)
+
+
+def _gram_blocks(kernel: Kernel, lanes: np.ndarray) -> np.ndarray:
+    """Each system's lower triangle, row after row: (groups, n(n + 1)/2 · lanes)."""
+    size = lanes.shape[2]
+    if (program := kernel.program()) is None:
+        lower = np.tril_indices(size)
+        blocks = [kernel(sites.T)[lower] for group in lanes for sites in np.moveaxis(group, -1, 0)]
+        return _interleave(np.array(blocks)).reshape(len(lanes), -1)
+    gram = np.empty((len(lanes), size * (size + 1) // 2 * WIDTH))
+    _radial_blocks(program, lanes, gram, np.empty(3 * gram.shape[1]))
+    return gram
+
+
+@jit
+def _radial_blocks(
+    program: RadialProgram, lanes: np.ndarray, gram: np.ndarray, work: np.ndarray
+) -> None:
+    groups, dimensions, size, _ = lanes.shape
+    for group in range(groups):
+        at = 0
+        for i in range(size):
+            for j in range(i + 1):
+                squared = splat(0.0)
+                for axis in range(group * dimensions, (group + 1) * dimensions):
+                    first = axis * size * WIDTH
+                    step = load(lanes, first + i * WIDTH) - load(lanes, first + j * WIDTH)
+                    squared = squared + step * step
+                store(work, at, root(squared))
+                at += WIDTH
+        apply_profile(program, work[:at], gram[group], work[at:])
+
+
+@jit
+def _solve(
+    gram: np.ndarray,
+    lanes: np.ndarray,
+    powers: np.ndarray,
+    bases: np.ndarray,
+    targets: np.ndarray,
+    noise: np.ndarray,
+    factors: np.ndarray,
+    system: np.ndarray,
+    matrix: np.ndarray,
+    small: np.ndarray,
+    weights: np.ndarray,
+    misfit: np.ndarray,
+    log_determinants: np.ndarray,
+) -> None:
+    """`system` holds K, then the rows of Pᵀ, then t. Each factor works on a copy, `matrix`."""
+    size, terms = len(bases), len(powers)
+    stride, last = size * WIDTH, (size + terms) * size * WIDTH
+    for group in range(len(gram)):
+        lift = _assemble(gram[group], lanes[group], powers, bases, system)
+        for i in range(size):
+            store(system, last + i * WIDTH, load(targets, group * stride + i * WIDTH))
+        for choice in range(factors.shape[1]):
+            factor = load(factors, (group * factors.shape[1] + choice) * WIDTH)
+            for i in range(len(matrix)):
+                for at in range(i * stride, i * stride + min(i + 1, size) * WIDTH, WIDTH):
+                    store(matrix, at, load(system, at))
+            for i in range(size):
+                ridge = factor * load(noise, group * stride + i * WIDTH) + lift * splat(_JITTER)
+                at = i * stride + i * WIDTH
+                store(matrix, at, load(matrix, at) + ridge)
+            factorise(matrix, size)
+            _eliminate_tail(matrix, small, size, terms, splat(_TAIL_JITTER) / lift)
+            for lane in range(WIDTH):
+                row, squares = group * WIDTH + lane, 0.0
+                for i in range(size):
+                    squares += matrix[size + terms, i, lane] ** 2
+                misfit[row, choice] = squares
+                log_determinants[row, choice] = log_determinant(
+                    matrix, size, lane
+                ) + log_determinant(small, terms, lane)
+            back_substitute(matrix, size, size + terms)
+            for lane in range(WIDTH):
+                row = group * WIDTH + lane
+                for i in range(size):
+                    weights[row, choice, i] = matrix[size + terms, i, lane]
+                for term in range(terms):
+                    weights[row, choice, size + term] = small[terms, term, lane]
+            _fold_differences(weights, bases, group, choice)
+
+
+@inner
+def _assemble(
+    gram: np.ndarray, sites: np.ndarray, powers: np.ndarray, bases: np.ndarray, system: np.ndarray
+) -> float:
+    """Fill in K + lift·PPᵀ and Pᵀ for the observed values and differences. Returns the lift."""
+    size, terms = len(bases), len(powers)
+    stride, tail = size * WIDTH, size * size * WIDTH
+    squares = splat(1e-300)
+    for i in range(size):
+        for j in range(i + 1):
+            value = load(gram, (i * (i + 1) // 2 + j) * WIDTH)
+            store(system, i * stride + j * WIDTH, value)
+            store(system, j * stride + i * WIDTH, value)
+            squares = squares + value * value
+        for term in range(terms):
+            value = splat(1.0)
+            for axis in range(powers.shape[1]):
+                for _ in range(powers[term, axis]):
+                    value = value * load(sites, axis * stride + i * WIDTH)
+            store(system, tail + term * stride + i * WIDTH, value)
+    for i in range(size):
+        if bases[i] >= 0:
+            for j in range(size + terms):
+                at = j * stride + i * WIDTH
+                store(system, at, load(system, at) - load(system, j * stride + bases[i] * WIDTH))
+    for i in range(size):
+        if bases[i] >= 0:
+            for j in range(size):
+                at = i * stride + j * WIDTH
+                store(system, at, load(system, at) - load(system, bases[i] * stride + j * WIDTH))
+    lift = splat(_LIFT / size) * root(squares)
+    for i in range(size):
+        for term in range(tail, tail + terms * stride, stride):
+            lifted = lift * load(system, term + i * WIDTH)
+            for j in range(i + 1):
+                at = i * stride + j * WIDTH
+                store(system, at, load(system, at) + lifted * load(system, term + j * WIDTH))
+    return lift
+
+
+@inner
+def _eliminate_tail(
+    matrix: np.ndarray, small: np.ndarray, size: int, terms: int, jitter: float
+) -> None:
+    """Least squares for β, left in row `terms` of `small`. L⁻¹t becomes L⁻¹(t − Pβ)."""
+    stride, across = size * WIDTH, len(small) * WIDTH
+    for i in range(terms + 1):
+        for j in range(i + 1):
+            dot = jitter if i == j else splat(0.0)
+            for k in range(size * stride, (size + 1) * stride, WIDTH):
+                dot = dot + load(matrix, k + i * stride) * load(matrix, k + j * stride)
+            store(small, i * across + j * WIDTH, dot)
+    factorise(small, terms)
+    back_substitute(small, terms, terms)
+    for i in range(terms):
+        weight = load(small, terms * across + i * WIDTH)
+        for k in range(size * stride, (size + 1) * stride, WIDTH):
+            at = k + terms * stride
+            store(matrix, at, load(matrix, at) - weight * load(matrix, k + i * stride))
+
+
+@inner
+def _fold_differences(weights: np.ndarray, bases: np.ndarray, group: int, choice: int) -> None:
+    """Turn the weights of observations into the weights of sites."""
+    for row in range(group * WIDTH, (group + 1) * WIDTH):
+        for i in range(len(bases)):
+            if bases[i] >= 0:
+                weights[row, choice, bases[i]] -= weights[row, choice, i]
+
+
+@jit
+def _sum_profiles(
+    program: RadialProgram,
+    sites: np.ndarray,
+    weights: np.ndarray,
+    systems: np.ndarray,
+    queries: np.ndarray,
+    values: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    _, dimensions, size = sites.shape
+    for start in range(0, len(systems), _RUN):
+        stop, at = min(start + _RUN, len(systems)), 0
+        for query in range(start, stop):
+            first = systems[query] * dimensions * size
+            for i in range(first, first + size, WIDTH):
+                squared = splat(0.0)
+                for axis in range(dimensions):
+                    step = load(sites, i + axis * size) - splat(queries[query, axis])
+                    squared = squared + step * step
+                store(work, at, root(squared))
+                at += WIDTH
+        apply_profile(program, work[:at], work[at : 2 * at], work[2 * at :])
+        for query in range(start, stop):
+            first, terms = systems[query] * weights.shape[1], splat(0.0)
+            for i in range(first, first + size, WIDTH):
+                terms = terms + load(weights, i) * load(work, at)
+                at += WIDTH
+            values[query] = total(terms)
+
+
+@jit
+def _add_tail(
+    powers: np.ndarray,
+    weights: np.ndarray,
+    systems: np.ndarray,
+    queries: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    first = weights.shape[1] - len(powers)
+    for term in range(len(powers)):
+        axes = [axis for axis in range(powers.shape[1]) for _ in range(powers[term, axis])]
+        for query in range(len(systems)):
+            value = weights[systems[query], first + term]
+            for axis in axes:
+                value *= queries[query, axis]
+            values[query] += value

@@ -1,0 +1,123 @@
+"""What a patch is told about θ: zero at each point, and ±δ a small step along some normals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._compiled import inner, jit
+from surfrecon.cloud.planes import tangents
+from surfrecon.cloud.samples import Samples
+from surfrecon.cloud.tree import gap
+from surfrecon.solvers.lanes import WIDTH
+
+_IGNORED = 1e12  # the variance of a row that only fills the system up
+
+
+class Recipe(NamedTuple):
+    """The rows of a patch's system: points, then steps along normals, then along tangents."""
+
+    points: int
+    slopes: int  # points that also get a step along the normal
+    slack: float  # the standard deviation of each step's slope
+    tangents: bool = False  # whether those points also get two steps within the surface
+    step: float = 0.02  # δ, in patch radii: too short to cross a thin wall
+
+    def within(self, count: int) -> "Recipe":
+        """The recipe for a cloud of only `count` points."""
+        return self._replace(points=min(self.points, count), slopes=min(self.slopes, count))
+
+    @property
+    def rows(self) -> int:
+        return self.points + self.slopes * (3 if self.tangents else 1)
+
+    @property
+    def bases(self) -> np.ndarray:
+        """For each row, the row that it steps from, or -1."""
+        bases = np.full(-(-self.rows // WIDTH) * WIDTH, -1)
+        bases[self.points : self.rows] = np.arange(self.rows - self.points) % self.slopes
+        return bases
+
+
+class Constraints(NamedTuple):
+    """In each patch's own frame, the unit ball. A step's target and noise are of the difference."""
+
+    sites: np.ndarray  # (patches, 3, rows) float32
+    targets: np.ndarray  # (patches, rows)
+    noise: np.ndarray  # (patches, rows) variances
+
+
+def build_constraints(
+    samples: Samples, members: np.ndarray, centres: np.ndarray, radii: np.ndarray, recipe: Recipe
+) -> Constraints:
+    """`members` is (patches, recipe.points), nearest first. Its rows are reordered."""
+    shape = (len(members), len(recipe.bases))
+    constraints = Constraints(
+        np.zeros((shape[0], 3, shape[1]), np.float32), np.zeros(shape), np.full(shape, _IGNORED)
+    )
+    _fill(
+        samples.tree.points, samples.normals, samples.variances, members, centres, radii,
+        recipe.slopes, recipe.rows, recipe.step, *constraints, np.empty(recipe.points),
+    )  # fmt: skip
+    constraints.noise[:, recipe.points : recipe.rows] = (recipe.step * recipe.slack) ** 2
+    return constraints
+
+
+@jit
+def _fill(
+    points: np.ndarray,
+    normals: np.ndarray,
+    variances: np.ndarray,
+    members: np.ndarray,
+    centres: np.ndarray,
+    radii: np.ndarray,
+    slopes: int,
+    rows: int,
+    length: float,
+    sites: np.ndarray,
+    targets: np.ndarray,
+    noise: np.ndarray,
+    apart: np.ndarray,
+) -> None:
+    count = members.shape[1]
+    for patch in range(len(members)):
+        radius = radii[patch]
+        if slopes < count:
+            _spread_first(points, normals, members[patch], slopes, radius, apart)
+        for row in range(count):
+            i = members[patch, row]
+            for axis in range(3):
+                sites[patch, axis, row] = (points[i, axis] - centres[patch, axis]) / radius
+            noise[patch, row] = variances[i] / (radius * radius)
+        for row in range(count, rows):
+            kind, base = divmod(row - count, slopes)
+            i = members[patch, base]
+            step = length if base % 2 else -length
+            normal = (normals[i, 0], normals[i, 1], normals[i, 2])
+            frame = normal + tangents(*normal)
+            for axis in range(3):
+                sites[patch, axis, row] = sites[patch, axis, base] + step * frame[3 * kind + axis]
+            targets[patch, row] = 0.0 if kind else step
+
+
+@inner
+def _spread_first(
+    points: np.ndarray,
+    normals: np.ndarray,
+    members: np.ndarray,
+    count: int,
+    radius: float,
+    apart: np.ndarray,
+) -> None:
+    """Move to the front `count` members far apart in place and normal, so each side gets some."""
+    for k in range(len(members)):
+        apart[k] = np.inf
+    for chosen in range(count - 1):
+        i, best = members[chosen], chosen + 1
+        for k in range(chosen + 1, len(members)):
+            j = members[k]
+            distance = gap(points, j, points[i, 0], points[i, 1], points[i, 2]) / (radius * radius)
+            distance += gap(normals, j, normals[i, 0], normals[i, 1], normals[i, 2])
+            apart[k] = min(apart[k], distance)
+            best = k if apart[k] > apart[best] else best
+        members[best], members[chosen + 1] = members[chosen + 1], members[best]
+        apart[best] = apart[chosen + 1]

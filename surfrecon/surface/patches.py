@@ -1,0 +1,141 @@
+"""Overlapping balls, each with its own kernel regression, and their blend."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._compiled import jit
+from surfrecon.cloud.tree import MAX_DEPTH, Tree, around_balls, gap
+from surfrecon.kernels import Kernel
+from surfrecon.solvers.batched import predict_batch
+from surfrecon.solvers.tail import monomials
+
+
+class Patches(NamedTuple):
+    """One level of a surface. Near centre c, θ is radius · f((x − c)/radius)."""
+
+    tree: Tree  # of the centres, with boxes around the supports
+    support: float  # in radii, where a patch's weight reaches zero
+    radii: np.ndarray  # (patches,)
+    sites: np.ndarray  # (patches, 3, rows) float32
+    weights: np.ndarray  # (patches, rows + tail)
+    bases: np.ndarray  # (rows,) the row that each steps from, or -1
+    noise: np.ndarray  # (patches, rows) float32: each row's own variance, over the amplitude
+    amplitudes: np.ndarray  # (patches,) the prior variance that multiplies the kernel
+
+
+def make_patches(centres: Tree, support: float, radii: np.ndarray, *rest: np.ndarray) -> Patches:
+    """Patches from a plain tree of their centres, and their other fields in order."""
+    return Patches(around_balls(centres, support * radii), support, radii, *rest)
+
+
+def tail_order(kernel: Kernel) -> int:
+    """A distance is linear near a smooth surface, so every kernel gets a linear tail at least."""
+    return max(kernel.order, 2)
+
+
+def shared_noise(noise: np.ndarray, bases: np.ndarray) -> np.ndarray:
+    """The full Λ of one patch: a step carries its base's noise as well as its own."""
+    rows = np.arange(len(bases))
+    sources = np.where(bases < 0, rows, bases)
+    matrix = (sources[:, None] == sources) * noise[sources].astype(np.float64)
+    matrix[rows, rows] += np.where(bases < 0, 0, noise)
+    return matrix
+
+
+class Overlaps(NamedTuple):
+    """One entry for each query in each patch's support."""
+
+    queries: np.ndarray
+    patches: np.ndarray
+    places: np.ndarray  # (entries, 3) in the patch's frame
+    weights: np.ndarray  # (1 − d²/support²)³
+
+    def mean(self, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each of `count` queries, the weighted mean of its entries and the sum of weights."""
+        cover = np.bincount(self.queries, self.weights, count)
+        return np.bincount(self.queries, self.weights * values, count) / (cover + 1e-300), cover
+
+
+def find_overlaps(patches: Patches, queries: np.ndarray) -> Overlaps:
+    """Which patches hold which queries."""
+    room, stack = 8 * len(queries), np.empty(MAX_DEPTH, np.int64)
+    while True:
+        found = Overlaps(
+            np.empty(room, np.intp), np.empty(room, np.intp), np.empty((room, 3)), np.empty(room)
+        )
+        count = _overlap(patches.tree, patches.radii, patches.support, queries, *found, stack)
+        if count <= room:
+            return Overlaps(*(part[:count] for part in found))
+        room = count
+
+
+def local_values(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarray:
+    """Each entry's θ by its own patch."""
+    order = tail_order(kernel)
+    values = predict_batch(
+        kernel, patches.sites, patches.weights, found.patches, found.places, order=order
+    )
+    return values * patches.radii[found.patches]
+
+
+def local_deviations(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarray:
+    """Each entry's posterior standard deviation. Factors are too large to keep, so this refits."""
+    from surfrecon.solvers.ridge import solve_ridge
+
+    deviations, order = np.empty(len(found.patches)), tail_order(kernel)
+    by_patch = np.argsort(found.patches, kind="stable")
+    starts = np.flatnonzero(np.diff(found.patches[by_patch], prepend=-1))
+    for entries in np.split(by_patch, starts)[1:]:
+        patch, places = found.patches[entries[0]], found.places[entries]
+        used = patches.noise[patch] < np.inf
+        sites = patches.sites[patch].T[used].astype(np.float64)
+        noise = shared_noise(patches.noise[patch, used], patches.bases[used])
+        fit = solve_ridge(kernel(sites), noise, np.zeros(len(sites)), tail=monomials(sites, order))
+        variance = fit.variance(
+            kernel(places, sites), kernel.diag(places), monomials(places, order)
+        )
+        deviations[entries] = patches.radii[patch] * np.sqrt(patches.amplitudes[patch] * variance)
+    return deviations
+
+
+@jit
+def _overlap(
+    tree: Tree,
+    radii: np.ndarray,
+    support: float,
+    queries: np.ndarray,
+    found_queries: np.ndarray,
+    found_patches: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    stack: np.ndarray,
+) -> int:
+    """Returns the number of entries, even where there was no room for them all."""
+    centres, _, spans, boxes = tree
+    count = 0
+    for query in range(len(queries)):
+        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
+        top, stack[0] = 1, 1
+        while top:
+            top -= 1
+            node = stack[top]
+            if 2 * node < len(spans):
+                for child in (2 * node, 2 * node + 1):
+                    stack[top] = child
+                    top += (
+                        (boxes[child, 0] < x) & (boxes[child, 1] < y) & (boxes[child, 2] < z)
+                        & (x < boxes[child, 3]) & (y < boxes[child, 4]) & (z < boxes[child, 5])
+                    )  # fmt: skip
+                continue
+            for patch in range(spans[node, 0], spans[node, 1]):
+                squared, limit = gap(centres, patch, x, y, z), (support * radii[patch]) ** 2
+                if squared < limit:
+                    if count < len(weights):
+                        found_queries[count], found_patches[count] = query, patch
+                        weights[count] = (1 - squared / limit) ** 3
+                        for axis in range(3):
+                            offset = queries[query, axis] - centres[patch, axis]
+                            places[count, axis] = offset / radii[patch]
+                    count += 1
+    return count

@@ -1,0 +1,135 @@
+"""Saved surfaces: a NumPy .npz archive of plain arrays and one JSON header. No pickle.
+
+docs/api.md describes the format. Any change to what the arrays mean needs a new VERSION, and
+files of every earlier one must still open.
+"""
+
+import json
+import os
+import zipfile
+import zlib
+from typing import Any
+
+import numpy as np
+
+from surfrecon.cloud.samples import Samples
+from surfrecon.cloud.tree import build_tree
+from surfrecon.errors import InputError
+from surfrecon.formats.atomic import PathLike, replacing
+from surfrecon.kernels import Kernel
+from surfrecon.kernels.parse import is_builtin, parse_kernel
+from surfrecon.solvers.lanes import WIDTH
+from surfrecon.solvers.tail import exponents
+from surfrecon.surface.implicit import ImplicitSurface
+from surfrecon.surface.patches import Patches, make_patches, tail_order
+
+FORMAT = "surfrecon surface"
+VERSION = 1
+_LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes")
+
+
+def save_surface(theta: ImplicitSurface, path: PathLike) -> None:
+    """Write `theta`, replacing any old file whole or not at all."""
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "kernel": repr(theta.kernel),
+        "builtin": is_builtin(theta.kernel),
+        "fingerprint": _fingerprint(theta.kernel).tolist(),
+        "closed": theta.closed,
+        "supports": [level.support for level in theta._levels],
+        "report": theta.report,
+    }
+    samples = theta._samples._asdict()
+    arrays = {"header": np.array(json.dumps(header)), "points": samples.pop("tree").points}
+    arrays |= {name: values for name, values in samples.items() if values is not None}
+    for number, level in enumerate(theta._levels):
+        arrays[f"centres{number}"] = level.tree.points
+        arrays |= {f"{name}{number}": getattr(level, name) for name in _LEVEL_ARRAYS}
+    with replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSurface:
+    """Read a surface that `ImplicitSurface.save` wrote.
+
+    The file holds no code, so a surface made with a kernel of your own needs that `kernel` again.
+    """
+    name = os.fspath(path)
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            header = json.loads(str(archive["header"]))
+            if header["format"] != FORMAT:
+                raise ValueError
+            if header["version"] > VERSION:
+                raise InputError(f"it has format version {header['version']}; upgrade surfrecon")
+            kernel = _kernel(header, kernel)
+            levels = [
+                _level(archive, number, float(support), kernel)
+                for number, support in enumerate(header["supports"])
+            ]
+            samples = _samples(archive)
+            return ImplicitSurface(kernel, levels, samples, header["closed"], header["report"])
+    except InputError as error:
+        raise InputError(f"cannot load {name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot load {name}: {str(error.strerror).lower()}") from None
+    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"cannot load {name}: it is damaged, or not a saved surface") from None
+
+
+def _fingerprint(kernel: Kernel) -> np.ndarray:
+    """The kernel's values between fixed points of the unit ball, at short and long distances."""
+    turns = np.arange(8.0)
+    points = np.column_stack([np.cos(2.4 * turns), np.sin(2.4 * turns), np.cos(turns)])
+    return kernel(0.7 * 0.6 ** turns[:, None] * points).ravel()
+
+
+def _kernel(header: dict[str, Any], given: Kernel | None) -> Kernel:
+    if given is None and not header["builtin"]:
+        raise InputError(
+            f"it was made with the kernel {header['kernel']!r}, which is not built in; "
+            "pass it as kernel= or --kernel"
+        )
+    kernel = parse_kernel(header["kernel"]) if given is None else given
+    saved = np.array(header["fingerprint"])
+    if np.abs(_fingerprint(kernel) - saved).max() > 1e-9 * np.abs(saved).max():
+        raise InputError(f"it was made with the kernel {header['kernel']!r}, not with {kernel!r}")
+    return kernel
+
+
+def _array(archive: Any, name: str, dtype: type, *shape: int) -> np.ndarray:
+    """Compiled loops check no index, so every shape is checked here."""
+    array = np.ascontiguousarray(archive[name], dtype)
+    if not array.size or array.shape != (len(array) if shape[0] < 0 else shape[0], *shape[1:]):
+        raise ValueError
+    return array
+
+
+def _samples(archive: Any) -> Samples:
+    points = _array(archive, "points", np.float64, -1, 3)
+    return Samples(
+        build_tree(points, sort=False),
+        _array(archive, "normals", np.float64, *points.shape),
+        _array(archive, "areas", np.float64, len(points)),
+        _array(archive, "variances", np.float64, len(points)),
+        _array(archive, "colors", np.uint8, *points.shape) if "colors" in archive else None,
+    )
+
+
+def _level(archive: Any, number: int, support: float, kernel: Kernel) -> Patches:
+    centres = _array(archive, f"centres{number}", np.float64, -1, 3)
+    bases = _array(archive, f"bases{number}", np.int64, -1)
+    count, rows, terms = len(centres), len(bases), len(exponents(3, tail_order(kernel)))
+    if rows % WIDTH:
+        raise ValueError
+    return make_patches(
+        build_tree(centres, sort=False),
+        support,
+        _array(archive, f"radii{number}", np.float64, count),
+        _array(archive, f"sites{number}", np.float32, count, 3, rows),
+        _array(archive, f"weights{number}", np.float64, count, rows + terms),
+        bases,
+        _array(archive, f"noise{number}", np.float32, count, rows),
+        _array(archive, f"amplitudes{number}", np.float64, count),
+    )
