@@ -132,6 +132,7 @@ def normals(
         facts = {
             "points_read": len(cloud),
             "points_used": len(clean),
+            "outliers": len(cloud) - len(clean),
             "dropped": cloud.dropped,
             "crs": cloud.crs,
         }

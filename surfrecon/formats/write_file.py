@@ -48,18 +48,20 @@ def write_file(path: PathLike, geometry: Geometry, *, ascii: bool = False) -> No
 
 
 def _warn_of_rounding(geometry: Geometry, name: str) -> None:
-    """Warn if single precision would move vertices by over a hundredth of a typical edge."""
+    """Warn if single precision would move vertices noticeably, and suggest an origin."""
     vertices, faces = geometry.vertices, geometry.faces
     if faces is None or not len(faces):
         return
     some = faces[:: max(1, len(faces) // 1000)]
     edge = np.median(np.linalg.norm(vertices[some[:, 0]] - vertices[some[:, 1]], axis=1))
     error = np.abs(vertices - vertices.astype(np.float32)).max()
-    if error <= edge / 100:
-        return
     low, high = vertices.min(axis=0), vertices.max(axis=0)
+    size = (high - low).max() or 1.0
+    # The second limit is passed only by a mesh that lies hundreds of its sizes from zero.
+    if error <= min(edge / 100, size * 1e-5):
+        return
     # The centre, rounded to the mesh's own size so that it is short to type.
-    centre = np.round((low + high) / 2, -int(np.floor(np.log10((high - low).max() or 1)))) + 0.0
+    centre = np.round((low + high) / 2, -int(np.floor(np.log10(size)))) + 0.0
     moved = dict(geometry.notes)
     centre = centre / float(moved.get("scale", 1)) + np.array(
         moved.get("origin", "0").split(), float

@@ -1,6 +1,7 @@
 """One picture of a result: shaded views, the deviation from the points, and its histogram."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,8 +30,12 @@ def save_preview(path: PathLike, mesh: Mesh, points: np.ndarray, deviations: np.
     limit = max(np.percentile(np.abs(deviations), 98), 1e-9 * np.ptp(mesh.vertices, axis=0).max())
     scale = ScalarMappable(Normalize(-limit, limit), "RdYlBu_r")
     directions, up = _views(mesh)
-    rows = {"Mesh": mesh.colors, "Deviation": _painter(points, deviations, scale)}
-    for row, (title, colors) in enumerate(rows.items()):
+    # Colour hides relief, so only one view has it.
+    rows: dict[str, list[Any]] = {
+        "Mesh": [mesh.colors, None, None],
+        "Deviation": 3 * [_painter(points, deviations, scale)],
+    }
+    for row, (title, paints) in enumerate(rows.items()):
         for column, direction in enumerate(directions):
             axes = figure.add_subplot(grid[row, column])
             axes.imshow(
@@ -40,7 +45,7 @@ def save_preview(path: PathLike, mesh: Mesh, points: np.ndarray, deviations: np.
                     direction=direction,
                     up=up,
                     size=_PIXELS,
-                    colors=colors,
+                    colors=paints[column],
                 )
             )
             axes.set_axis_off()
@@ -59,7 +64,7 @@ def _views(mesh: Mesh) -> tuple[list[np.ndarray], np.ndarray]:
     front = np.eye(3)[axis] * (np.sign(facing[axis]) if one_sided else 1)
     up = np.eye(3)[1 if axis == 2 else 2]
     side = np.cross(up, front)
-    angles = [(0, 0), (-45, -25), (45, 25)] if one_sided else [(0, 15), (130, 25), (220, -40)]
+    angles = [(0, 0), (45, 5), (0, -55)] if one_sided else [(0, 15), (130, 25), (220, -40)]
     return [
         -np.cos(rise) * (np.cos(turn) * front + np.sin(turn) * side) - np.sin(rise) * up
         for turn, rise in np.radians(angles)

@@ -57,6 +57,6 @@ def test_normals_writes_the_clean_cloud(command, output, sign):
     np.savetxt("dirty.xyz", np.vstack([on_sphere(2000), [[9, 9, 9], [np.nan, 0, 0]]]))
     facts = command(f"normals dirty.xyz -o {output} --json").json
     cloud = surfrecon.read_points(facts["output"])
-    assert (facts["points_read"], facts["dropped"]) == (2001, 1)
+    assert (facts["points_read"], facts["outliers"], facts["dropped"]) == (2001, 1, 1)
     assert facts["points_used"] == len(cloud) == 2000
     assert (sign * np.sum(cloud.points * cloud.normals, axis=1)).min() > 0.99

@@ -73,6 +73,11 @@ def test_single_precision_warns_with_an_origin_that_cures_it(tmp_path, name):
     assert np.abs(vertices[faces] + (500000, 5000000, 101) - mesh.vertices[mesh.faces]).max() < 1e-6
 
 
+def test_long_edges_do_not_hide_lost_survey_precision(tmp_path):
+    with pytest.warns(InputWarning, match="single precision"):
+        Mesh(1000 * np.eye(3) + SURVEY, [[0, 1, 2]]).save(tmp_path / "a.stl")
+
+
 @pytest.mark.parametrize(("suffix", "ascii"), ALL)
 def test_the_shift_is_recorded(tmp_path, suffix, ascii):
     mesh = sphere(0, SURVEY).transformed(origin=SURVEY, scale=1000)
