@@ -19,13 +19,17 @@ def cached(compiler: Callable[..., Any], function: Callable[..., Any], **options
         return compiler(**options)(function)
 
 
-def jit(function: Function) -> Function:
+def jit(function: Function, **options: Any) -> Function:
     """Compile `function` on first use. It runs without the GIL."""
-    return cached(numba.njit, function, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+    return cached(numba.njit, function, nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)
+
+
+def bare(function: Function) -> Function:
+    """`jit` for a loop that makes no array: without reference counts, which threads contend for."""
+    return jit(function, _nrt=False)
 
 
 def inner(function: Function) -> Function:
-    """Mark a helper that only compiled loops call. It is compiled into them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(
-        function
-    )
+    """Mark a helper that only compiled loops call, and that makes no array. It is inlined."""
+    hidden = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, _nrt=False, **hidden, **OPTIONS)(function)

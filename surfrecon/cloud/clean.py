@@ -40,19 +40,23 @@ def clean(
     cloud: PointCloud,
     *,
     surface: Kind = "auto",
+    noise: float | None = None,
     keep_outliers: bool = False,
     viewpoint: np.ndarray | None = None,
     flip: bool = False,
 ) -> Clean:
     """Merge copies, drop outliers, then estimate the noise and the outward normals."""
     survey = survey_distinct(cloud)
-    if not keep_outliers and (outliers := find_outliers(survey.hoods, survey.planes)).any():
-        survey = survey.without(outliers)
+    survey = survey.reduced(
+        np.zeros(len(survey.cloud), bool)
+        if keep_outliers
+        else find_outliers(survey.hoods, survey.planes)
+    )
     hoods, given = survey.hoods, survey.cloud.normals
     report("Estimating normals", 0, 0)
     spacing = float(np.sqrt(np.median(hoods.areas)))
-    noise = estimate_noise(hoods, survey.planes.normals)
-    if np.median(noise) > _CALM * spacing and fills_volume(hoods.tree.points):
+    scatter = estimate_noise(hoods, survey.planes.normals)
+    if np.median(scatter) > _CALM * spacing and fills_volume(hoods.tree.points):
         raise InputError("the points fill a volume and lie on no surface")
     exact = False
     if given is not None and (known := given.any(axis=1)).mean() > 0.5:
@@ -62,12 +66,14 @@ def clean(
             for normals in (survey.planes.normals, given)
         )
         if exact := bool(theirs <= _BETTER * ours + 1e-4 * spacing):
-            noise = np.minimum(noise, _SHAPE_SHARE * theirs)
+            scatter = np.minimum(scatter, _SHAPE_SHARE * theirs)
+    if noise is not None:
+        scatter = noise / np.sqrt(survey.counts)
 
     views = survey.cloud.viewpoints if viewpoint is None else viewpoint[None]
-    normals = _oriented_normals(survey, views, float(np.median(noise)) / spacing, exact)
+    normals = _oriented_normals(survey, views, float(np.median(scatter)) / spacing, exact)
     normals, closed = _settle_side(hoods, normals, views, surface, flip)
-    repaired = 0 if given is None else int(np.count_nonzero(dots(normals, given) <= 0))
+    repaired = 0 if given is None else int(survey.counts[dots(normals, given) <= 0].sum())
     used = int(np.count_nonzero(survey.places >= 0))
     facts = {
         "points_read": len(cloud) + cloud.dropped,
@@ -76,12 +82,12 @@ def clean(
         "outliers": len(cloud) - used,
         "normals": "estimated" if given is None else "repaired" if repaired else "given",
         "normals_repaired": repaired,
-        "spacing": spacing,
-        "noise": float(np.median(noise)),
+        "spacing": float(np.sqrt(np.median(hoods.areas / survey.counts))),
+        "noise": float(np.median(scatter * np.sqrt(survey.counts))) if noise is None else noise,
         "surface": "closed" if closed else "open",
         "crs": cloud.crs,
     }
-    return Clean(hoods, normals, survey.cloud.colors, noise, exact, closed, survey.places, facts)
+    return Clean(hoods, normals, survey.cloud.colors, scatter, exact, closed, survey.places, facts)
 
 
 def _oriented_normals(
@@ -90,7 +96,7 @@ def _oriented_normals(
     """`noise` is in spacings. Sensors decide the side, else given normals, else the shape."""
     hoods, planes, given = survey.hoods, survey.planes, survey.cloud.normals
     points = hoods.tree.points
-    known = np.zeros(len(points), bool) if given is None else given.any(axis=1)
+    known = np.zeros(len(points), bool) if given is None else dots(given, given) > 0
     if noise > _CALM and not known.all():
         count = min(round(NEIGHBOURS * noise / _CALM), MOST_NEIGHBOURS, len(points) // 6)
         planes = fit_planes(points, nearest(hoods.tree, points, max(count, 6))[0])

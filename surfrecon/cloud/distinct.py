@@ -1,11 +1,12 @@
-"""Merge points that tell no more about a surface than their mean: copies, and dense scan lines."""
+"""Merge points that tell no more about a surface than their mean: copies, lines and dense flats."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon._compiled import jit
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.groups import find_groups, group_means
+from surfrecon.cloud.groups import find_groups, gather
 from surfrecon.cloud.neighbours import Neighbourhoods, find_neighbourhoods
 from surfrecon.cloud.planes import Planes, fit_planes
 from surfrecon.cloud.vectors import dots
@@ -15,6 +16,9 @@ FEWEST_POINTS = 10
 NEIGHBOURS = 20
 _LINE = 0.35  # a neighbourhood narrower than this share of its length does not span a plane
 _FEW_LINES = 0.05  # rims and thin parts make about this share look like lines in any scan
+_PLENTY = 330_000  # points that a larger cloud is merged towards, where it is flat
+_LARGEST_GROUP = 4
+_FLAT = 0.2  # roughness below which a neighbourhood holds no detail that its groups would lose
 
 
 class Survey(NamedTuple):
@@ -24,31 +28,53 @@ class Survey(NamedTuple):
     hoods: Neighbourhoods
     planes: Planes
     places: np.ndarray  # for each point of the input, its row here, or -1 if it was dropped
+    counts: np.ndarray  # the number of measurements that each point is the mean of
 
-    def without(self, unwanted: np.ndarray) -> "Survey":
-        labels = np.where(unwanted, -1, np.cumsum(~unwanted) - 1)
-        return _survey(self.cloud.select(~unwanted), _follow(self.places, labels))
-
-    def merged(self, labels: np.ndarray) -> "Survey":
+    def merged(self, labels: np.ndarray, unwanted: np.ndarray | None = None) -> "Survey":
+        """The survey of each group's mean, but for the groups of the `unwanted` points."""
         cloud = self.cloud
-        fields = {"normals": cloud.normals, "colors": cloud.colors, "viewpoints": cloud.viewpoints}
-        member = np.empty(labels.max() + 1, np.intp)
-        member[labels] = np.arange(len(labels))
-        kept = {name: values[member] for name, values in fields.items() if values is not None}
-        # Means of offsets, so that copies merge to the very same point.
-        anchors = cloud.points[member]
-        points = anchors + group_means(labels, cloud.points - anchors[labels])
-        return _survey(PointCloud(points, **kept), _follow(self.places, labels))
+        members = np.empty(labels.max() + 1, np.int32)
+        members[labels] = np.arange(len(labels), dtype=np.int32)
+        merged = cloud.select(members)
+        if len(members) < len(labels):
+            given = cloud.normals
+            means = np.zeros((len(members), 6))
+            sides = self.planes.normals if given is None else given
+            _merge(cloud.points, self.planes.normals, sides, labels, members, means)
+            merged = PointCloud(
+                means[:, :3],
+                normals=None if given is None else means[:, 3:],
+                colors=merged.colors,
+                viewpoints=merged.viewpoints,
+            )
+        counts, places = np.bincount(labels, self.counts), _follow(self.places, labels)
+        if unwanted is not None:
+            kept = ~unwanted[members]
+            merged, counts = merged.select(kept), counts[kept]
+            places = _follow(places, np.where(kept, np.cumsum(kept) - 1, -1))
+        return _survey(merged, places, counts)
+
+    def reduced(self, outliers: np.ndarray) -> "Survey":
+        """Without the outliers, and in small groups where a large cloud is denser than its shape."""
+        size = min(round(len(outliers) / _PLENTY), _LARGEST_GROUP)
+        if size < 2:
+            return self.merged(np.arange(len(outliers)), outliers) if outliers.any() else self
+        # Where the shape or the noise is rough, single points tell more than their mean.
+        joinable = ~outliers & (self.planes.roughness < _FLAT)
+        sides = self.cloud.normals
+        sides = np.ones((len(outliers), 3)) if sides is None else sides
+        return self.merged(gather(self.hoods.rows, size, sides, joinable), outliers)
 
 
 def survey_distinct(cloud: PointCloud) -> Survey:
     """Survey the cloud, merging points until their neighbourhoods span planes."""
-    survey = _survey(cloud, np.arange(len(cloud), dtype=np.int32))
+    survey = _survey(cloud, np.arange(len(cloud), dtype=np.int32), np.ones(len(cloud)))
     points = survey.cloud.points
     steps = points[survey.hoods.rows[:, 1]] - points
     if (copied := (dots(steps, steps) == 0) | (survey.hoods.reach == 0)).any():
         copies = np.unique(points[copied] + 0.0, axis=0, return_inverse=True)[1].ravel()
         survey = survey.merged(_only(copied, copies))
+        survey.counts[:] = 1
     while True:
         spreads = survey.planes.spreads
         narrow = survey.hoods.average(spreads[:, 1] < _LINE * spreads[:, 2]) > 0.5
@@ -60,7 +86,7 @@ def survey_distinct(cloud: PointCloud) -> Survey:
         survey = survey.merged(labels)
 
 
-def _survey(cloud: PointCloud, places: np.ndarray) -> Survey:
+def _survey(cloud: PointCloud, places: np.ndarray, counts: np.ndarray) -> Survey:
     if len(cloud) < FEWEST_POINTS:
         found = "1 distinct point" if len(cloud) == 1 else f"{len(cloud)} distinct points"
         raise InputError(f"the cloud has only {found}, and a surface needs {FEWEST_POINTS}")
@@ -70,7 +96,8 @@ def _survey(cloud: PointCloud, places: np.ndarray) -> Survey:
     rows = np.empty(len(cloud), np.int32)
     rows[hoods.tree.order] = np.arange(len(cloud))
     planes = fit_planes(hoods.tree.points, hoods.rows)
-    return Survey(cloud.select(hoods.tree.order), hoods, planes, _follow(places, rows))
+    order = hoods.tree.order
+    return Survey(cloud.select(order), hoods, planes, _follow(places, rows), counts[order])
 
 
 def _follow(places: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -82,3 +109,42 @@ def _only(chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
     labels = np.cumsum(~chosen) + groups.max()
     labels[chosen] = groups
     return labels
+
+
+@jit
+def _merge(
+    points: np.ndarray,
+    planes: np.ndarray,
+    normals: np.ndarray,
+    labels: np.ndarray,
+    members: np.ndarray,
+    means: np.ndarray,
+) -> None:
+    """Each group's mean point, put back on the surface, and its summed normal.
+
+    The mean of points on a curved surface lies below it by half the covariance of place and
+    normal. Sums are of steps from one member, so that copies merge to the very same point.
+    """
+    sums = np.zeros((len(members), 5))  # turn of the normal, step·turn, count
+    for i in range(len(labels)):
+        group, member = labels[i], members[labels[i]]
+        plane_side = normal_side = 0.0
+        for axis in range(3):
+            plane_side += planes[i, axis] * planes[member, axis]
+            normal_side += normals[i, axis] * normals[member, axis]
+        for axis in range(3):
+            step = points[i, axis] - points[member, axis]
+            turn = np.copysign(1.0, plane_side) * planes[i, axis] - planes[member, axis]
+            means[group, axis] += step
+            means[group, 3 + axis] += np.copysign(1.0, normal_side) * normals[i, axis]
+            sums[group, axis] += turn
+            sums[group, 3] += step * turn
+        sums[group, 4] += 1
+    for group, member in enumerate(members):
+        count = sums[group, 4]
+        sag = sums[group, 3] / count
+        for axis in range(3):
+            sag -= means[group, axis] * sums[group, axis] / (count * count)
+        for axis in range(3):
+            mean = means[group, axis] / count + sag / 2 * planes[member, axis]
+            means[group, axis] = points[member, axis] + mean

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon._compiled import jit
+from surfrecon._compiled import bare
 from surfrecon.cloud.neighbours import nearest
 from surfrecon.cloud.tree import build_tree
 
@@ -13,36 +13,51 @@ def find_groups(points: np.ndarray, size: int, normals: np.ndarray | None = None
     """Label the points 0, 1, ... by groups of about `size` whose normals agree."""
     tree = build_tree(points)
     rows = nearest(tree, tree.points, 2 * size - 1)[0]
-    leaders = np.full(len(points), -1, np.int32)
-    _gather(rows, np.ones_like(points) if normals is None else normals[tree.order], leaders)
-    labels = np.empty_like(leaders)
-    labels[tree.order] = (np.cumsum(leaders == np.arange(len(leaders))) - 1)[leaders]
+    labels = np.empty(len(points), np.int32)
+    sides = np.ones_like(points) if normals is None else normals[tree.order]
+    labels[tree.order] = gather(rows, size, sides, np.ones(len(points), bool))
     return labels
+
+
+def gather(rows: np.ndarray, size: int, normals: np.ndarray, joinable: np.ndarray) -> np.ndarray:
+    """`find_groups` for known neighbours. Points that are not `joinable` stay alone."""
+    leaders = np.full(len(rows), -1, np.int32)
+    _gather(rows, min(2 * size - 1, rows.shape[1]), normals, joinable, leaders)
+    return (np.cumsum(leaders == np.arange(len(rows)), dtype=np.int32) - np.int32(1))[leaders]
 
 
 def group_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The mean of the rows of (n,) or (n, k) `values` in each group."""
     counts = np.bincount(labels)
-    means = np.empty((len(counts), *values.shape[1:]))
-    for column in np.ndindex(values.shape[1:]):
-        means[:, *column] = np.bincount(labels, values[:, *column]) / counts
-    return means
+    columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+    sums = np.zeros((len(counts), columns.shape[1]))
+    _add(np.asarray(labels, np.int32), columns, sums)
+    return (sums / counts[:, None]).reshape(len(counts), *values.shape[1:])
 
 
-@jit
-def _gather(rows: np.ndarray, normals: np.ndarray, leaders: np.ndarray) -> None:
+@bare
+def _add(labels: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(labels)):
+        for column in range(values.shape[1]):
+            sums[labels[i], column] += values[i, column]
+
+
+@bare
+def _gather(
+    rows: np.ndarray, reach: int, normals: np.ndarray, joinable: np.ndarray, leaders: np.ndarray
+) -> None:
     """First each point that no earlier leader reached leads, then the others take the nearest."""
     for sweep in range(2):
         for i in range(len(rows)):
             if leaders[i] < 0:
                 leaders[i] = i
-            if (leaders[i] == i) == sweep:
+            if (leaders[i] == i) == sweep or not joinable[i]:
                 continue
-            for j in rows[i]:
+            for j in rows[i, :reach]:
                 cosine = 0.0
                 for axis in range(3):
                     cosine += normals[i, axis] * normals[j, axis]
-                if cosine < _SAME_SIDE:
+                if cosine < _SAME_SIDE or not joinable[j]:
                     continue
                 if not sweep and leaders[j] < 0:
                     leaders[j] = i

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._compiled import bare, inner
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.tree import LEAF, MAX_DEPTH, Tree, box_gap, build_tree, gap
 
 _SLOT_BITS = 255  # a candidate's slot replaces the last bits of its distance, to break ties
+_BLOCK = 8192
 MOST_NEIGHBOURS = (_SLOT_BITS - 2 * LEAF) // 2
 
 
@@ -51,34 +52,52 @@ def nearest(
     reach = np.empty(len(queries))
 
     def search(start: int, stop: int) -> None:
-        gaps, found = np.empty((2, _SLOT_BITS + 1)), np.empty((2, _SLOT_BITS + 1), np.int32)
-        keys, stack = np.empty(_SLOT_BITS + 1, np.int64), np.empty(MAX_DEPTH, np.int64)
         part = slice(start, stop)
-        _search(
-            tree.points, tree.spans, tree.boxes, queries[part], rows[part], reach[part],
-            gaps, found, keys, stack,
-        )  # fmt: skip
+        _search(tree, queries[part], rows[part], reach[part], _scratch(), np.empty(0, np.bool_), 0)
 
-    map_blocks(search, len(queries), 8192, stage)
+    map_blocks(search, len(queries), _BLOCK, stage)
     return rows, reach
 
 
-@jit
+def spread_points(tree: Tree, count: int) -> np.ndarray:
+    """A mask of points such that every point is among the `count` nearest of one of them."""
+
+    def choose(start: int, stop: int) -> np.ndarray:
+        rows, reach = np.empty((stop - start, count), np.int32), np.empty(stop - start)
+        covered = np.zeros(stop - start, np.bool_)
+        _search(tree, tree.points[start:stop], rows, reach, _scratch(), covered, start)
+        return ~covered
+
+    return np.concatenate(map_blocks(choose, len(tree.points), _BLOCK))
+
+
+def _scratch() -> tuple[np.ndarray, ...]:
+    room = _SLOT_BITS + 1
+    gaps, found = np.empty((2, room)), np.empty((2, room), np.int32)
+    return gaps, found, np.empty(room, np.int64), np.empty(MAX_DEPTH, np.int64)
+
+
+@bare
 def _search(
-    points: np.ndarray,
-    spans: np.ndarray,
-    boxes: np.ndarray,
+    tree: Tree,
     queries: np.ndarray,
     rows: np.ndarray,
     reach: np.ndarray,
-    gaps: np.ndarray,
-    found: np.ndarray,
-    keys: np.ndarray,
-    stack: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
+    covered: np.ndarray,
+    first: int,
 ) -> None:
-    """Collect all points in a ball a little wider than the last query needed, then rank them."""
+    """Collect all points in a ball a little wider than the last query needed, then rank them.
+
+    With `covered`, the queries are the tree's points from `first` on, and those that an earlier
+    query found are marked and skipped.
+    """
+    points, _, spans, boxes = tree
+    gaps, found, keys, stack = scratch
     count, guess = rows.shape[1], np.inf
     for query in range(len(queries)):
+        if len(covered) and covered[query]:
+            continue
         x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
         held, limit = 0, guess
         while held < count:
@@ -107,6 +126,8 @@ def _search(
         _keep_nearest(gaps, found, keys, held, count)
         for j in range(count):
             rows[query, j] = found[0, j] if j < held else 0
+            if query < found[0, j] - first < len(covered):
+                covered[found[0, j] - first] = True
         reach[query] = np.sqrt(gaps[0, count - 1]) if held >= count else np.inf
         guess = reach[query] ** 2 * (1.2 + 5 / count)
 
@@ -130,7 +151,7 @@ def _keep_nearest(
         gaps[0, i], found[0, i] = gaps[1, i], found[1, i]
 
 
-@jit
+@bare
 def _average(values: np.ndarray, rows: np.ndarray, means: np.ndarray) -> None:
     for i in range(len(rows)):
         for column in range(values.shape[1]):

@@ -79,7 +79,7 @@ def estimate_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
     spacing = np.sqrt(hoods.areas[near])
 
     def bounded(probed: np.ndarray, paired: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-        # Pairs read low as the noise nears the spacing: the nearest points are those at like height.
+        # Pairs read low as the noise nears the spacing: the nearest points lie at like heights.
         shortfall = np.maximum(1 - (paired / (_SATURATION * spacing)) ** 2, 0.01)
         return np.minimum(probed, _PAIR_MARGIN * paired / shortfall)
 

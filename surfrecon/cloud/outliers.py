@@ -5,7 +5,7 @@ A global distance threshold would delete the thin end of an uneven scan.
 
 import numpy as np
 
-from surfrecon._compiled import jit
+from surfrecon._compiled import bare
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.graph import number_sets, union
 from surfrecon.cloud.neighbours import Neighbourhoods
@@ -44,7 +44,7 @@ def find_outliers(hoods: Neighbourhoods, planes: Planes) -> np.ndarray:
     return off | (hoods.average(off) > np.where(lonely, 0.25, 0.5))
 
 
-@jit
+@bare
 def _measure(
     points: np.ndarray,
     normals: np.ndarray,
@@ -69,7 +69,7 @@ def _measure(
         lifts[i], slopes[i], densest[i] = lift / (rows.shape[1] - 1), lift / distance, lowest
 
 
-@jit
+@bare
 def _link(
     points: np.ndarray, rows: np.ndarray, reach: np.ndarray, lonely: np.ndarray, parent: np.ndarray
 ) -> None:

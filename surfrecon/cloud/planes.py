@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._compiled import bare, inner
 from surfrecon._parallel import map_blocks
 
 
@@ -39,7 +39,7 @@ def tangents(x: float, y: float, z: float) -> tuple[float, float, float, float, 
     return ux, uy, uz, y * uz - z * uy, z * ux - x * uz, x * uy - y * ux
 
 
-@jit
+@bare
 def _fit(
     points: np.ndarray,
     rows: np.ndarray,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import jit
+from surfrecon._compiled import bare
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.clean import Clean
 from surfrecon.cloud.groups import find_groups, group_means
@@ -73,7 +73,7 @@ def make_samples(clean: Clean, noise: np.ndarray) -> Samples:
     )
 
 
-@jit
+@bare
 def _same_side_means(
     points: np.ndarray, normals: np.ndarray, rows: np.ndarray, steps: np.ndarray, sums: np.ndarray
 ) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._compiled import bare, inner
 from surfrecon._parallel import map_blocks
 
 LEAF = 16
@@ -83,7 +83,7 @@ def gap(points: np.ndarray, i: int, x: float, y: float, z: float) -> float:
     return dx * dx + dy * dy + dz * dz
 
 
-@jit
+@bare
 def _split(
     points: np.ndarray,
     order: np.ndarray,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import jit
+from surfrecon._compiled import bare, jit
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.graph import components
 
@@ -22,7 +22,7 @@ class Votes(NamedTuple):
 def cast_votes(
     points: np.ndarray, normals: np.ndarray, rows: np.ndarray, trust: np.ndarray
 ) -> np.ndarray:
-    """(nᵢ·nⱼ)³ for each neighbour, less where the edge leaves the tangent planes or trust is low."""
+    """(nᵢ·nⱼ)³ for each neighbour, times their trust, less where the edge leaves their planes."""
     votes = np.empty(rows.shape, np.float32)
     map_blocks(lambda a, b: _cast(points, normals, rows, trust, votes, a, b), len(rows), 16384)
     return votes
@@ -70,7 +70,7 @@ def _join(partners: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.n
     return (np.cumsum(used, dtype=np.int32) - 1)[lower], np.where(kept > flipped, -1, 1).astype("f")
 
 
-@jit
+@bare
 def _cast(
     points: np.ndarray,
     normals: np.ndarray,

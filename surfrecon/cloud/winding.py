@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._compiled import bare, inner
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.tree import MAX_DEPTH, Tree, gap, over_nodes
 from surfrecon.cloud.vectors import spread_rows
@@ -57,7 +57,7 @@ def surface_winding(dipoles: Dipoles) -> float:
     return float(np.median(winding_numbers(dipoles, points[spread_rows(len(points), 2000)])))
 
 
-@jit
+@bare
 def _sum(
     points: np.ndarray,
     spans: np.ndarray,

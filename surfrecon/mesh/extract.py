@@ -26,7 +26,7 @@ _MOST_EDGES = 100
 _VOUCHED = 0.7  # the mean cosine between a loop's normals and the samples' on a real handle
 _FEWEST_SAMPLES = 30  # that a separate part needs
 _PADDING = 0.1  # of the diagonal: room for the caps over holes
-_GAIN = 0.85
+_GAIN = 0.85  # neighbours share the move, so a whole step would overshoot
 
 
 class Draft(NamedTuple):
@@ -64,25 +64,25 @@ def mesh_surface(
     fills = FILL * spacings if fill_holes is None else np.full_like(spacings, fill_holes / 2)
     low, high = samples.tree.boxes[1].reshape(2, 3)
     padding = _PADDING * np.linalg.norm(high - low) + 3 * voxel_size
-    reach = np.full_like(spacings, np.inf)
-    if not theta.closed:
-        reach = np.maximum(trims, fills) + 3 * voxel_size
+    reach = None if theta.closed else np.maximum(trims, fills) + 3 * voxel_size
+    if reach is not None:
         padding = max(padding, reach.max() + 2 * voxel_size)
     # Offsets of no simple ratio keep the planes of a regular scan off the grid's nodes.
     low = low - padding - voxel_size * np.array([0.318, 0.414, 0.577])
-    grid = make_grid(*((low, high + padding) if bounds is None else bounds), voxel_size)
+    low, high = (low, high + padding) if bounds is None else bounds
+    grid = make_grid(low, high, voxel_size)
     seeds = grid.cells_at(points)
     area = samples.areas.sum() * len(seeds) / len(points)
     require_room(area, voxel_size)
 
-    def field(places: np.ndarray, reach: np.ndarray | None = reach) -> np.ndarray:
+    def field(places: np.ndarray) -> np.ndarray:
         parts = map_blocks(lambda a, b: theta._values(places[a:b], reach), len(places), 4096)
         return np.concatenate(parts)
 
     vertices, faces = march(field, grid, seeds, round(FACES_PER_AREA * area / voxel_size**2))
     _require_faces(faces, voxel_size)
     report("Finishing", 0, 0)
-    if _GAIN and bounds is None:
+    if bounds is None:
         vertices = balanced(field, Mesh(vertices, faces), voxel_size)
     rows, gaps = nearest(samples.tree, vertices, 1)
     draft = Draft(vertices, faces, rows[:, 0], gaps)
@@ -119,7 +119,7 @@ def balanced(field: Field, mesh: Mesh, voxel_size: float) -> np.ndarray:
         sum(np.bincount(corner, part, len(vertices)) for corner in faces.T)
         for part in (values * areas, areas)
     )
-    moves = (_GAIN * sums / (weights + 1e-300)).clip(-voxel_size / 3, voxel_size / 3)
+    moves = np.clip(_GAIN * sums / (weights + 1e-300), -voxel_size / 3, voxel_size / 3)
     return vertices - moves[:, None] * mesh.normals
 
 

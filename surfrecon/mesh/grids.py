@@ -13,7 +13,7 @@ _SEARCH = 128  # steps along the longest side, in the search for a function's su
 
 
 def default_voxel_size(areas: np.ndarray) -> float:
-    """About the spacing: less for a small cloud, whose faces are cheap, and more for a large one."""
+    """About the spacing: less for a small cloud, whose faces are cheap, more for a large one."""
     # A few lonely points stand for large areas, and should not set the size for all.
     area = max(np.minimum(areas, np.quantile(areas, 0.95)).mean(), areas.mean() / 4)
     return float(np.sqrt(area) * np.clip((len(areas) / _BALANCE) ** 0.25, 0.3, 1.25))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._compiled import bare, inner
 from surfrecon._parallel import report
 from surfrecon.mesh.cases import FACE_MASKS, MOST_TRIANGLES, triangle_table
 
@@ -48,7 +48,9 @@ def march(
 
     Nodes on the grid's boundary count as outside. A cell with a NaN corner ends the sheet.
     """
-    nodes = _allocate(1024)
+    nodes = _allocate(
+        1024 << (expected_faces // 30_000).bit_length()
+    )  # a block holds some 40 faces
     waiting = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
     vertices, faces, made = [np.empty((0, 3))], [np.empty((0, 3), np.int32)], 0
     while waiting:
@@ -114,7 +116,7 @@ def _probe(table: np.ndarray, key: int) -> int:
     return row
 
 
-@jit
+@bare
 def _rehash(old: np.ndarray, new: np.ndarray) -> None:
     for entry in range(len(old)):
         if old[entry, 0] >= 0:
@@ -122,7 +124,7 @@ def _rehash(old: np.ndarray, new: np.ndarray) -> None:
             new[row, 0], new[row, 1] = old[entry, 0], old[entry, 1]
 
 
-@jit
+@bare
 def _visit(
     nodes: _Nodes, cells: np.ndarray, fresh: np.ndarray, asked: np.ndarray, progress: np.ndarray
 ) -> bool:
@@ -160,7 +162,7 @@ def _visit(
     return True
 
 
-@jit
+@bare
 def _cut(
     nodes: _Nodes,
     cases: np.ndarray,

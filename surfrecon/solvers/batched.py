@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._compiled import bare, inner
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.program import RadialProgram, apply_profile
 from surfrecon.solvers.cholesky import ROW_BLOCK, back_substitute, factorise, log_determinant
@@ -116,7 +116,7 @@ def _gram_blocks(kernel: Kernel, lanes: np.ndarray) -> np.ndarray:
     return gram
 
 
-@jit
+@bare
 def _radial_blocks(
     program: RadialProgram, lanes: np.ndarray, gram: np.ndarray, work: np.ndarray
 ) -> None:
@@ -135,7 +135,7 @@ def _radial_blocks(
         apply_profile(program, work[:at], gram[group], work[at:])
 
 
-@jit
+@bare
 def _solve(
     gram: np.ndarray,
     lanes: np.ndarray,
@@ -257,7 +257,7 @@ def _fold_differences(weights: np.ndarray, bases: np.ndarray, group: int, choice
                 weights[row, choice, bases[i]] -= weights[row, choice, i]
 
 
-@jit
+@bare
 def _sum_profiles(
     program: RadialProgram,
     sites: np.ndarray,
@@ -288,7 +288,7 @@ def _sum_profiles(
             values[query] = total(terms)
 
 
-@jit
+@bare
 def _add_tail(
     powers: np.ndarray,
     weights: np.ndarray,
@@ -297,10 +297,12 @@ def _add_tail(
     values: np.ndarray,
 ) -> None:
     first = weights.shape[1] - len(powers)
-    for term in range(len(powers)):
-        axes = [axis for axis in range(powers.shape[1]) for _ in range(powers[term, axis])]
-        for query in range(len(systems)):
+    for query in range(len(systems)):
+        total = values[query]
+        for term in range(len(powers)):
             value = weights[systems[query], first + term]
-            for axis in axes:
-                value *= queries[query, axis]
-            values[query] += value
+            for axis in range(powers.shape[1]):
+                for _ in range(powers[term, axis]):
+                    value *= queries[query, axis]
+            total += value
+        values[query] = total

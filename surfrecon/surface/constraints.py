@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._compiled import bare, inner
 from surfrecon.cloud.planes import tangents
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.tree import gap
@@ -62,7 +62,7 @@ def build_constraints(
     return constraints
 
 
-@jit
+@bare
 def _fill(
     points: np.ndarray,
     normals: np.ndarray,

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import jit
-from surfrecon.cloud.tree import MAX_DEPTH, Tree, around_balls, gap
+from surfrecon._compiled import bare
+from surfrecon.cloud.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.batched import predict_batch
 from surfrecon.solvers.tail import monomials
+
+_SHARED = 1.0  # in patch radii: queries this close together share one walk of the tree
 
 
 class Patches(NamedTuple):
@@ -60,11 +62,12 @@ class Overlaps(NamedTuple):
 def find_overlaps(patches: Patches, queries: np.ndarray) -> Overlaps:
     """Which patches hold which queries."""
     room, stack = 8 * len(queries), np.empty(MAX_DEPTH, np.int64)
+    near = np.empty(len(patches.radii), np.int32)
     while True:
         found = Overlaps(
             np.empty(room, np.intp), np.empty(room, np.intp), np.empty((room, 3)), np.empty(room)
         )
-        count = _overlap(patches.tree, patches.radii, patches.support, queries, *found, stack)
+        count = _overlap(patches.tree, patches.radii, patches.support, queries, *found, stack, near)
         if count <= room:
             return Overlaps(*(part[:count] for part in found))
         room = count
@@ -99,7 +102,7 @@ def local_deviations(patches: Patches, kernel: Kernel, found: Overlaps) -> np.nd
     return deviations
 
 
-@jit
+@bare
 def _overlap(
     tree: Tree,
     radii: np.ndarray,
@@ -110,32 +113,41 @@ def _overlap(
     places: np.ndarray,
     weights: np.ndarray,
     stack: np.ndarray,
+    near: np.ndarray,
 ) -> int:
-    """Returns the number of entries, even where there was no room for them all."""
+    """Returns the number of entries, even where there was no room for them all.
+
+    One walk of the tree lists the patches `near` an anchor, and serves the next queries around it.
+    """
     centres, _, spans, boxes = tree
-    count = 0
+    count = listed = anchor = 0
+    margin = radius = 0.0
     for query in range(len(queries)):
         x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
-        top, stack[0] = 1, 1
-        while top:
-            top -= 1
-            node = stack[top]
-            if 2 * node < len(spans):
-                for child in (2 * node, 2 * node + 1):
-                    stack[top] = child
-                    top += (
-                        (boxes[child, 0] < x) & (boxes[child, 1] < y) & (boxes[child, 2] < z)
-                        & (x < boxes[child, 3]) & (y < boxes[child, 4]) & (z < boxes[child, 5])
-                    )  # fmt: skip
-                continue
-            for patch in range(spans[node, 0], spans[node, 1]):
-                squared, limit = gap(centres, patch, x, y, z), (support * radii[patch]) ** 2
-                if squared < limit:
-                    if count < len(weights):
-                        found_queries[count], found_patches[count] = query, patch
-                        weights[count] = (1 - squared / limit) ** 3
-                        for axis in range(3):
-                            offset = queries[query, axis] - centres[patch, axis]
-                            places[count, axis] = offset / radii[patch]
-                    count += 1
+        if gap(queries, anchor, x, y, z) >= margin * margin:
+            anchor, margin, listed, top, stack[0] = query, _SHARED * radius, 0, 1, 1
+            while top:
+                top -= 1
+                node = stack[top]
+                if 2 * node < len(spans):
+                    for child in range(2 * node, 2 * node + 2):
+                        stack[top] = child
+                        top += box_gap(boxes, child, x, y, z) <= margin * margin
+                    continue
+                for patch in range(spans[node, 0], spans[node, 1]):
+                    near[listed] = patch
+                    listed += gap(centres, patch, x, y, z) < (support * radii[patch] + margin) ** 2
+        radius = 0.0
+        for entry in range(listed):
+            patch = near[entry]
+            squared, limit = gap(centres, patch, x, y, z), (support * radii[patch]) ** 2
+            if squared < limit:
+                radius = min(radius, radii[patch]) if radius else radii[patch]
+                if count < len(weights):
+                    found_queries[count], found_patches[count] = query, patch
+                    weights[count] = (1 - squared / limit) ** 3
+                    for axis in range(3):
+                        offset = queries[query, axis] - centres[patch, axis]
+                        places[count, axis] = offset / radii[patch]
+                count += 1
     return count

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from surfrecon._compiled import jit
 from surfrecon._parallel import map_blocks
-from surfrecon.cloud.neighbours import nearest
+from surfrecon.cloud.neighbours import nearest, spread_points
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.tree import Tree, build_tree
+from surfrecon.cloud.tree import build_tree
 from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.memory import require_memory
@@ -30,7 +29,7 @@ def fit_patches(
 ) -> Patches:
     """Cover the samples with patches. Each weighs the `roughness` values by their likelihood."""
     tree, recipe = samples.tree, recipe.within(len(samples.areas))
-    centres = build_tree(tree.points[_choose_centres(tree, round(_CORE * recipe.points))])
+    centres = build_tree(tree.points[spread_points(tree, round(_CORE * recipe.points))])
     count, bases = len(centres.points), recipe.bases
     radii, amplitudes = np.empty((2, count))
     sites = np.empty((count, 3, len(bases)), np.float32)
@@ -120,23 +119,3 @@ def _solve(
     shares = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2)
     shares /= shares.sum(axis=1, keepdims=True)
     return np.einsum("pf,pfr->pr", shares, fits.weights), np.exp(shares @ np.log(amplitudes))
-
-
-def _choose_centres(tree: Tree, reach: int) -> np.ndarray:
-    """A mask of points such that every point is among the `reach` nearest of one of them."""
-
-    def choose(start: int, stop: int) -> np.ndarray:
-        covered = np.zeros(stop - start, np.bool_)
-        _cover(nearest(tree, tree.points[start:stop], reach)[0], start, covered)
-        return ~covered
-
-    return np.concatenate(map_blocks(choose, len(tree.points), 8192))
-
-
-@jit
-def _cover(rows: np.ndarray, start: int, covered: np.ndarray) -> None:
-    for i in range(len(rows)):
-        if not covered[i]:
-            for j in rows[i]:
-                if i < j - start < len(rows):
-                    covered[j - start] = True

@@ -100,7 +100,7 @@ def _kernel(header: dict[str, Any], given: Kernel | None) -> Kernel:
 
 def _array(archive: Any, name: str, dtype: type, *shape: int) -> np.ndarray:
     """Compiled loops check no index, so every shape is checked here."""
-    array = np.ascontiguousarray(archive[name], dtype)
+    array: np.ndarray = np.ascontiguousarray(archive[name], dtype)
     if not array.size or array.shape != (len(array) if shape[0] < 0 else shape[0], *shape[1:]):
         raise ValueError
     return array
