@@ -1,0 +1,107 @@
+"""Neighbours, planes, components and winding numbers against their slow, obvious twins."""
+
+import numpy as np
+import pytest
+import shapes
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from surfrecon.cloud.graph import components
+from surfrecon.cloud.neighbours import MOST_NEIGHBOURS, find_neighbourhoods, nearest
+from surfrecon.cloud.planes import fit_planes
+from surfrecon.cloud.tree import build_tree
+from surfrecon.cloud.winding import build_dipoles, surface_winding, winding_numbers
+
+CLOUDS = {
+    "one": shapes.haze(1),
+    "a leaf and one": shapes.haze(17),
+    "volume": shapes.haze(700),
+    "lattice": np.array(list(np.ndindex(9, 9, 9)), float),
+    "copies": np.repeat(shapes.haze(3), 300, axis=0),
+    "line": np.linspace(0, 1, 400)[:, None] * [1, 0, 0],
+    "many scales": shapes.haze(600) * np.geomspace(1e-6, 1e6, 600)[:, None],
+    "survey": shapes.sphere(500) + 5e6,
+}
+
+
+@pytest.mark.parametrize("count", [1, 17, 1000, 60_000])
+def test_a_tree_sorts_every_point_into_the_boxes_above_it(count):
+    points = shapes.haze(count).round(2)  # with ties
+    tree = build_tree(points)
+    assert np.array_equal(np.sort(tree.order), np.arange(count))
+    assert np.array_equal(tree.points, points[tree.order])
+    for (start, stop), box in zip(tree.spans[1:], tree.boxes[1:], strict=True):
+        assert ((box[:3] <= tree.points[start:stop]) & (tree.points[start:stop] <= box[3:])).all()
+    assert np.array_equal(build_tree(tree.points, sort=False).boxes[1:], tree.boxes[1:])
+
+
+@pytest.mark.parametrize("count", [1, 20, MOST_NEIGHBOURS])
+@pytest.mark.parametrize("name", CLOUDS)
+def test_neighbours_match_brute_force(name, count):
+    tree = build_tree(CLOUDS[name])
+    queries = np.vstack([tree.points, tree.points[:100] + shapes.haze(1, 0.1), shapes.haze(50, 99)])
+    rows, reach = nearest(tree, queries, count)
+    distances = cdist(queries, tree.points)
+    expected = np.sort(distances, axis=1)[:, :count]
+    # Distances that agree to float32's precision may come in either order.
+    np.testing.assert_allclose(np.take_along_axis(distances, rows, axis=1), expected, rtol=1e-4)
+    np.testing.assert_allclose(reach, expected[:, -1], rtol=1e-4)
+    assert np.diff(np.sort(rows, axis=1), axis=1).all()
+
+
+def test_neighbourhoods_share_out_the_area_and_average_over_their_rows():
+    hoods = find_neighbourhoods(shapes.sphere(3000), 20)
+    assert np.array_equal(hoods.rows[:, 0], np.arange(3000))
+    assert hoods.areas.sum() == pytest.approx(4 * np.pi, rel=0.02)  # 1/√3000
+    expected = hoods.tree.points[hoods.rows].mean(axis=1)
+    np.testing.assert_allclose(hoods.average(hoods.tree.points), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        shapes.sphere(500, noise=0.02),
+        shapes.haze(500),
+        shapes.square(500),
+        shapes.sphere(500) + 5e6,
+        shapes.sphere(500) * 1e-8,
+    ],
+    ids=["sheet", "volume", "flat", "far", "tiny"],
+)
+def test_planes_match_the_eigenvectors_of_the_covariance(points):
+    hoods = find_neighbourhoods(points, 20)
+    planes = fit_planes(hoods.tree.points, hoods.rows)
+    offsets = hoods.tree.points[hoods.rows] - hoods.tree.points[:, None]
+    offsets -= offsets.mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(offsets.mT @ offsets / 20)
+    # The closed form of the cubic keeps half of the digits, and a spread is a square root.
+    tolerance = 1e-4 * hoods.reach.max()
+    np.testing.assert_allclose(np.cross(planes.normals, axes[:, :, 0]), 0, atol=1e-5)
+    np.testing.assert_allclose(planes.spreads, np.sqrt(variances.clip(0)), atol=tolerance)
+    heights = np.sum(offsets[:, 0] * planes.normals, axis=1)
+    np.testing.assert_allclose(planes.heights, heights, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", ["copies", "line", "lattice"])
+def test_planes_have_unit_normals_where_no_plane_is_best(name):
+    hoods = find_neighbourhoods(CLOUDS[name], 7)
+    normals = fit_planes(hoods.tree.points, hoods.rows).normals
+    np.testing.assert_allclose(np.linalg.norm(normals, axis=1), 1, atol=1e-6)
+
+
+def test_components_match_scipy():
+    first, second = np.random.default_rng(0).integers(500, size=(2, 300))
+    graph = coo_array((np.ones(300), (first, second)), shape=(500, 500))
+    assert np.array_equal(components(500, first, second), connected_components(graph)[1])
+
+
+def test_winding_numbers_match_the_direct_sum():
+    tree, areas = build_tree(shapes.sphere(2000)), np.full(2000, 4 * np.pi / 2000)
+    dipoles, queries = build_dipoles(tree, tree.points, areas), shapes.haze(500, 2.0)
+    steps = tree.points - queries[:, None]
+    softened = np.sum(steps**2, axis=2) + areas / 4
+    direct = np.sum(areas * np.sum(steps * tree.points, axis=2) / softened**1.5, 1) / (4 * np.pi)
+    # A third of the 0.15 at which the winding number begins to overrule the fit.
+    np.testing.assert_allclose(winding_numbers(dipoles, queries), direct, atol=0.05)
+    assert surface_winding(dipoles) == pytest.approx(0.5, abs=0.05)

@@ -1,0 +1,72 @@
+"""Cutting handles leaves a sound mesh, and touches only the loops that it is told to."""
+
+import numpy as np
+import pytest
+import shapes
+from shapes import sheet, solid
+
+from surfrecon import Mesh, extract_mesh
+from surfrecon.mesh.handles import cut_handles
+
+PINHOLES = np.array([[-0.7, 0.0], [-0.7, 0.5], [-0.3, -0.7]])
+
+
+def plate(points):
+    """A thin plate with three pinholes, and a wide hole about (0.35, 0)."""
+    x, y, z = points.T
+    pins = 0.05 - np.linalg.norm(points[:, None, :2] - PINHOLES, axis=2).min(axis=1)
+    outline = np.maximum(abs(x), abs(y)) - 1.3
+    return np.max([outline, abs(z) - 0.06, pins, 0.4 - np.hypot(x - 0.35, y)], axis=0)
+
+
+def meshed(function):
+    return extract_mesh(function, bounds=[[-1.51] * 3, [1.5] * 3], voxel_size=0.04)
+
+
+def cut(mesh, longest, spurious=lambda loop: True):
+    limits = np.full(len(mesh.vertices), longest, np.int32)
+    vertices, faces, sources = cut_handles(mesh.vertices, mesh.faces, limits, spurious)
+    assert len(sources) == len(vertices)
+    return Mesh(vertices, faces)
+
+
+@pytest.fixture(scope="module")
+def pierced():
+    mesh = meshed(plate)
+    assert mesh.topology == solid(genus=4)
+    return mesh
+
+
+def test_pinholes_close_and_the_wide_hole_stays(pierced):
+    mended = cut(pierced, 20)
+    assert mended.topology == solid(genus=1)
+    assert mended.volume == pytest.approx(pierced.volume, rel=0.01)  # the pinholes hold 0.4%
+
+
+def test_loops_that_the_data_vouches_for_stay(pierced):
+    assert np.array_equal(cut(pierced, 20, lambda loop: False).faces, pierced.faces)
+    mended = cut(pierced, 20, lambda loop: pierced.vertices[loop, 1].mean() < -0.5)
+    assert mended.topology == solid(genus=3)
+
+
+def test_a_thin_ring_is_cut_once_and_stays_in_one_part():
+    assert cut(meshed(lambda points: shapes.torus_distance(points, 0.06)), 20).topology == solid()
+
+
+def test_an_open_mesh_keeps_its_rim(pierced):
+    faces = pierced.faces[(pierced.vertices[pierced.faces, 0] < 0.2).all(axis=1)]
+    opened = Mesh(pierced.vertices, faces)
+    assert cut(opened, 20).topology == sheet(holes=opened.topology.holes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tangle_stays_closed_and_whole(seed):
+    values = np.random.default_rng(seed).normal(size=(9, 9, 9))
+    tangle = extract_mesh(
+        lambda points: values[*points.round().astype(int).T],
+        bounds=[[0] * 3, [8] * 3],
+        voxel_size=1,
+    )
+    mended = cut(tangle, 30)
+    assert (mended.topology.closed, mended.topology.parts) == (True, tangle.topology.parts)
+    assert mended.topology.genus < tangle.topology.genus

@@ -1,0 +1,183 @@
+"""Noise, outliers, uneven density and holes."""
+
+import numpy as np
+import pytest
+import shapes
+from shapes import BALL, off_sphere, rms, solid
+
+from surfrecon import clean_cloud, extract_mesh, fit_surface, reconstruct
+
+SPACING = shapes.spacing(4 * np.pi, 3000)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2, 0.5, 1.0])
+def test_noise_is_measured_and_averaged_away(share):
+    noise = share * SPACING
+    mesh = reconstruct(shapes.sphere(3000, noise=noise), voxel_size=0.05)
+    assert mesh.topology == solid()
+    assert mesh.report["noise"] == pytest.approx(noise, rel=0.3)
+    assert rms(off_sphere(mesh.vertices)) < noise / 2  # as the mean of four points would be
+
+
+def test_noise_may_vary_across_the_scan():
+    points, noise = shapes.sphere(4000), 0.015
+    points[points[:, 0] > 0] *= np.random.default_rng(1).normal(
+        1, noise, (np.count_nonzero(points[:, 0] > 0), 1)
+    )
+    mesh = reconstruct(points, voxel_size=0.04)
+    errors, x = off_sphere(mesh.vertices), mesh.vertices[:, 0]
+    assert mesh.topology == solid()
+    assert rms(errors[x > 0.4]) < noise / 2
+    assert rms(errors[x < -0.4]) < noise / 20  # the clean side is not blurred
+
+
+def test_noisy_flat_faces_come_out_flat():
+    mesh = reconstruct(shapes.box(4000, noise=0.01)[0], voxel_size=0.05)
+    sides = np.sort(np.abs(mesh.vertices), axis=1)
+    assert mesh.topology == solid()
+    assert rms(sides[sides[:, 1] < 0.7, 2] - 1) < 0.01 / 3  # as the mean of nine points would be
+
+
+def test_more_smoothing_follows_the_points_less():
+    points = shapes.sphere(noise=0.01)
+    misfits = [rms(fit_surface(points, smooth=smooth)(points)) for smooth in (0, 0.3, 1, 3)]
+    assert misfits == sorted(set(misfits))
+
+
+def test_smoothing_flattens_the_relief_of_a_clean_scan():
+    points = shapes.square(2000)
+    points[:, 2] = 0.01 * np.sin(20 * points[:, 0])
+    plain, smoothed = (rms(reconstruct(points, smooth=s).vertices[:, 2]) for s in (1, 10))
+    assert plain == pytest.approx(rms(points[:, 2]), rel=0.1)  # seven samples to a wave
+    assert smoothed < plain / 2
+
+
+def test_given_noise_overrides_the_estimate():
+    points = shapes.sphere(noise=0.01)
+    tight, loose = (fit_surface(points, noise=noise) for noise in (0.0, 0.01))
+    assert (tight.report["noise"], loose.report["noise"]) == (0.0, 0.01)
+    assert rms(tight(points)) < rms(loose(points)) / 2
+
+
+@pytest.mark.parametrize("count", [30, 300, 900])
+def test_outliers_are_counted_and_leave_no_blobs(count):
+    strays = shapes.haze(count)
+    mesh = reconstruct(np.vstack([shapes.sphere(3000, noise=0.002), strays]), voxel_size=0.05)
+    assert mesh.topology == solid()
+    assert off_sphere(mesh.vertices).max() < SPACING / 2
+    # Strays within two spacings of the surface cannot all be told from it.
+    plain = np.count_nonzero(off_sphere(strays) > 2 * SPACING)
+    assert 0.9 * plain <= mesh.report["outliers"] <= count + 30
+    assert mesh.report["points_used"] == 3000 + count - mesh.report["outliers"]
+
+
+def test_outliers_can_be_kept():
+    points = np.vstack([shapes.sphere(), shapes.haze(50)])
+    assert len(clean_cloud(points, keep_outliers=True)) == len(points) > len(clean_cloud(points))
+    assert reconstruct(points, keep_outliers=True).report["outliers"] == 0
+
+
+def test_the_sparse_end_of_an_uneven_scan_is_kept():
+    points = shapes.sphere(16_000)
+    points = points[np.random.default_rng(1).random(16_000) < 30 ** ((points[:, 2] - 1) / 2)]
+    theta, truth = fit_surface(points), shapes.sphere(seed=2)
+    mesh = extract_mesh(theta, voxel_size=0.04)
+    assert mesh.topology == solid()
+    assert mesh.report["outliers"] == 0
+    assert off_sphere(mesh.vertices).max() < shapes.spacing(4 * np.pi, 16_000 / 30) / 10
+    assert rms(theta(truth[truth[:, 2] > 0.5])) < rms(theta(truth[truth[:, 2] < -0.5]))
+
+
+def test_a_sudden_drop_in_density_is_no_outlier():
+    dense, sparse = shapes.sphere(6000), shapes.sphere(400, seed=1)
+    mesh = reconstruct(
+        np.vstack([dense[dense[:, 2] > 0], sparse[sparse[:, 2] < 0]]), voxel_size=0.05
+    )
+    assert mesh.topology == solid()
+    assert mesh.report["outliers"] < 10  # a twentieth of the sparse half
+    assert off_sphere(mesh.vertices).max() < shapes.spacing(4 * np.pi, 400) / 10
+
+
+@pytest.mark.parametrize(("count", "radius"), [(70, 0.15), (200, 0.1), (200, 0.8)])
+def test_a_small_or_sparse_separate_object_is_kept(count, radius):
+    small = radius * shapes.sphere(count, seed=1) + [2.5, 0, 0]
+    mesh = reconstruct(np.vstack([shapes.sphere(3000), small]))
+    assert mesh.topology == solid(parts=2)
+    around = mesh.vertices[mesh.vertices[:, 0] > 1.3] - [2.5, 0, 0]
+    assert off_sphere(around / radius).max() < shapes.spacing(4 * np.pi, count) / 3
+
+
+def test_keep_largest_keeps_the_part_with_most_points():
+    points = np.vstack([shapes.sphere(), 0.4 * shapes.sphere(300) + [2, 0, 0]])
+    assert reconstruct(points).topology == solid(parts=2)
+    mesh = reconstruct(points, keep_largest=True)
+    assert mesh.topology == solid()
+    assert off_sphere(mesh.vertices).max() < 0.01  # a tenth of the spacing
+
+
+@pytest.mark.parametrize("reach", [0.01, 1e3], ids=["together", "scattered"])
+@pytest.mark.parametrize("count", [1, 15, 25])
+def test_far_strays_change_neither_the_result_nor_the_cost(count, reach):
+    points = shapes.sphere()
+    alone = reconstruct(points)
+
+    def watch(stage, done, total):
+        assert stage != "Meshing" or done < 2 * len(alone.faces)
+
+    mesh = reconstruct(np.vstack([points, shapes.haze(count, reach) + 1e3]), progress=watch)
+    assert mesh.topology == solid()
+    assert len(mesh.faces) == pytest.approx(len(alone.faces), rel=0.01)
+    assert mesh.volume == pytest.approx(alone.volume, rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [300, 1500], ids=["thin", "dense"])
+def test_foliage_does_not_become_flakes(count):
+    crown = shapes.haze(count, 0.3) + np.array([0, 0, 0.8])
+    mesh = reconstruct(np.vstack([shapes.terrain(3000), crown]))
+    assert mesh.topology == shapes.sheet()
+    assert mesh.vertices[:, 2].max() < 0.2  # the hills reach 0.15
+
+
+def test_a_hole_is_filled_with_the_curvature_around_it():
+    mesh = reconstruct(shapes.holed_sphere())
+    assert mesh.topology == solid()
+    assert off_sphere(mesh.vertices).max() < 0.15 / 2  # a flat lid would be 0.15 off
+    assert mesh.volume == pytest.approx(BALL, rel=0.01)
+
+
+def test_quality_tells_measured_surface_from_filled():
+    mesh = reconstruct(shapes.holed_sphere())
+    height = mesh.vertices[:, 2]
+    assert mesh.quality[height < 0.8].mean() > 0.95
+    assert mesh.quality[height > 0.98].max() < 0.5  # four spacings from the rim
+
+
+def test_two_views_that_do_not_line_up_give_one_skin():
+    first, second = shapes.sphere(3000), shapes.sphere(3000, seed=1)
+    points = np.vstack([first[first[:, 0] < 0.4], 1.02 * second[second[:, 0] > -0.4]])
+    mesh = reconstruct(points, voxel_size=0.04)
+    assert mesh.topology == solid()
+    assert off_sphere(mesh.vertices / 1.01).max() < 0.02  # half the misfit beyond either view
+
+
+def test_a_thin_ring_keeps_its_handle():
+    mesh = reconstruct(shapes.torus(2000, tube=0.05))
+    assert mesh.topology == solid(genus=1)
+    assert np.abs(shapes.torus_distance(mesh.vertices, 0.05)).max() < 0.05 / 2
+
+
+def test_a_noisy_thin_ring_keeps_only_its_own_handle():
+    points = shapes.torus(3000, tube=0.06) + np.random.default_rng(0).normal(0, 0.02, (3000, 3))
+    assert reconstruct(points, surface="closed").topology == solid(genus=1)
+
+
+def test_a_real_small_hole_stays_open():
+    # The hole's radius is 0.15, under two spacings.
+    assert reconstruct(shapes.torus(4000, tube=0.85)).topology == solid(genus=1)
+
+
+@pytest.mark.parametrize("half", [0.09, 0.06])
+def test_a_sparse_noisy_thin_wall_gets_no_handles(half):
+    # Three and two spacings thick, with noise of a fifth of a spacing.
+    points = shapes.box(2500, (1, 1, half), noise=0.012)[0]
+    assert reconstruct(points).topology == solid()

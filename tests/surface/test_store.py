@@ -1,0 +1,129 @@
+"""Saved surfaces."""
+
+import json
+
+import numpy as np
+import pytest
+import shapes
+
+from surfrecon import InputError, PointCloud, extract_mesh, fit_surface, load_surface
+from surfrecon.kernels import Gaussian, Matern, Polynomial, radial
+
+POINTS, PLACES = shapes.sphere(300), shapes.haze(100)
+
+
+@radial
+def inverse_quadric(r):
+    return 1 / (1 + r * r)
+
+
+@pytest.fixture(scope="module")
+def theta():
+    return fit_surface(PointCloud(POINTS, colors=(1 + POINTS) / 2))
+
+
+@pytest.fixture
+def path(theta, tmp_path):
+    theta.save(tmp_path / "ball.npz")
+    return tmp_path / "ball.npz"
+
+
+def arrays_of(path):
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def change_header(path, **changes):
+    arrays = arrays_of(path)
+    header = json.loads(str(arrays["header"])) | changes
+    np.savez(path, **arrays | {"header": json.dumps(header)})
+
+
+@pytest.mark.parametrize(
+    ("cloud", "options"),
+    [
+        (PointCloud(POINTS + 5e6, colors=(1 + POINTS) / 2, crs="EPSG:32633"), {}),
+        (PointCloud(POINTS, normals=POINTS), {"kernel": Matern(nu=1.5) + 0.5 * Gaussian()}),
+        (PointCloud(POINTS), {"kernel": Polynomial(degree=3)}),
+        (PointCloud(POINTS), {"method": "exact"}),
+        (PointCloud(shapes.terrain(300)), {}),
+        (PointCloud(shapes.square(12)), {}),
+    ],
+    ids=["survey", "sum", "not radial", "exact", "open", "tiny"],
+)
+def test_a_loaded_surface_has_the_same_values_and_mesh(cloud, options, tmp_path):
+    theta, places = fit_surface(cloud, **options), PLACES + cloud.points.mean(axis=0)
+    theta.save(tmp_path / "any name.surface")
+    loaded = load_surface(tmp_path / "any name.surface")
+    assert (loaded.kernel, loaded.closed) == (theta.kernel, theta.closed)
+    assert loaded.report == theta.report
+    assert np.array_equal(loaded(places), theta(places))
+    assert np.array_equal(loaded.std(places[:5]), theta.std(places[:5]))
+    before, after = (extract_mesh(surface, voxel_size=0.2) for surface in (theta, loaded))
+    for name in ("vertices", "faces", "colors", "quality"):
+        assert np.array_equal(getattr(before, name), getattr(after, name))
+
+
+def test_a_users_kernel_is_asked_for_and_checked(tmp_path):
+    theta, path = fit_surface(POINTS, kernel=inverse_quadric()), tmp_path / "own.npz"
+    theta.save(path)
+    with pytest.raises(InputError, match=r"inverse_quadric.*kernel="):
+        load_surface(path)
+    with pytest.raises(InputError, match="not with"):
+        load_surface(path, kernel=inverse_quadric(scale=1.1))
+    assert np.array_equal(load_surface(path, kernel=inverse_quadric())(PLACES), theta(PLACES))
+
+
+def test_a_later_version_asks_for_an_upgrade(path):
+    change_header(path, version=99)
+    with pytest.raises(InputError, match="version 99; upgrade"):
+        load_surface(path)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.npz"):
+        load_surface(tmp_path / "absent.npz")
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.999])
+def test_a_cut_file_is_refused(path, share):
+    path.write_bytes(path.read_bytes()[: round(share * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"ball\.npz: it is damaged"):
+        load_surface(path)
+
+
+def test_a_changed_byte_is_refused_or_harmless(theta, path):
+    whole, rng, expected = path.read_bytes(), np.random.default_rng(0), theta(PLACES)
+    # The archive's directory is at its end, and no checksum covers it.
+    for at in [*rng.integers(len(whole), size=20), *range(len(whole) - 90, len(whole))]:
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x81]) + whole[at + 1 :])
+        try:
+            loaded = load_surface(path)
+        except InputError:
+            continue
+        assert np.array_equal(loaded(PLACES), expected)
+
+
+@pytest.mark.parametrize("fault", ["missing", "short"])
+def test_each_missing_or_short_array_is_refused(path, fault):
+    arrays = arrays_of(path)
+    for name in arrays.keys() - {"header", "colors"}:
+        rest = {key: values for key, values in arrays.items() if key != name}
+        np.savez(path, **rest, **({name: arrays[name][:-1]} if fault == "short" else {}))
+        with pytest.raises(InputError, match="damaged"):
+            load_surface(path)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"format": "other"}, {"supports": []}, {"report": None}, {"kernel": "?"}], ids=str
+)
+def test_a_wrong_header_is_refused(path, changes):
+    change_header(path, **changes)
+    with pytest.raises(InputError, match="cannot load"):
+        load_surface(path)
+
+
+def test_another_archive_is_refused(tmp_path):
+    np.savez(tmp_path / "points.npz", points=POINTS)
+    with pytest.raises(InputError, match="not a saved surface"):
+        load_surface(tmp_path / "points.npz")
