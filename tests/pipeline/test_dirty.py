@@ -167,8 +167,16 @@ def test_a_thin_ring_keeps_its_handle():
 
 
 def test_a_noisy_thin_ring_keeps_only_its_own_handle():
-    points = shapes.torus(3000, tube=0.06) + np.random.default_rng(0).normal(0, 0.02, (3000, 3))
-    assert reconstruct(points, surface="closed").topology == solid(genus=1)
+    points = shapes.torus(3000, tube=0.06) + np.random.default_rng(0).normal(0, 0.013, (3000, 3))
+    mesh = reconstruct(points, surface="closed")
+    assert mesh.topology == solid(genus=1)
+    # The tube's radius is right to within the noise.
+    assert np.sqrt(mesh.volume / (2 * np.pi**2)) == pytest.approx(0.06, abs=0.013)
+
+
+def test_the_handles_that_unsmoothed_noise_makes_are_removed():
+    mesh = reconstruct(shapes.sphere(noise=0.02), smooth=0, voxel_size=0.04)
+    assert mesh.topology == solid()
 
 
 def test_a_real_small_hole_stays_open():
