@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from typing import TypeVar
 
 from surfrecon.errors import InputError
@@ -23,8 +24,8 @@ _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 @contextmanager
 def running(threads: int | None = None, progress: Progress | None = None) -> Iterator[None]:
     """Set the thread count and the progress callback of the work inside. None inherits."""
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
+    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
     earlier_threads = _threads.set(threads or _threads.get())
     earlier_progress = _progress.set(progress or _progress.get())
     try:

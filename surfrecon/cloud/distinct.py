@@ -55,7 +55,7 @@ class Survey(NamedTuple):
         return _survey(merged, places, counts)
 
     def reduced(self, outliers: np.ndarray) -> "Survey":
-        """Without the outliers, and in small groups where a large cloud is denser than its shape."""
+        """Without the outliers, and in groups where a large cloud is denser than its shape."""
         size = min(round(len(outliers) / _PLENTY), _LARGEST_GROUP)
         if size < 2:
             return self.merged(np.arange(len(outliers)), outliers) if outliers.any() else self

@@ -14,13 +14,16 @@ from surfrecon.mesh.grids import FACES_PER_AREA, default_voxel_size, make_grid, 
 from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.marching import Field, march
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.smoothing import fair
 from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.trim import pull_in
 from surfrecon.mesh.trim import trim as trim_sheet
 from surfrecon.surface.implicit import ImplicitSurface
 
 # Lengths here are in local spacings.
 TRIM = 1.0
 FILL = 3.0  # the widest gap that random sampling leaves among a billion points has this radius
+_FILLED = 1.5  # one place in a thousand is this far from a point by chance
 _LONGEST_LOOP = 16.0
 _MOST_EDGES = 100
 _VOUCHED = 0.7  # the mean cosine between a loop's normals and the samples' on a real handle
@@ -56,11 +59,9 @@ def mesh_surface(
     samples = theta._samples
     points, spacings = samples.tree.points, np.sqrt(samples.areas)
     voxel_size = voxel_size or default_voxel_size(samples.areas)
-    trims = (
-        np.maximum(TRIM * spacings, voxel_size / 2)
-        if trim is None
-        else np.full_like(spacings, trim)
-    )
+    # Any less, and the gaps between points would join up with the rim.
+    least = np.maximum(TRIM * spacings, voxel_size / 2)
+    trims = least if trim is None else np.maximum(least, trim)
     fills = FILL * spacings if fill_holes is None else np.full_like(spacings, fill_holes / 2)
     low, high = samples.tree.boxes[1].reshape(2, 3)
     padding = _PADDING * np.linalg.norm(high - low) + 3 * voxel_size
@@ -70,7 +71,7 @@ def mesh_surface(
     # Offsets of no simple ratio keep the planes of a regular scan off the grid's nodes.
     low = low - padding - voxel_size * np.array([0.318, 0.414, 0.577])
     low, high = (low, high + padding) if bounds is None else bounds
-    grid = make_grid(low, high, voxel_size)
+    grid = make_grid(low, high, voxel_size)._replace(capped=theta.closed)
     seeds = grid.cells_at(points)
     area = samples.areas.sum() * len(seeds) / len(points)
     require_room(area, voxel_size)
@@ -87,14 +88,18 @@ def mesh_surface(
     rows, gaps = nearest(samples.tree, vertices, 1)
     draft = Draft(vertices, faces, rows[:, 0], gaps)
     if not theta.closed:
-        excess = draft.gaps / np.maximum(trims[draft.samples], 1e-3 * voxel_size) - 1
+        excess = draft.gaps / trims[draft.samples] - 1
         draft = draft.changed(*trim_sheet(vertices, faces, excess, gaps <= fills[draft.samples]))
+        if trim is not None:
+            margins = least[draft.samples] - trim
+            draft = draft.changed(*pull_in(draft.vertices, draft.faces, margins))
         _require_faces(draft.faces, voxel_size)
     draft = _without_false_handles(_supported_parts(draft, keep_largest), samples, voxel_size)
+    gaps = draft.gaps / spacings[draft.samples]
     # Nineteen in twenty places of a randomly sampled surface lie within one spacing of a point.
-    beyond = np.maximum(draft.gaps / spacings[draft.samples] - 1, 0)
+    beyond = np.maximum(gaps - 1, 0)
     return Mesh(
-        draft.vertices,
+        draft.vertices if bounds is not None else fair(draft.vertices, draft.faces, gaps > _FILLED),
         draft.faces,
         colors=None if samples.colors is None else samples.colors[draft.samples],
         quality=1 / (1 + beyond**2),

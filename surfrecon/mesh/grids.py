@@ -9,7 +9,7 @@ from surfrecon.mesh.marching import MOST_CELLS, Field, Grid
 FACES_PER_AREA = 3.0  # marching cubes makes about this many faces for each voxel² of surface
 _BYTES_PER_FACE = 250
 _BALANCE = 400_000  # points at which the voxel equals the spacing
-_SEARCH = 128  # steps along the longest side, in the search for a function's surface
+_SEARCH = 128  # the fewest steps along the longest side, in the search for a function's surface
 
 
 def default_voxel_size(areas: np.ndarray) -> float:
@@ -31,8 +31,8 @@ def require_room(area: float, voxel_size: float) -> None:
 
 
 def make_grid(low: np.ndarray, high: np.ndarray, voxel_size: float) -> Grid:
-    """The grid that starts at `low` and reaches `high`."""
-    cells = np.ceil((high - low) / voxel_size - 1e-9)
+    """The grid that starts at `low` and ends within a voxel of `high`."""
+    cells = np.floor((high - low) / voxel_size + 1e-9)
     if cells.max() > MOST_CELLS:
         smallest = 1.1 * (high - low).max() / MOST_CELLS
         raise InputError(
@@ -44,7 +44,7 @@ def make_grid(low: np.ndarray, high: np.ndarray, voxel_size: float) -> Grid:
 
 def search_cells(function: Field, grid: Grid) -> np.ndarray:
     """Cells along every edge of a coarse lattice on which the function changes its sign."""
-    stride = -(-int(grid.cells.max()) // _SEARCH)
+    stride = max(int(grid.cells.max()) // _SEARCH, 1)
     # The lattice skips the boundary's nodes, which count as outside whatever the function says.
     axes = [np.unique([0, *range(1, n, stride), n - 1, n]) for n in grid.cells]
     inside = np.zeros([len(axis) for axis in axes], bool)

@@ -12,10 +12,11 @@ import numpy as np
 from surfrecon._compiled import jit
 from surfrecon.cloud.graph import components
 from surfrecon.mesh.halfedges import Halfedges, following, link, rim_edges
+from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import topology
 
-_ROUNDS = 6
-_RETRACTION = 4  # smoothing steps that part the two caps of a cut
+_ROUNDS = 4
+_RETRACTION = 6  # smoothing steps that part the two caps of a cut
 
 
 def cut_handles(
@@ -36,7 +37,7 @@ def cut_handles(
         limits = np.zeros(count, np.int32)
         limits[: len(vertices)] = longest[sources]
         limits[edges.tails[faces.size :]] = 0  # loops keep off the rims
-        loops = _choose(edges, limits, lambda loop, old=sources: spurious(old[loop]))  # type: ignore[misc]
+        loops = _choose(edges, limits, sources, spurious)
         if not loops:
             break
         vertices, faces, copied = _cut(vertices, faces, edges, loops)
@@ -57,7 +58,10 @@ def _capped(faces: np.ndarray, count: int) -> tuple[Halfedges, int]:
 
 
 def _choose(
-    edges: Halfedges, limits: np.ndarray, spurious: Callable[[np.ndarray], bool]
+    edges: Halfedges,
+    limits: np.ndarray,
+    sources: np.ndarray,
+    spurious: Callable[[np.ndarray], bool],
 ) -> list[np.ndarray]:
     """Loops of halfedges, shortest first, that share no face and together cut no piece off."""
     labels = np.zeros(len(edges.tails), np.int64)
@@ -65,30 +69,47 @@ def _choose(
     seeds = np.unique(edges.tails[labels != 0])
     found = np.full((len(seeds), limits.max() + 1), -1, np.int32)
     _shortest_loops(edges, labels, limits, seeds, found)
-    lengths = (found >= 0).sum(axis=1)
-    taken, loops, basis, tried = np.zeros(len(limits), bool), [], [], set()  # type: ignore[var-annotated]
-    for row in np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]:
+    found = found[found[:, 0] >= 0]
+    taken = np.zeros(len(limits), bool)
+    loops: list[np.ndarray] = []
+    tried = set()
+    for row in np.argsort((found >= 0).sum(axis=1), kind="stable"):
         loop = found[row, found[row] >= 0]
         label = int(np.bitwise_xor.reduce(labels[loop]))
         if label in tried:
             continue
         tried.add(label)
-        for earlier in basis:
-            label = min(label, label ^ earlier)
-        if label and not taken[edges.tails[loop]].any() and spurious(edges.tails[loop]):
+        if not taken[edges.tails[loop]].any() and spurious(sources[edges.tails[loop]]):
             for vertex in edges.tails[loop]:
                 around = edges.leaving[edges.starts[vertex] : edges.starts[vertex + 1]]
                 taken[edges.tails.reshape(-1, 3)[around // 3]] = True
-            basis.append(label)
             loops.append(loop)
-    return loops
+    return _keeping_whole(edges, loops)
+
+
+def _keeping_whole(edges: Halfedges, loops: list[np.ndarray]) -> list[np.ndarray]:
+    """Leave out the longest of any loops that together would part the mesh."""
+    if len(loops) < 2:
+        return loops
+    joined = edges.twins > np.arange(len(edges.twins))
+    along = np.concatenate(loops)
+    joined[along] = joined[edges.twins[along]] = False
+    pieces = components(len(joined) // 3, np.flatnonzero(joined) // 3, edges.twins[joined] // 3)
+    parent, kept = np.arange(pieces.max() + 1), []
+    for loop in reversed(loops):
+        left, right = parent[pieces[loop[0] // 3]], parent[pieces[edges.twins[loop[0]] // 3]]
+        if left == right:
+            kept.append(loop)
+        parent[parent == left] = right
+    return kept
 
 
 def _cut(
     vertices: np.ndarray, faces: np.ndarray, edges: Halfedges, loops: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give the faces left of each loop their own copy of it, and close both sides with a fan."""
-    corners, copied, fans = faces.copy().reshape(-1), [], []  # type: ignore[var-annotated]
+    corners, fans = faces.copy().reshape(-1), []
+    copied: list[int] = []
     for loop in loops:
         ring, first = edges.tails[loop], len(vertices) + len(copied)
         copies = first + np.arange(len(loop))
@@ -109,20 +130,9 @@ def _cut(
     for fan in fans:
         vertices[fan[0, 2]] = vertices[fan[:, 0]].mean(axis=0)
     faces = np.concatenate([corners.reshape(-1, 3), *fans]).astype(np.int32)
-    moving = np.zeros(len(vertices), bool)
-    moving[np.concatenate(fans)] = True
-    _smooth(vertices, faces, moving)
-    return vertices, faces, np.array(copied)
-
-
-def _smooth(vertices: np.ndarray, faces: np.ndarray, moving: np.ndarray) -> None:
-    near = faces[moving[faces].any(axis=1)]
-    tails, heads = near.ravel(), np.roll(near, -1, axis=1).ravel()
-    heads = heads[moving[tails]]
-    rows, labels, counts = np.unique(tails[moving[tails]], return_inverse=True, return_counts=True)
-    for _ in range(_RETRACTION):
-        for axis in range(3):
-            vertices[rows, axis] = np.bincount(labels, vertices[heads, axis]) / counts
+    moving = np.zeros(len(vertices))
+    moving[np.concatenate(fans)] = 1
+    return relax(vertices, faces, _RETRACTION, moving), faces, np.array(copied)
 
 
 @jit
@@ -179,9 +189,11 @@ def _shortest_loops(
     tails, twins, starts, leaving = edges
     visitor, depths = np.full(len(limits), -1, np.int32), np.empty(len(limits), np.int32)
     arrivals, queue = np.empty(len(limits), np.int32), np.empty(len(limits), np.int32)
-    sums = np.empty(len(limits), np.int64)
+    sums, cleared = np.empty(len(limits), np.int64), np.zeros(len(limits), np.bool_)
     for row in range(len(seeds)):
         seed, meeting, at, end = seeds[row], -1, 0, 1
+        if cleared[seed]:
+            continue
         queue[0], visitor[seed], depths[seed], sums[seed] = seed, row, 0, 0
         while at < end and meeting < 0 and 2 * depths[queue[at]] + 2 <= limits[seed]:
             vertex = queue[at]
@@ -195,6 +207,11 @@ def _shortest_loops(
                     visitor[head], depths[head], sums[head] = row, depths[vertex] + 1, label
                     arrivals[head], queue[end] = halfedge, head
                     end += 1
+        # Seeds close to this one would find the same loop, or none.
+        for vertex in queue[:end]:
+            if 4 * depths[vertex] > depths[queue[end - 1]]:
+                break
+            cleared[vertex] = True
         if meeting < 0:
             continue
         # Walk both paths back to where they part. Unused places in between stay -1.

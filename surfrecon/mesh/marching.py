@@ -11,6 +11,8 @@ import numpy as np
 
 from surfrecon._compiled import bare, inner
 from surfrecon._parallel import report
+from surfrecon.errors import InputError
+from surfrecon.kernels.memory import available_memory
 from surfrecon.mesh.cases import FACE_MASKS, MOST_TRIANGLES, triangle_table
 
 Field = Callable[[np.ndarray], np.ndarray]
@@ -26,6 +28,7 @@ class Grid(NamedTuple):
     origin: np.ndarray
     voxel_size: float
     cells: np.ndarray
+    capped: bool = True  # whether the boundary closes a solid, or just ends a sheet
 
     def cells_at(self, points: np.ndarray) -> np.ndarray:
         """The cell of each point that lies on the grid."""
@@ -46,7 +49,7 @@ def march(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Vertices and faces of every sheet of function = 0 that crosses one of the `seeds` cells.
 
-    Nodes on the grid's boundary count as outside. A cell with a NaN corner ends the sheet.
+    Nodes on a capped grid's boundary are outside. A cell with a NaN corner ends the sheet.
     """
     nodes = _allocate(
         1024 << (expected_faces // 30_000).bit_length()
@@ -84,7 +87,7 @@ def _sample(function: Field, grid: Grid, nodes: np.ndarray) -> np.ndarray:
     values = function(grid.origin + grid.voxel_size * nodes) / grid.voxel_size
     if nodes.min() == 0 or nodes.max() >= grid.cells.min():
         boundary = ((nodes == 0) | (nodes == grid.cells)).any(axis=1)
-        values[boundary] = np.abs(values[boundary])
+        values[boundary] = np.maximum(values[boundary], 0) if grid.capped else np.nan
     return values.clip(-1e300, 1e300)
 
 
@@ -100,6 +103,9 @@ def _allocate(blocks: int) -> _Nodes:
 
 
 def _grown(nodes: _Nodes) -> _Nodes:
+    needed = 4 * sum(part.nbytes for part in nodes)  # twice as many nodes, and their faces
+    if needed > 1e9 and needed > available_memory():
+        raise InputError("the surface is too large for memory at this voxel size; use a larger one")
     larger = _allocate(len(nodes.table))
     for old, new in zip(nodes[1:], larger[1:], strict=True):
         new[: len(old)] = old

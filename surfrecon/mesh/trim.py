@@ -3,7 +3,10 @@
 import numpy as np
 
 from surfrecon.cloud.graph import components
+from surfrecon.cloud.neighbours import nearest
+from surfrecon.cloud.tree import build_tree
 from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.smoothing import relax
 
 _SMOOTHING = 6  # steps that iron the scallops between rim points out of the rim
 
@@ -17,7 +20,7 @@ def trim(
     """
     tails, heads = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
     rim = rim_edges(link(faces, len(vertices)))[0]
-    excess = _smoothed(excess, tails, heads)
+    excess = relax(excess, faces, _SMOOTHING)
     excess[rim] = np.maximum(excess[rim], 1e-3)
     beyond = excess > 0
     both = beyond[tails] & beyond[heads]
@@ -27,11 +30,13 @@ def trim(
     return _clip(vertices, faces, np.where(beyond & ~unfilled[regions], -excess, excess))
 
 
-def _smoothed(values: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    counts = np.bincount(tails, minlength=len(values)) + 1
-    for _ in range(_SMOOTHING):
-        values = (values + np.bincount(tails, values[heads], len(values))) / counts
-    return values
+def pull_in(
+    vertices: np.ndarray, faces: np.ndarray, margins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut away what lies within its margin of a rim. Returns what `trim` does."""
+    rim = rim_edges(link(faces, len(vertices)))[0]
+    distances = nearest(build_tree(vertices[rim]), vertices, 1)[1] if rim.size else np.inf
+    return _clip(vertices, faces, margins - distances)
 
 
 def _clip(

@@ -24,7 +24,7 @@ from surfrecon.surface.patches import (
 )
 
 Local = Callable[[Patches, Kernel, Overlaps], np.ndarray]
-_FULL = 0.05  # the sum of weights at which a level leaves nothing to the next
+_FULL = 0.2  # the sum of weights, about 1 on the data, from which a level leaves the next nothing
 _GUARD = (0.15, 0.35)  # from where the winding number has a say, to where it decides alone
 _LEAST_WINDING = 0.15  # keeps the guard's scale sane when a flat scan is forced closed
 

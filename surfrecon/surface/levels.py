@@ -11,8 +11,8 @@ from surfrecon.surface.patches import Patches, find_overlaps, local_values
 from surfrecon.surface.regression import fit_patches
 
 # Amplitudes of θ's departure from a plane, in patch radii: from a flat face to a crease.
-ROUGHNESS = (0.02, 0.06, 0.2, 0.6)
-_TYPICAL = (0.2,)
+ROUGHNESS = (0.02, 0.06, 0.15, 0.35)
+_TYPICAL = (0.1,)  # stiff enough not to follow the stray points at the edge of a view
 # Zeros alone are best explained by θ = 0 everywhere, so the slopes must be many and firm.
 _PILOT = Recipe(40, 16, 0.1)
 _EXACT_NORMALS = Recipe(20, 20, 0.05, tangents=True)
@@ -23,7 +23,7 @@ _COARSE = Recipe(32, 16, 0.2)
 _COARSE_ROUGHNESS = (0.3,)
 _COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's points are too few to hold
 _THINNING = 4
-_STRAY = 3.0  # residuals beyond this many standard deviations lose weight
+_STRAY = 2.5  # residuals beyond this many standard deviations lose weight
 
 
 def fit_fine(samples: Samples, kernel: Kernel, exact_normals: bool) -> tuple[Samples, Patches]:

@@ -94,9 +94,10 @@ def fit_exact(samples: Samples, kernel: Kernel, roughness: tuple[float, ...]) ->
 
 def _amplitudes(kernel: Kernel, roughness: tuple[float, ...], lag: float = _LAG) -> np.ndarray:
     """Prior variances under which the kernel bends at `lag` as roughness²·r³ does at _LAG."""
-    second_difference = np.array([1.0, -2.0, 1.0])
-    gram = kernel(lag * np.outer([-1.0, 0.0, 1.0], [0.6, 0.64, 0.48]))
-    bend = second_difference @ gram @ second_difference
+    order = tail_order(kernel)
+    difference = np.diff(np.eye(order + 1), order)[:, 0]  # blind to the tail
+    gram = kernel(lag * np.outer(np.arange(order + 1) - order / 2, [0.6, 0.64, 0.48]))
+    bend = difference @ gram @ difference
     if not bend > 1e-13 * np.abs(gram).max():
         raise InputError(f"the kernel {kernel!r} cannot bend a surface: it is flat or not definite")
     return np.square(roughness) * 8 * _LAG**3 / bend

@@ -26,6 +26,8 @@ from surfrecon.surface.patches import Patches, make_patches, tail_order
 FORMAT = "surfrecon surface"
 VERSION = 1
 _LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes")
+# zipfile raises a RuntimeError for a flag that asks for a password or an unknown method.
+_DAMAGE = ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 
 def save_surface(theta: ImplicitSurface, path: PathLike) -> None:
@@ -63,6 +65,8 @@ def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSur
                 raise ValueError
             if header["version"] > VERSION:
                 raise InputError(f"it has format version {header['version']}; upgrade surfrecon")
+            if not header["supports"] or not header["report"]["spacing"] > 0:
+                raise ValueError
             kernel = _kernel(header, kernel)
             levels = [
                 _level(archive, number, float(support), kernel)
@@ -74,7 +78,7 @@ def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSur
         raise InputError(f"cannot load {name}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot load {name}: {str(error.strerror).lower()}") from None
-    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+    except _DAMAGE:
         raise InputError(f"cannot load {name}: it is damaged, or not a saved surface") from None
 
 
