@@ -6,21 +6,16 @@ import numpy as np
 
 from surfrecon._parallel import report
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.distinct import NEIGHBOURS, Survey, survey_distinct
-from surfrecon.cloud.neighbours import MOST_NEIGHBOURS, Neighbourhoods, nearest
-from surfrecon.cloud.noise import estimate_noise, fills_volume, pair_scatter
-from surfrecon.cloud.orientation import BALANCED, orient, outvoted, repair
+from surfrecon.cloud.clutter import fills_volume, find_clutter
+from surfrecon.cloud.distinct import Survey, survey_distinct
+from surfrecon.cloud.enclosure import find_enclosure
+from surfrecon.cloud.neighbours import Neighbourhoods
+from surfrecon.cloud.normals import CALM, Normals, find_normals
 from surfrecon.cloud.outliers import find_outliers
-from surfrecon.cloud.planes import fit_planes
-from surfrecon.cloud.vectors import dots, spread_rows
-from surfrecon.cloud.winding import build_dipoles, surface_winding, winding_numbers
+from surfrecon.cloud.vectors import dots
 from surfrecon.errors import InputError
 
 Kind = Literal["auto", "closed", "open"]
-_CALM = 0.15  # noise over spacing up to which twenty neighbours give a good plane
-_BETTER = 0.5  # given normals that halve the misfit of our own know more than the positions do
-_SHAPE_SHARE = 0.3  # of the misfit of such normals, what is left when creases are discounted
-_ENCLOSED = 0.33  # winding number at the points: ½ on a solid, ¼ on a dome, 0 on a plane
 
 
 class Clean(NamedTuple):
@@ -47,32 +42,16 @@ def clean(
 ) -> Clean:
     """Merge copies, drop outliers, then estimate the noise and the outward normals."""
     survey = survey_distinct(cloud)
-    survey = survey.reduced(
-        np.zeros(len(survey.cloud), bool)
-        if keep_outliers
-        else find_outliers(survey.hoods, survey.planes)
-    )
-    hoods, given = survey.hoods, survey.cloud.normals
-    report("Estimating normals", 0, 0)
-    spacing = float(np.sqrt(np.median(hoods.areas)))
-    scatter = estimate_noise(hoods, survey.planes.normals)
-    if np.median(scatter) > _CALM * spacing and fills_volume(hoods.tree.points):
-        raise InputError("the points fill a volume and lie on no surface")
-    exact = False
-    if given is not None and (known := given.any(axis=1)).mean() > 0.5:
-        rows = np.flatnonzero(known)[spread_rows(known.sum(), 5000)]
-        ours, theirs = (
-            np.median(pair_scatter(hoods, normals, rows))
-            for normals in (survey.planes.normals, given)
-        )
-        if exact := bool(theirs <= _BETTER * ours + 1e-4 * spacing):
-            scatter = np.minimum(scatter, _SHAPE_SHARE * theirs)
-    if noise is not None:
-        scatter = noise / np.sqrt(survey.counts)
+    none = np.zeros(len(survey.cloud), bool)
+    survey = survey.reduced(none if keep_outliers else find_outliers(survey.hoods, survey.planes))
+    found, closed = _orient(survey, surface, noise, viewpoint, flip)
+    # On a solid, what is rough at every scale is a thin limb and must stay.
+    if not closed and not keep_outliers and (clutter := find_clutter(survey)).any():
+        survey = survey.without(clutter)
+        survey = survey.without(find_outliers(survey.hoods, survey.planes))
+        found, closed = _orient(survey, surface, noise, viewpoint, flip)
 
-    views = survey.cloud.viewpoints if viewpoint is None else viewpoint[None]
-    normals = _oriented_normals(survey, views, float(np.median(scatter)) / spacing, exact)
-    normals, closed = _settle_side(hoods, normals, views, surface, flip)
+    hoods, given, (normals, scatter, exact) = survey.hoods, survey.cloud.normals, found
     repaired = 0 if given is None else int(survey.counts[dots(normals, given) <= 0].sum())
     used = int(np.count_nonzero(survey.places >= 0))
     facts = {
@@ -90,54 +69,21 @@ def clean(
     return Clean(hoods, normals, survey.cloud.colors, scatter, exact, closed, survey.places, facts)
 
 
-def _oriented_normals(
-    survey: Survey, views: np.ndarray | None, noise: float, exact: bool
-) -> np.ndarray:
-    """`noise` is in spacings. Sensors decide the side, else given normals, else the shape."""
-    hoods, planes, given = survey.hoods, survey.planes, survey.cloud.normals
-    points = hoods.tree.points
-    known = np.zeros(len(points), bool) if given is None else dots(given, given) > 0
-    if noise > _CALM and not known.all():
-        count = min(round(NEIGHBOURS * noise / _CALM), MOST_NEIGHBOURS, len(points) // 6)
-        planes = fit_planes(points, nearest(hoods.tree, points, max(count, 6))[0])
-    trust = (1 - planes.roughness).clip(0.05)
-    normals = planes.normals if given is None else np.where(known[:, None], given, planes.normals)
-    hints = known.astype(float)
-    if views is not None:
-        towards = dots(normals, views - points)
-        hints = np.where(np.isfinite(towards), np.sign(towards), hints)
-    if not hints.all():
-        signs = orient(hoods, normals, trust)
-        signs = -signs if signs @ hints < -0.3 * np.abs(hints).sum() else signs
-        if not hints.any():
-            return normals * signs[:, None]
-        hints = np.where(hints, hints, signs)
-    normals = normals * hints[:, None]
-    normals *= repair(hoods, normals, trust)[:, None]
-    # A normal that was turned towards a ray which grazes the surface is often on the wrong side.
-    for _ in range(0 if exact else 3):
-        if not (wrong := outvoted(hoods, normals)).any():
-            break
-        normals[wrong] *= -1
-    return normals
-
-
-def _settle_side(
-    hoods: Neighbourhoods, normals: np.ndarray, views: np.ndarray | None, surface: Kind, flip: bool
-) -> tuple[np.ndarray, bool]:
-    """Turn a solid outward, unless it was scanned from within, and say whether it is closed."""
-    areas = hoods.areas
-    dipoles = build_dipoles(hoods.tree, normals, areas)
-    winding = surface_winding(dipoles)
-    balanced = np.linalg.norm(areas @ normals) < BALANCED * areas.sum()
-    enclosed = bool(balanced and abs(winding) > _ENCLOSED)
-    inward = winding < 0
+def _orient(
+    survey: Survey, surface: Kind, noise: float | None, viewpoint: np.ndarray | None, flip: bool
+) -> tuple[Normals, bool]:
+    """The normals on their final side, and whether the surface is closed."""
+    report("Estimating normals", 0, 0)
+    hoods, cloud = survey.hoods, survey.cloud
+    views = cloud.viewpoints if viewpoint is None else viewpoint[None]
+    found = find_normals(survey, views, noise)
+    if np.median(found.noise) > CALM * hoods.spacing and fills_volume(hoods.tree.points):
+        raise InputError("the points fill a volume and lie on no surface")
+    enclosed, inward, sensors_inside = find_enclosure(hoods, found.normals, views)
     if surface == "closed":
-        return -normals if inward else normals, True
-    room = False
-    if views is not None and inward:
-        sensors = views[spread_rows(len(views), 100)]
-        sensors = sensors[np.isfinite(sensors).all(axis=1)]
-        room = len(sensors) > 0 and np.median(winding_numbers(dipoles, sensors)) < -0.5
-    turn = (enclosed and inward and not room) != flip
-    return -normals if turn else normals, surface == "auto" and enclosed and bool(inward == turn)
+        turn, closed = inward, True
+    else:
+        room = sensors_inside or (surface == "open" and views is None)
+        turn = (enclosed and inward and not room) != flip
+        closed = surface == "auto" and enclosed and inward == turn
+    return found._replace(normals=-found.normals) if turn else found, closed

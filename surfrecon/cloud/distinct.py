@@ -6,16 +6,23 @@ import numpy as np
 
 from surfrecon._compiled import jit
 from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.graph import components
 from surfrecon.cloud.groups import find_groups, gather
-from surfrecon.cloud.neighbours import Neighbourhoods, find_neighbourhoods
+from surfrecon.cloud.neighbours import Neighbourhoods, find_neighbourhoods, nearest
 from surfrecon.cloud.planes import Planes, fit_planes
-from surfrecon.cloud.vectors import dots
+from surfrecon.cloud.vectors import dots, spread_rows
 from surfrecon.errors import InputError
 
 FEWEST_POINTS = 10
 NEIGHBOURS = 20
 _LINE = 0.35  # a neighbourhood narrower than this share of its length does not span a plane
-_FEW_LINES = 0.05  # rims and thin parts make about this share look like lines in any scan
+_CROWDED = 0.1  # in spacings: 3% of random points have a neighbour this close
+_FEW = 0.05  # this share of any scan looks crowded by chance, or like lines at its rims
+_ELLIPSE = 1.25  # so that away from rims the ellipse seldom decides
+_MANY = 0.3
+_MOST_COPIES = 64
+_ROUNDS = 30  # each round halves the points concerned
+_FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _PLENTY = 330_000  # points that a larger cloud is merged towards, where it is flat
 _LARGEST_GROUP = 4
 _FLAT = 0.2  # roughness below which a neighbourhood holds no detail that its groups would lose
@@ -54,11 +61,14 @@ class Survey(NamedTuple):
             places = _follow(places, np.where(kept, np.cumsum(kept) - 1, -1))
         return _survey(merged, places, counts)
 
+    def without(self, unwanted: np.ndarray) -> "Survey":
+        return self.merged(np.arange(len(unwanted)), unwanted) if unwanted.any() else self
+
     def reduced(self, outliers: np.ndarray) -> "Survey":
         """Without the outliers, and in groups where a large cloud is denser than its shape."""
         size = min(round(len(outliers) / _PLENTY), _LARGEST_GROUP)
         if size < 2:
-            return self.merged(np.arange(len(outliers)), outliers) if outliers.any() else self
+            return self.without(outliers)
         # Where the shape or the noise is rough, single points tell more than their mean.
         joinable = ~outliers & (self.planes.roughness < _FLAT)
         sides = self.cloud.normals
@@ -68,22 +78,52 @@ class Survey(NamedTuple):
 
 def survey_distinct(cloud: PointCloud) -> Survey:
     """Survey the cloud, merging points until their neighbourhoods span planes."""
-    survey = _survey(cloud, np.arange(len(cloud), dtype=np.int32), np.ones(len(cloud)))
-    points = survey.cloud.points
-    steps = points[survey.hoods.rows[:, 1]] - points
-    if (copied := (dots(steps, steps) == 0) | (survey.hoods.reach == 0)).any():
-        copies = np.unique(points[copied] + 0.0, axis=0, return_inverse=True)[1].ravel()
-        survey = survey.merged(_only(copied, copies))
+    places = np.arange(len(cloud), dtype=np.int32)
+    if max(-cloud.points.min(initial=0), cloud.points.max(initial=0)) > _FARTHEST:
+        real = np.abs(cloud.points).max(axis=1) <= _FARTHEST
+        cloud, places = cloud.select(real), np.where(real, np.cumsum(real) - 1, -1)
+    survey = _survey(cloud, places, np.ones(len(cloud)))
+    if (copied := (_closest(survey) == 0) | (survey.hoods.reach == 0)).any():
+        points = survey.cloud.points[copied] + 0.0  # without negative zeros
+        survey = survey.merged(_only(copied, np.unique(points, axis=0, return_inverse=True)[1]))
         survey.counts[:] = 1
-    while True:
+    for _ in range(_ROUNDS):
         spreads = survey.planes.spreads
         narrow = survey.hoods.average(spreads[:, 1] < _LINE * spreads[:, 2]) > 0.5
-        if narrow.mean() < _FEW_LINES or narrow.sum() < 2:
-            return survey
-        labels = _only(narrow, find_groups(survey.cloud.points[narrow], 2))
-        if labels.max() < FEWEST_POINTS:
+        if (labels := _clumps(survey, survey.counts.max() > 1)) is None:
+            if narrow.mean() < _FEW or narrow.sum() < 2:
+                break
+            labels = _only(narrow, find_groups(survey.cloud.points[narrow], 2))
+        if labels.max() < FEWEST_POINTS - 1 and narrow.mean() > 0.5:
             raise InputError("the points lie on a line or a curve, which spans no surface")
         survey = survey.merged(labels)
+    return survey
+
+
+def _closest(survey: Survey, rows: slice = slice(None)) -> np.ndarray:
+    """The squared distance from each point to the nearest other."""
+    points = survey.cloud.points
+    steps = points.take(survey.hoods.rows[rows, 1], axis=0) - points[rows]
+    return dots(steps, steps)
+
+
+def _clumps(survey: Survey, begun: bool) -> np.ndarray | None:
+    """Labels that join each point to a neighbour far closer than the spacing, if many have one.
+
+    Repeated frames make such clumps. The spacing is measured on a subsample too thin to see them.
+    """
+    points = survey.cloud.points
+    stride = min(max(len(points) // 100, 1), _MOST_COPIES)
+    thin = find_neighbourhoods(points[::stride], survey.hoods.rows.shape[1])
+
+    def crowded(rows: slice) -> np.ndarray:
+        areas = thin.areas[nearest(thin.tree, points[rows], 1)[0][:, 0]] / stride
+        return _closest(survey, rows) < _CROWDED**2 * areas
+
+    if crowded(spread_rows(len(points), 2000)).mean() < (_FEW if begun else _MANY):
+        return None
+    rows = np.flatnonzero(crowded(slice(None)))
+    return components(len(points), rows, survey.hoods.rows[rows, 1])
 
 
 def _survey(cloud: PointCloud, places: np.ndarray, counts: np.ndarray) -> Survey:
@@ -96,6 +136,9 @@ def _survey(cloud: PointCloud, places: np.ndarray, counts: np.ndarray) -> Survey
     rows = np.empty(len(cloud), np.int32)
     rows[hoods.tree.order] = np.arange(len(cloud))
     planes = fit_planes(hoods.tree.points, hoods.rows)
+    # At a rim the neighbours fill only part of their ball, but most of their own ellipse.
+    ellipses = 4 * np.pi * planes.spreads[:, 1] * planes.spreads[:, 2] / count
+    hoods = hoods._replace(areas=np.clip(_ELLIPSE * ellipses, hoods.areas / 4, hoods.areas))
     order = hoods.tree.order
     return Survey(cloud.select(order), hoods, planes, _follow(places, rows), counts[order])
 

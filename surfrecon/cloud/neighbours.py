@@ -7,8 +7,10 @@ import numpy as np
 from surfrecon._compiled import bare, inner
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.tree import LEAF, MAX_DEPTH, Tree, box_gap, build_tree, gap
+from surfrecon.cloud.vectors import spread_rows
 
 _SLOT_BITS = 255  # a candidate's slot replaces the last bits of its distance, to break ties
+_LONELIEST = 10.0  # times the reach that nine points in ten stay under
 _BLOCK = 8192
 MOST_NEIGHBOURS = (_SLOT_BITS - 2 * LEAF) // 2
 
@@ -19,11 +21,12 @@ class Neighbourhoods(NamedTuple):
     tree: Tree
     rows: np.ndarray  # (n, k)
     reach: np.ndarray  # (n,) distance to the last of them
+    areas: np.ndarray  # (n,) of the surface that each point stands for
 
     @property
-    def areas(self) -> np.ndarray:
-        """The area of surface that each point stands for."""
-        return np.pi * self.reach**2 / (self.rows.shape[1] - 1)
+    def spacing(self) -> float:
+        """The side of the square that a typical point stands for."""
+        return float(np.sqrt(np.median(self.areas)))
 
     def average(self, values: np.ndarray) -> np.ndarray:
         """The mean of (n,) or (n, k) `values` over each neighbourhood."""
@@ -36,7 +39,11 @@ class Neighbourhoods(NamedTuple):
 def find_neighbourhoods(points: np.ndarray, count: int, stage: str | None = None) -> Neighbourhoods:
     """Sort the points and find `count` neighbours of each."""
     tree = build_tree(points)
-    return Neighbourhoods(tree, *nearest(tree, tree.points, count, stage))
+    rows, reach = nearest(tree, tree.points, count, stage)
+    # A far stray must not stand for more area than all the rest.
+    most = _LONELIEST * np.quantile(reach[spread_rows(len(reach), 10_000)], 0.9)
+    areas = np.pi * np.minimum(reach, most) ** 2 / max(rows.shape[1] - 1, 1)
+    return Neighbourhoods(tree, rows, reach, areas)
 
 
 def nearest(

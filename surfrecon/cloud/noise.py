@@ -17,9 +17,10 @@ _MOST_PROBES = 4000
 _POOL = 25  # probes whose median gives the noise at one place
 _TOLERANCE = 1.5  # how far a place's estimate may stray from the cloud's before it is believed
 _HALF_NORMAL = 0.6745  # the median of |z|
+# Where two views overlap, half of the pairs lie within one view, so the upper quartile is read.
+_UPPER = 1.1503 / _HALF_NORMAL
 _SATURATION = 0.65  # in spacings: what pairs read on a plane under unbounded noise
 _PAIR_MARGIN = 1.2
-_BALL = 0.28  # noise over radius: a probe in a uniform volume reads about 0.35
 
 
 def probe_noise(tree: Tree, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,8 +71,8 @@ def estimate_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
     probes = build_tree(points[rows])
     around = nearest(probes, probes.points, _POOL)[0]
 
-    def pooled(values: np.ndarray) -> np.ndarray:
-        return np.median(values[around].reshape(len(around), -1), axis=1)
+    def pooled(values: np.ndarray, share: float = 0.5) -> np.ndarray:
+        return np.quantile(values[around].reshape(len(around), -1), share, axis=1)
 
     # Each probe lends its nearest points to the pairs' measure, which is the rougher of the two.
     near = hoods.rows[rows][probes.order, ::4]
@@ -84,20 +85,7 @@ def estimate_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
         return np.minimum(probed, _PAIR_MARGIN * paired / shortfall)
 
     probed = probe_noise(hoods.tree, probes.points)[0]
-    overall = bounded(np.median(probed), np.median(pairs), np.median(spacing))
-    local = bounded(pooled(probed), pooled(pairs), pooled(spacing))
+    overall = bounded(np.median(probed), np.quantile(pairs, 0.75) / _UPPER, np.median(spacing))
+    local = bounded(pooled(probed), pooled(pairs, 0.75) / _UPPER, pooled(spacing))
     noise = np.clip(overall, local / _TOLERANCE, local * _TOLERANCE)
     return hoods.average(noise[nearest(probes, points, 1)[0][:, 0]])
-
-
-def fills_volume(points: np.ndarray) -> bool:
-    """Whether the points, in tree order, look like a sheet at no scale."""
-    while len(points) >= 4 * PROBE:
-        tree = build_tree(points)
-        noise, radii = probe_noise(tree, tree.points[spread_rows(len(points), 256)])
-        if np.median(noise / radii) < _BALL:
-            return False
-        if len(points) < 32 * PROBE:
-            return True
-        points = points[np.random.default_rng(0).random(len(points)) < 0.25]
-    return False

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surfrecon.cloud.enclosure import BALANCED
 from surfrecon.cloud.graph import components
 from surfrecon.cloud.groups import group_means
 from surfrecon.cloud.neighbours import Neighbourhoods, nearest
@@ -10,30 +11,33 @@ from surfrecon.cloud.vectors import dots, spread_rows
 from surfrecon.cloud.votes import cast_votes, merge_groups
 
 VOTERS = 8  # neighbours of each point
-BALANCED = 0.17  # |Σ area·n| / Σ area of a solid with holes: a box without its base has 0.2
 _PLAIN = 0.7  # a vote that leaves no doubt
 _SCRAMBLED = 0.1  # the share of votes against, above which given sides mean nothing
 _SEAM = 0.5  # of the typical vote: how strongly a region's border must ask for it to be turned
 _CLEAR = 0.3  # a mean cosine that decides a side
 
 
-def orient(hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray) -> np.ndarray:
+def orient(
+    hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
     """Signs that make unoriented normals agree, with solids facing out and land facing up."""
     points, rows = hoods.tree.points, _voters(hoods)
-    votes = cast_votes(points, normals, rows, trust)
+    votes = cast_votes(points, normals, rows, trust, noise)
     pieces, signs = merge_groups(np.arange(len(rows), dtype=np.int32), rows, votes)
     return signs * _piece_signs(hoods, normals * signs[:, None], pieces)[pieces]
 
 
-def repair(hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray) -> np.ndarray:
+def repair(
+    hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
     """Signs that mend normals which are meant to be oriented, keeping the side that most take."""
     rows = _voters(hoods)
-    votes = cast_votes(hoods.tree.points, normals, rows, trust)
+    votes = cast_votes(hoods.tree.points, normals, rows, trust, noise)
     against, strength = -votes.clip(max=0).sum(dtype=float), np.abs(votes).sum(dtype=float)
     if not against:
         return np.ones(len(rows))
     if against > _SCRAMBLED * strength:
-        signs = orient(hoods, normals, trust)
+        signs = orient(hoods, normals, trust, noise)
         return signs if abs(signs.mean()) < _CLEAR else signs * np.sign(signs.mean())
     agreed = _components(rows, votes > _PLAIN * trust[:, None] ** 2)
     pieces, signs = merge_groups(agreed, rows, votes)
@@ -47,9 +51,9 @@ def repair(hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray) -> np.
     return np.where(turned & (asked >= needed)[regions], -1.0, 1.0)
 
 
-def outvoted(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
+def outvoted(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """A mask of the normals that most of their neighbours contradict."""
-    votes = cast_votes(hoods.tree.points, normals, hoods.rows, np.ones(len(normals)))
+    votes = cast_votes(hoods.tree.points, normals, hoods.rows, np.ones(len(normals)), noise)
     return votes.sum(axis=1) < -_CLEAR * np.abs(votes).sum(axis=1)
 
 

@@ -15,8 +15,9 @@ from surfrecon.cloud.tree import gap
 _LONELY = 2.0  # reach over the densest neighbours': four times the area, beyond chance
 _LIFTED = 3.0  # height over the neighbours' planes, over theirs
 _COPLANAR = 0.2  # the slope below which a lonely point continues its neighbours' surface
+_BALL = 0.38  # the mean slope of a piece with no surface: ½ for random directions
 _SPARSE = 2.5  # a piece's reach over the cloud's
-_ROUGH = 0.45  # between a noisy sheet and a ball of points
+ROUGH = 0.45  # between a noisy sheet and a ball of points
 
 
 def find_outliers(hoods: Neighbourhoods, planes: Planes) -> np.ndarray:
@@ -37,8 +38,10 @@ def find_outliers(hoods: Neighbourhoods, planes: Planes) -> np.ndarray:
     pieces = number_sets(parent)
     sizes = np.bincount(pieces)
     sparse = np.bincount(pieces, np.log(reach / np.median(reach))) > np.log(_SPARSE) * sizes
-    rough = np.bincount(pieces, planes.roughness) > _ROUGH * sizes
-    stray = (sparse & rough | (sizes < rows.shape[1] // 2))[pieces] & ~lonely
+    rough = np.bincount(pieces, planes.roughness) > ROUGH * sizes
+    # A small solid is rough too, but its points lie nearer to their neighbours' planes.
+    ball = (np.bincount(pieces, slopes) > _BALL * sizes) & (sizes < sizes.max() / 10)
+    stray = ((sparse | ball) & rough | (sizes < rows.shape[1] // 2))[pieces] & ~lonely
     off = lifted | stray | lonely & (slopes > _COPLANAR)
     # What has lost its neighbours would be an outlier itself on a second look.
     return off | (hoods.average(off) > np.where(lonely, 0.25, 0.5))

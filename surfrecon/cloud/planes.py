@@ -10,7 +10,6 @@ from surfrecon._parallel import map_blocks
 
 class Planes(NamedTuple):
     normals: np.ndarray  # (n, 3) unit, of either sign
-    heights: np.ndarray  # (n,) of each neighbourhood's first point above its plane
     spreads: np.ndarray  # (n, 3) standard deviations: across the plane, then its two axes
 
     @property
@@ -18,10 +17,15 @@ class Planes(NamedTuple):
         """0 for a flat neighbourhood, near 1 for a ball or a line of points."""
         return (self.spreads[:, 0] + 1e-300) / (self.spreads[:, 1] + 1e-300)
 
+    def or_flatter(self, other: "Planes") -> "Planes":
+        """For each neighbourhood, the flatter of the two planes."""
+        flatter = (other.roughness < self.roughness)[:, None]
+        return Planes(*(np.where(flatter, b, a) for a, b in zip(self, other, strict=True)))
+
 
 def fit_planes(points: np.ndarray, rows: np.ndarray) -> Planes:
     """Fit a plane to `points[row]` for each row of `rows`."""
-    planes = Planes(np.empty((len(rows), 3)), np.empty(len(rows)), np.empty((len(rows), 3)))
+    planes = Planes(np.empty((len(rows), 3)), np.empty((len(rows), 3)))
 
     def fit(start: int, stop: int) -> None:
         _fit(points, rows[start:stop], *(part[start:stop] for part in planes))
@@ -44,7 +48,6 @@ def _fit(
     points: np.ndarray,
     rows: np.ndarray,
     normals: np.ndarray,
-    heights: np.ndarray,
     spreads: np.ndarray,
 ) -> None:
     count = rows.shape[1]
@@ -67,7 +70,6 @@ def _fit(
         low, middle, high = _eigenvalues(xx, xy, xz, yy, yz, zz)
         x, y, z = _null_vector(xx - low, xy, xz, yy - low, yz, zz - low)
         normals[i, 0], normals[i, 1], normals[i, 2] = x, y, z
-        heights[i] = -(mx * x + my * y + mz * z)
         spreads[i, 0] = np.sqrt(max(low, 0.0) * trace)
         spreads[i, 1] = np.sqrt(max(middle, 0.0) * trace)
         spreads[i, 2] = np.sqrt(max(high, 0.0) * trace)

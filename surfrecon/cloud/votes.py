@@ -8,6 +8,8 @@ from surfrecon._compiled import bare, jit
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.graph import components
 
+_BLUR = 4.0  # an edge shorter than this many times the noise has no direction to mirror in
+_BEND = 0.2  # the slope by which two points of one smooth sheet may misfit
 _WAITING = 0.3  # the least certain share of groups, which wait for their neighbours to grow
 
 
@@ -20,11 +22,19 @@ class Votes(NamedTuple):
 
 
 def cast_votes(
-    points: np.ndarray, normals: np.ndarray, rows: np.ndarray, trust: np.ndarray
+    points: np.ndarray, normals: np.ndarray, rows: np.ndarray, trust: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
-    """(nᵢ·nⱼ)³ for each neighbour, times their trust, less where the edge leaves their planes."""
+    """How well each neighbour's normal matches this one's, mirrored in the plane between them.
+
+    Along a sheet the mirror changes nothing. Across a thin wall or a narrow gap it asks for
+    opposite normals, and round a crease for the turn that a circle through both points makes.
+    """
     votes = np.empty(rows.shape, np.float32)
-    map_blocks(lambda a, b: _cast(points, normals, rows, trust, votes, a, b), len(rows), 16384)
+
+    def cast(start: int, stop: int) -> None:
+        _cast(points, normals, rows, trust, noise, votes, start, stop)
+
+    map_blocks(cast, len(rows), 16384)
     return votes
 
 
@@ -76,6 +86,7 @@ def _cast(
     normals: np.ndarray,
     rows: np.ndarray,
     trust: np.ndarray,
+    noise: np.ndarray,
     votes: np.ndarray,
     start: int,
     stop: int,
@@ -90,8 +101,12 @@ def _cast(
                 agree += normals[i, axis] * normals[j, axis]
                 rise += normals[i, axis] * step
                 fall += normals[j, axis] * step
-            level = 1 - max(rise * rise, fall * fall) / squared if squared > 0 else 0.0
-            votes[i, k] = agree * agree * agree * level * level * trust[i] * trust[j]
+            variance = noise[i] * noise[i] + 1e-300
+            match = agree - 2 * rise * fall / (squared + _BLUR**2 * variance)
+            # On one smooth sheet, two points lie equally far behind each other's planes.
+            misfit = (rise + (fall if match > 0 else -fall)) / 2
+            doubt = 1 + misfit * misfit / ((_BLUR / 2) ** 2 * variance + _BEND**2 * squared)
+            votes[i, k] = match * match * match * trust[i] * trust[j] / (doubt * doubt)
 
 
 def _between_groups(

@@ -4,7 +4,7 @@ import numpy as np
 
 from surfrecon._compiled import bare
 
-_FAIRING = 70  # steps, which spread over about five edges
+_FAIRING = 60  # steps, which spread over about five edges
 _FADE = 18  # steps over which fairing fades into the measured surface
 
 
@@ -26,12 +26,15 @@ def relax(
 
 def fair(vertices: np.ndarray, faces: np.ndarray, filled: np.ndarray) -> np.ndarray:
     """Smooth the `filled` vertices and their surroundings, where patches disagree about a hole."""
-    if not filled.any():
+    shares = (4 * relax(filled, faces, _FADE) - 0.4).clip(0, 1)
+    if not shares.any():
         return vertices
-    rates = (4 * relax(filled, faces, _FADE) - 0.2).clip(0, 1)
-    smooth = relax(vertices, faces, _FAIRING, rates)
+    # Smoothing drags at the edge of its region, so that edge lies well outside what is used.
+    region = (relax(shares, faces, 2 * _FADE) > 1e-4).astype(float)
+    smooth = relax(vertices, faces, _FAIRING, region)
     # Giving back the smooth part of what was taken keeps a curved cap from shrinking.
-    return smooth + relax(vertices - smooth, faces, _FAIRING, rates)
+    smooth += relax(vertices - smooth, faces, _FAIRING, region)
+    return vertices + shares[:, None] * (smooth - vertices)
 
 
 @bare

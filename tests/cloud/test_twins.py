@@ -79,8 +79,6 @@ def test_planes_match_the_eigenvectors_of_the_covariance(points):
     tolerance = 1e-4 * hoods.reach.max()
     np.testing.assert_allclose(np.cross(planes.normals, axes[:, :, 0]), 0, atol=1e-5)
     np.testing.assert_allclose(planes.spreads, np.sqrt(variances.clip(0)), atol=tolerance)
-    heights = np.sum(offsets[:, 0] * planes.normals, axis=1)
-    np.testing.assert_allclose(planes.heights, heights, atol=tolerance)
 
 
 @pytest.mark.parametrize("name", ["copies", "line", "lattice"])
