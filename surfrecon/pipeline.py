@@ -3,31 +3,24 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._parallel import Progress, running
-from surfrecon.cloud.clean import Kind, clean
+from surfrecon.cloud.clean import Kind
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.neighbours import find_neighbourhoods
 from surfrecon.cloud.read import as_cloud
-from surfrecon.cloud.samples import make_samples
-from surfrecon.cloud.vectors import spread_rows
 from surfrecon.errors import InputError
-from surfrecon.kernels import Kernel, Polyharmonic
+from surfrecon.kernels import Kernel
 from surfrecon.kernels.inputs import floats, number
 from surfrecon.mesh.extract import mesh_surface
-from surfrecon.mesh.grids import cells_around, make_grid, require_room, search_cells
+from surfrecon.mesh.grids import cells_around, make_grid, require_room, rough_area, search_cells
 from surfrecon.mesh.marching import march
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.surface.fit import Method, checked_fitting
 from surfrecon.surface.implicit import ImplicitSurface
-from surfrecon.surface.levels import ROUGHNESS, fit_coarse, fit_fine
-from surfrecon.surface.regression import fit_exact
-
-Method = Literal["patches", "exact"]
-_SMOOTH_STEP = 0.05  # spacings of noise for each unit of `smooth` above 1, for clean scans' sake
 
 
 def reconstruct(
@@ -55,7 +48,7 @@ def reconstruct(
     >>> mesh.topology.closed, round(mesh.volume, 2)
     (True, 4.19)
     """
-    _lengths(voxel_size, trim, fill_holes)
+    check_lengths(voxel_size, trim, fill_holes)
     with running(threads, progress):
         cloud = as_cloud(cloud)
         check_voxel_size(cloud.points, voxel_size)
@@ -93,10 +86,10 @@ def clean_cloud(
 
     The options are those of `fit_surface`.
     """
-    viewpoint = _viewpoint(viewpoint)
+    fitting = checked_fitting(keep_outliers=keep_outliers, viewpoint=viewpoint, flip=flip)
     with running(threads, progress):
         cloud = as_cloud(cloud)
-        found = clean(cloud, keep_outliers=keep_outliers, viewpoint=viewpoint, flip=flip)
+        found = fitting.clean(cloud)
     kept = found.places >= 0
     return replace(cloud.select(kept), normals=found.normals[found.places[kept]])
 
@@ -129,38 +122,16 @@ def fit_surface(
     progress: called with a stage's name, the work done and the work in all (0 if unknown).
     """
     start = time.perf_counter()
-    kernel = Polyharmonic() if kernel is None else kernel
-    if not isinstance(kernel, Kernel):
-        raise InputError(f"kernel must be a Kernel, such as Matern(nu=2.5), not {kernel!r}")
-    kernel.require_definite()
-    _choice("method", method, Method)
-    _choice("surface", surface, Kind)
-    if flip and surface == "closed":
-        raise InputError("a closed surface always faces outward, so it cannot be flipped")
-    noise = None if noise is None else number("noise", noise, zero=True)
-    smooth, viewpoint = number("smooth", smooth, zero=True), _viewpoint(viewpoint)
+    fitting = checked_fitting(
+        kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip
+    )
     with running(threads, progress):
-        found = clean(
-            as_cloud(cloud),
-            surface=surface,
-            keep_outliers=keep_outliers,
-            viewpoint=viewpoint,
-            flip=flip,
-        )
-        facts = (
-            found.report | {"kernel": repr(kernel)} | ({} if noise is None else {"noise": noise})
-        )
-        extra = _SMOOTH_STEP * max(smooth - 1, 0) * np.sqrt(found.hoods.areas)
-        samples = make_samples(found, smooth * (found.noise if noise is None else noise) + extra)
-        closed, exact_normals = found.closed, found.exact_normals and smooth <= 1
-        del found, cloud
-        if method == "exact":
-            levels = [fit_exact(samples, kernel, ROUGHNESS)]
-        else:
-            samples, fine = fit_fine(samples, kernel, exact_normals)
-            levels = [fine, *fit_coarse(samples, kernel)]
+        found = [fitting.clean(as_cloud(cloud))]
+        del cloud
+        closed, facts = found[0].closed, found[0].report
+        samples, levels = fitting.fit(found)
         facts["seconds"] = time.perf_counter() - start
-        return ImplicitSurface(kernel, levels, samples, closed, facts)
+        return ImplicitSurface(fitting.kernel, levels, samples, closed, facts)
 
 
 def extract_mesh(
@@ -190,7 +161,7 @@ def extract_mesh(
     keep_largest: keep only the part on which most points lie.
     """
     start = time.perf_counter()
-    _lengths(voxel_size, trim, fill_holes)
+    check_lengths(voxel_size, trim, fill_holes)
     box = None if bounds is None else floats("bounds", bounds)
     if box is not None and (box.shape != (2, 3) or (box[0] >= box[1]).any()):
         raise InputError("bounds must be two corners (low, high), with low < high on every axis")
@@ -216,9 +187,8 @@ def extract_mesh(
 
 def check_voxel_size(points: np.ndarray, voxel_size: float | None) -> None:
     """Refuse, before any fit, a voxel size whose mesh would not fit in memory."""
-    if voxel_size is not None and len(points) > 20:
-        areas = find_neighbourhoods(points[spread_rows(len(points), 20_000)], 10).areas
-        require_room(float(np.median(areas)) * len(areas), number("voxel_size", voxel_size))
+    if voxel_size is not None:
+        require_room(rough_area(points), number("voxel_size", voxel_size))
 
 
 def _mesh_function(
@@ -253,20 +223,8 @@ def _mesh_function(
     return Mesh(vertices, faces, report={"voxel_size": grid.voxel_size})
 
 
-def _choice(name: str, value: object, choices: Any) -> None:
-    if value not in get_args(choices):
-        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
-
-
-def _lengths(voxel_size: float | None, trim: float | None, fill_holes: float | None) -> None:
+def check_lengths(voxel_size: float | None, trim: float | None, fill_holes: float | None) -> None:
+    """Refuse lengths that are not finite, or too small."""
     for name, value in (("voxel_size", voxel_size), ("trim", trim), ("fill_holes", fill_holes)):
         if value is not None:
             number(name, value, zero=name != "voxel_size")
-
-
-def _viewpoint(viewpoint: ArrayLike | None) -> np.ndarray | None:
-    if viewpoint is None:
-        return None
-    if (position := floats("viewpoint", viewpoint)).shape != (3,):
-        raise InputError(f"viewpoint must be three numbers, not shape {position.shape}")
-    return position

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from surfrecon.cloud.neighbours import find_neighbourhoods
+from surfrecon.cloud.vectors import spread_rows
 from surfrecon.errors import InputError
 from surfrecon.kernels.memory import available_memory
 from surfrecon.mesh.marching import MOST_CELLS, Field, Grid
@@ -12,11 +14,22 @@ _BALANCE = 400_000  # points at which the voxel equals the spacing
 _SEARCH = 128  # the fewest steps along the longest side, in the search for a function's surface
 
 
-def default_voxel_size(areas: np.ndarray) -> float:
-    """About the spacing: less for a small cloud, whose faces are cheap, more for a large one."""
+def default_voxel_size(areas: np.ndarray, count: int) -> float:
+    """About the spacing: less for a small cloud, whose faces are cheap, more for a large one.
+
+    `areas` are those of the `count` samples, or of an even share of them.
+    """
     # A few lonely points stand for large areas, and should not set the size for all.
     area = max(np.minimum(areas, np.quantile(areas, 0.95)).mean(), areas.mean() / 4)
-    return float(np.sqrt(area) * np.clip((len(areas) / _BALANCE) ** 0.25, 0.3, 1.25))
+    return float(np.sqrt(area) * np.clip((count / _BALANCE) ** 0.25, 0.3, 1.25))
+
+
+def rough_area(points: np.ndarray) -> float:
+    """The area of the surface that raw points lie on, from a few of them."""
+    if len(points) <= 20:
+        return 0.0
+    areas = find_neighbourhoods(points[spread_rows(len(points), 20_000)], 10).areas
+    return float(np.median(areas)) * len(areas)
 
 
 def require_room(area: float, voxel_size: float) -> None:

@@ -37,7 +37,7 @@ def save_surface(theta: ImplicitSurface, path: PathLike) -> None:
         "version": VERSION,
         "kernel": repr(theta.kernel),
         "builtin": is_builtin(theta.kernel),
-        "fingerprint": _fingerprint(theta.kernel).tolist(),
+        "fingerprint": fingerprint(theta.kernel).tolist(),
         "closed": theta.closed,
         "supports": [level.support for level in theta._levels],
         "report": theta.report,
@@ -82,7 +82,7 @@ def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSur
         raise InputError(f"cannot load {name}: it is damaged, or not a saved surface") from None
 
 
-def _fingerprint(kernel: Kernel) -> np.ndarray:
+def fingerprint(kernel: Kernel) -> np.ndarray:
     """The kernel's values between fixed points of the unit ball, at short and long distances."""
     turns = np.arange(8.0)
     points = np.column_stack([np.cos(2.4 * turns), np.sin(2.4 * turns), np.cos(turns)])
@@ -97,7 +97,7 @@ def _kernel(header: dict[str, Any], given: Kernel | None) -> Kernel:
         )
     kernel = parse_kernel(header["kernel"]) if given is None else given
     saved = np.array(header["fingerprint"])
-    if np.abs(_fingerprint(kernel) - saved).max() > 1e-9 * np.abs(saved).max():
+    if np.abs(fingerprint(kernel) - saved).max() > 1e-9 * np.abs(saved).max():
         raise InputError(f"it was made with the kernel {header['kernel']!r}, not with {kernel!r}")
     return kernel
 
