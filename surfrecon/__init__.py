@@ -11,6 +11,7 @@ from surfrecon.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from surfrecon.cloud.cloud import PointCloud
     from surfrecon.cloud.read import read_points
+    from surfrecon.file_to_file import reconstruct_file
     from surfrecon.mesh.mesh import Mesh
     from surfrecon.pipeline import clean_cloud, extract_mesh, fit_surface, reconstruct
     from surfrecon.surface.implicit import ImplicitSurface
@@ -28,6 +29,7 @@ __all__ = [
     "load_surface",
     "read_points",
     "reconstruct",
+    "reconstruct_file",
 ]
 
 # Loaded on first use, so that importing the package loads no compiler.
@@ -41,6 +43,7 @@ _HOMES = {
     "load_surface": "surface.store",
     "read_points": "cloud.read",
     "reconstruct": "pipeline",
+    "reconstruct_file": "file_to_file",
 }
 
 

@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         message, status = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
     except MemoryError:
-        message, status = "out of memory; try a larger --voxel-size, or --crop", 1
+        message, status = "out of memory; try --memory, a larger --voxel-size, or --crop", 1
     say(f"error: {message}")
     return status
 

@@ -19,6 +19,11 @@ def kernel_files(text: str | None) -> list[Path]:
     return [Path(file)] if file.lower().endswith(".py") else []
 
 
+def kernel_module(path: Path) -> str:
+    """The name under which a file is run: not its bare name, which could hide a library."""
+    return f"surfrecon_kernel_{path.stem.replace('.', '_')}"
+
+
 def load_kernel(text: str | None) -> "Kernel | None":
     """The kernel named by an expression of built-ins, or by `file.py:name`."""
     if text is None:
@@ -38,8 +43,7 @@ def _from_file(path: Path, name: str) -> "Kernel":
 
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    # Not the file's bare name, which could hide an installed module.
-    module_name = f"surfrecon_kernel_{path.stem.replace('.', '_')}"
+    module_name = kernel_module(path)
     loader = SourceFileLoader(module_name, str(path.resolve()))
     spec = importlib.util.spec_from_loader(module_name, loader)
     assert spec is not None

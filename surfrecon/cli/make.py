@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,9 +14,7 @@ from surfrecon.cli.look import measure
 from surfrecon.cli.outputs import check_outputs
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
-
-if TYPE_CHECKING:
-    from surfrecon import Mesh
+from surfrecon.cli.tiling import connected, refuse_in_tiles
 
 
 def reconstruct(
@@ -35,6 +33,7 @@ def reconstruct(
         Path | None,
         Option(metavar="FILE", readable=False, help="Keep the fit, for `surfrecon mesh`."),
     ] = None,
+    tiling: options.Tiling,
     run: options.Running,
 ) -> None:
     """Turn scans into a mesh: PLY, OBJ, STL, GLB or OFF.
@@ -47,6 +46,7 @@ def reconstruct(
       surfrecon reconstruct front.e57 back.e57 -o mesh.glb --preview mesh.png
       surfrecon reconstruct survey.laz --classes 2 -o terrain.ply
       surfrecon reconstruct part.xyz --surface closed --scale 1000 --faces 200000 -o part.stl
+      surfrecon reconstruct city.laz --memory 2GB -o city.ply
     """
     started = time.perf_counter()
     from surfrecon.formats.write_file import MESH_SUFFIXES
@@ -55,24 +55,36 @@ def reconstruct(
     check_outputs([*scans, *kernel_files(kernel)], *outputs, ascii=to.ascii)
     with working(run):
         fit = {"kernel": load_kernel(kernel), **vars(cleaning), **vars(fitting)}
-        # Names are kept only for what is needed later, since they hold on to memory.
-        clouds = [reading.read(scans)]
-        points = clouds[0].points if preview else None
-        if save_surface:
-            from surfrecon.pipeline import check_voxel_size
+        from surfrecon.file_to_file import in_tiles, save_mesh
+        from surfrecon.tiles.budget import memory_budget
+        from surfrecon.tiles.source import as_source
 
-            check_voxel_size(clouds[0].points, meshing.voxel_size)
-            theta = surfrecon.fit_surface(clouds.pop(), **fit)
-            result = surfrecon.extract_mesh(theta, **vars(meshing))
+        source, budget = as_source(scans, **reading.keywords()), memory_budget(tiling.memory)
+        # Names are kept only for what is needed later, since they hold on to memory.
+        whole = None if tiling.scheduler is not None else source.whole(budget, meshing.voxel_size)
+        if whole is None:
+            source.declared()
+            refuse_in_tiles(ascii=to.ascii, faces=faces, preview=preview, save_surface=save_surface)
+            with connected(tiling.scheduler, kernel) as client:
+                place = client, tiling.workdir, run.threads
+                facts = in_tiles(
+                    source, to.output, budget, *place, frame.given(), fit, vars(meshing)
+                )
         else:
-            result = surfrecon.reconstruct(clouds.pop(), **fit, **vars(meshing))
-        result = result.simplified(faces) if faces else result
-        facts = _save(result, to, frame)
-        if save_surface:
-            report("Saving the surface", 0, 0)
-            theta.save(save_surface)
-        if points is not None:
-            facts["deviation"] = measure(result, points, preview)
+            clouds, points = [whole], whole.points if preview else None
+            del whole
+            if save_surface:
+                theta = surfrecon.fit_surface(clouds.pop(), **fit)
+                result = surfrecon.extract_mesh(theta, **vars(meshing))
+            else:
+                result = surfrecon.reconstruct(clouds.pop(), **fit, **vars(meshing))
+            result = result.simplified(faces) if faces else result
+            facts = save_mesh(result, to.output, frame.given(), to.ascii)
+            if save_surface:
+                report("Saving the surface", 0, 0)
+                theta.save(save_surface)
+            if points is not None:
+                facts["deviation"] = measure(result, points, preview)
     _conclude(facts, to, run, started)
 
 
@@ -101,9 +113,12 @@ def mesh(
 
     check_outputs([surface, *kernel_files(kernel)], (to.output, MESH_SUFFIXES), ascii=to.ascii)
     with working(run):
+        from surfrecon.file_to_file import save_mesh
+
         theta = surfrecon.load_surface(surface, kernel=load_kernel(kernel))
         result = surfrecon.extract_mesh(theta, **vars(meshing))
-        facts = _save(result.simplified(faces) if faces else result, to, frame)
+        result = result.simplified(faces) if faces else result
+        facts = save_mesh(result, to.output, frame.given(), to.ascii)
     _conclude(facts, to, run, started)
 
 
@@ -141,15 +156,6 @@ def normals(
         )
         write_file(to.output, geometry, ascii=to.ascii)
     _conclude(facts, to, run, started)
-
-
-def _save(result: "Mesh", to: options.Destination, frame: options.Frame) -> dict[str, Any]:
-    """Write the mesh in its final frame, and return its report."""
-    report("Writing", 0, 0)
-    if frame.given():
-        result = result.transformed(**frame.given())
-    result.save(to.output, ascii=to.ascii)
-    return dict(result.report)
 
 
 def _conclude(

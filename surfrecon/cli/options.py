@@ -105,13 +105,18 @@ class Reading:
 
     def read(self, paths: list[Path]) -> "PointCloud":
         """The merged cloud."""
+        keywords = self.keywords()
+        report("Reading", 0, 0)
+        return surfrecon.read_points(paths, **keywords)
+
+    def keywords(self) -> dict[str, Any]:
+        """Those of `read_points`."""
         try:
             classes = None if self.classes is None else [int(c) for c in self.classes.split(",")]
         except ValueError:
             raise InputError(f"--classes takes numbers such as 2,9, not {self.classes!r}") from None
-        report("Reading", 0, 0)
         crop = self.crop and (self.crop[:3], self.crop[3:])
-        return surfrecon.read_points(paths, columns=self.columns, crop=crop, classes=classes)
+        return {"columns": self.columns, "crop": crop, "classes": classes}
 
 
 @dataclass(frozen=True)
@@ -226,6 +231,31 @@ Preview = Annotated[
         help="Draw the mesh and its deviation from the points.",
     ),
 ]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """When a scan is cut into tiles, and where they run."""
+
+    memory: Annotated[
+        str | None,
+        Option(
+            metavar="SIZE",
+            help="The most memory to use, such as 2GB; a larger scan is cut into tiles.  "
+            "[default: what is available]",
+        ),
+    ] = None
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the tiles on this Dask cluster.")
+    ] = None
+    workdir: Annotated[
+        Path | None,
+        Option(
+            metavar="FOLDER",
+            readable=False,
+            help="Where the tiles are kept; workers must share it.  [default: the output's]",
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)

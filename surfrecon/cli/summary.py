@@ -30,6 +30,8 @@ def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield name.replace("_", " ").capitalize(), f"{facts[name]:.3g}"
     if facts.get("surface"):
         yield "Surface", facts["surface"]
+    if "tiles" in facts:
+        yield "Tiles", f"{facts['tiles']:,}"
     yield from _mesh_lines(facts)
     yield from _place_lines(facts)
     if "deviation" in facts:

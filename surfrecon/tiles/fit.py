@@ -1,0 +1,86 @@
+"""Fit one tile with its halo, and keep what the tile owns."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surfrecon.cloud.neighbours import nearest
+from surfrecon.cloud.samples import Samples, sorted_samples
+from surfrecon.cloud.tree import Tree, build_tree
+from surfrecon.cloud.vectors import dots
+from surfrecon.errors import InputError
+from surfrecon.surface.fit import Fitting
+from surfrecon.surface.patches import Patches, make_patches
+from surfrecon.tiles import archive
+from surfrecon.tiles.boxes import holds
+from surfrecon.tiles.folder import tile_file
+from surfrecon.tiles.guide import load_guide, turns
+from surfrecon.tiles.spill import read_spilled
+
+# In patch radii. The patch that covers a point can be centred this far off, in the next tile,
+# which lays its own patches out differently.
+_OVERLAP = 0.6
+
+
+class Tile(NamedTuple):
+    samples: Samples | None  # None if there is no surface here
+    levels: list[Patches | None]
+    report: dict[str, Any]
+
+
+def load_tile(folder: Path, number: int) -> Tile:
+    """A tile that `fit_tile` has finished."""
+    return archive.load(tile_file(folder, "fit", number), Tile, Samples, Patches, Tree)
+
+
+def fit_tile(
+    folder: Path, number: int, box: np.ndarray, share: float, fitting: Fitting, depth: int
+) -> None:
+    """Replace a tile's points, of which `share` fit in memory, with its finest `depth` levels."""
+    points, result = tile_file(folder, "points", number), tile_file(folder, "fit", number)
+    if not result.exists():
+        archive.save(result, _fitted(folder, points, box, share, fitting, depth))
+    points.unlink(missing_ok=True)
+
+
+def _fitted(
+    folder: Path, path: Path, box: np.ndarray, share: float, fitting: Fitting, depth: int
+) -> Tile:
+    cloud, guide = read_spilled(path, share), load_guide(folder)
+    own = holds(box, cloud.points)
+    facts: dict[str, Any] = {"points": int(own.sum()), "points_used": 0, "normals_repaired": 0}
+    try:
+        found = fitting._replace(surface=guide.report["surface"], flip=False).clean(cloud)
+    except InputError as error:
+        return Tile(None, [], facts | {"failure": str(error)})
+    hinted = any(part is not None for part in (cloud.normals, cloud.viewpoints, fitting.viewpoint))
+    found.normals[turns(found, guide, hinted) < 0] *= -1
+    used = own & (found.places >= 0)
+    facts |= {name: found.report[name] for name in ("spacing", "noise")}
+    facts["points_used"] = int(used.sum())
+    if cloud.normals is not None:
+        agreement = dots(cloud.normals[used], found.normals[found.places[used]])
+        facts["normals_repaired"] = int(np.count_nonzero(agreement <= 0))
+    handed = [found]
+    del cloud, found, guide
+    samples, levels = fitting.fit(handed)
+    if not (kept := holds(box, samples.tree.points)).any():
+        return Tile(None, [], facts)
+    colors = None if samples.colors is None else samples.colors[kept]
+    arrays = samples.tree.points, samples.normals, samples.areas, samples.variances
+    samples = sorted_samples(*(values[kept] for values in arrays), colors)  # type: ignore[call-arg]
+    return Tile(samples, [_owned(level, box, samples) for level in levels[:depth]], facts)
+
+
+def _owned(level: Patches, box: np.ndarray, samples: Samples) -> Patches | None:
+    """The patches in the box or over its samples, without the arrays that only `std` needs."""
+    gaps = nearest(samples.tree, level.tree.points, 1)[1]
+    rows = np.flatnonzero(holds(box, level.tree.points) | (gaps < _OVERLAP * level.radii))
+    if not rows.size:
+        return None
+    centres = build_tree(level.tree.points[rows])
+    rows = rows[centres.order]
+    fields = level.sites[rows], level.weights[rows], level.bases
+    unused = level.noise[:0].copy(), level.amplitudes[:0].copy()
+    return make_patches(centres, level.support, level.radii[rows], *fields, *unused)

@@ -1,0 +1,67 @@
+"""The working folder of one run, which outlives it only if it is interrupted."""
+
+import errno
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from surfrecon.errors import InputError
+
+MARKER = "surfrecon.lock"
+_STEPS = r"plan|guide|(points|fit|march|rim|piece|fair)-[0-9a-f]+"
+_OURS = re.compile(rf"({_STEPS})\.tile|\.surfrecon-[0-9a-f]{{16}}\.part")
+
+
+def tile_file(folder: Path, *name: object) -> Path:
+    """The file of a step, such as ("fit", 3)."""
+    return folder / f"{'-'.join(map(str, name))}.tile"
+
+
+@contextmanager
+def working_folder(parent: Path, key: str) -> Iterator[Path]:
+    """A folder in `parent` for the run that `key` names, with what that run has finished so far."""
+    folder = parent.resolve() / f"surfrecon-tiles-{key}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if folder.is_symlink() or (any(folder.iterdir()) and not (folder / MARKER).is_file()):
+            raise InputError(f"cannot work in {folder}: it holds files that are not surfrecon's")
+        marker = (folder / MARKER).open("ab")
+    except OSError as error:
+        raise InputError(f"cannot work in {parent}: {str(error.strerror).lower()}") from None
+    locked = False
+    try:
+        with marker:
+            _lock(marker, folder)
+            locked = True
+            yield folder
+            clear(folder)
+    finally:
+        with suppress(OSError):
+            if locked and os.listdir(folder) == [MARKER]:
+                (folder / MARKER).unlink()
+                folder.rmdir()
+
+
+def clear(folder: Path) -> None:
+    """Delete the files that a run makes, and no other: first the plan, which vouches for them."""
+    tile_file(folder, "plan").unlink(missing_ok=True)
+    for path in folder.iterdir():
+        if _OURS.fullmatch(path.name):
+            path.unlink(missing_ok=True)
+
+
+def _lock(marker: BinaryIO, folder: Path) -> None:
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    try:
+        fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Other errors come from file systems without locks.
+        if error.errno in (errno.EAGAIN, errno.EACCES):
+            raise InputError(f"the same reconstruction is already running in {folder}") from None

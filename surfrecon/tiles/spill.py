@@ -1,0 +1,41 @@
+"""A file of points for each tile, which grows as the scan streams by."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from surfrecon.cloud.cloud import PointCloud, merge
+from surfrecon.tiles.boxes import route
+from surfrecon.tiles.folder import tile_file
+
+_FIELDS = {"points": "<f8", "normals": "<f4", "colors": "u1", "viewpoints": "<f8"}
+
+
+def spill(
+    folder: Path, boxes: np.ndarray, clouds: Iterable[tuple[PointCloud, np.ndarray]]
+) -> list[int]:
+    """Give each point to every box within its halo. Returns how many each box got."""
+    counts = [0] * len(boxes)
+    for cloud, halos in clouds:
+        names = [name for name in _FIELDS if getattr(cloud, name) is not None]
+        records = np.empty(len(cloud), [(name, _FIELDS[name], 3) for name in names])
+        for name in names:
+            records[name] = getattr(cloud, name)
+        for number, rows in route(boxes, cloud.points, halos):
+            with tile_file(folder, "points", number).open("ab") as file:
+                np.save(file, records[rows])
+            counts[number] += len(rows)
+    return counts
+
+
+def read_spilled(path: Path, share: float) -> PointCloud:
+    """The points of a tile's file, or a random `share` of them."""
+    random, clouds = np.random.default_rng(0), []
+    with path.open("rb") as file:
+        while file.tell() < path.stat().st_size:
+            records = np.load(file)
+            if share < 1:
+                records = records[random.random(len(records)) < share]
+            clouds.append(PointCloud(**{name: records[name] for name in records.dtype.names}))
+    return merge(clouds)

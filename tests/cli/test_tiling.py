@@ -1,0 +1,44 @@
+"""The options that cut a scan into tiles."""
+
+import os
+
+import pytest
+from known_meshes import on_sphere
+
+from surfrecon.formats.write_arrays import Geometry
+from surfrecon.formats.write_file import write_file
+
+LINE = "reconstruct large.ply --memory 362MB --voxel-size 0.06"
+
+
+@pytest.fixture(autouse=True)
+def large(folder):
+    write_file("large.ply", Geometry(on_sphere(16_000)))
+
+
+def test_the_summary_describes_the_streamed_file(command):
+    facts = command(f"{LINE} -o a.ply --workdir work --scale 2 --json").json
+    written = command("info a.ply --json").json
+    assert facts["tiles"] > 1
+    for name in ("vertices", "faces", "closed", "parts", "holes", "genus", "volume"):
+        assert facts[name] == pytest.approx(written[name])
+    assert facts["volume"] == pytest.approx(8 * 4.189, rel=0.01)
+    assert os.listdir("work") == []
+    assert "\nTiles " in command(f"{LINE} -o a.ply").out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("-o a.ply --faces 100", "--faces cannot work"),
+        ("-o a.ply --ascii", "--ascii cannot work"),
+        ("-o a.ply --preview a.png", "--preview cannot work"),
+        ("-o a.ply --save-surface a.surface", "--save-surface cannot work"),
+        ("-o a.stl", "only binary PLY"),
+        ("-o a.ply ball.xyz", "ball.xyz: this needs at least"),
+        ("-o a.ply --memory 1MB", "would do"),
+        ("-o a.ply --memory lots", "such as 2GB"),
+    ],
+)
+def test_what_cannot_be_tiled_is_refused(refusal, words, cause):
+    assert cause in refusal(f"{LINE} {words}")

@@ -1,0 +1,120 @@
+"""Tiles on a real Dask cluster of two worker processes, on loopback."""
+
+import json
+import os
+import socket
+
+import numpy as np
+import pytest
+import shapes
+
+import surfrecon
+from surfrecon.cli import main
+from surfrecon.kernels import radial
+from surfrecon.tiles.folder import MARKER
+
+distributed = pytest.importorskip("distributed")
+
+KERNEL = """
+import numpy as np
+from surfrecon.kernels import radial
+
+def fifth(r):
+    return -(r**5)
+
+kernel = radial(order=3)(fifth)()
+"""
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit="2GB",
+        local_directory=tmp_path_factory.mktemp("dask"),
+    )
+    with cluster, distributed.Client(cluster, set_as_default=False) as connected:
+        yield connected
+
+
+@pytest.fixture
+def ring(scan):
+    return scan(shapes.torus(20_000) + np.random.default_rng(1).normal(0, 0.002, (20_000, 3)))
+
+
+def error(mesh):
+    return np.abs(shapes.torus_distance(mesh.vertices)).mean()
+
+
+def test_the_workers_mesh_is_as_good_as_the_one_from_memory(client, ring, tiled, monkeypatch):
+    monkeypatch.setattr("surfrecon.tiles.fit.read_spilled", None)  # No tile is fitted here.
+    mesh = tiled(ring, client=client, memory=None, voxel_size=0.03)[0]
+    whole = surfrecon.reconstruct(ring, voxel_size=0.03)
+    assert mesh.topology == whole.topology == shapes.solid(genus=1)
+    assert error(mesh) == pytest.approx(error(whole), rel=0.05)
+
+
+def test_a_users_kernel_travels(client, ring, tiled, tight, tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(KERNEL)
+    output, address = tmp_path / "mesh.ply", client.scheduler.address
+    options = ["--voxel-size", "0.05", "--kernel", f"{tmp_path / 'mine.py'}:kernel", "--json"]
+    options += ["--memory", f"{tight / 1e6}MB"]
+    assert (
+        main(["reconstruct", str(ring), "-o", str(output), "--scheduler", address, *options]) == 0
+    )
+    assert "fifth" in json.loads(capsys.readouterr().out)["kernel"]
+    remote = output.read_bytes()
+
+    @radial(order=3)
+    def fifth(r):
+        return -(r**5)
+
+    tiled(ring, kernel=fifth(), voxel_size=0.05)
+    assert output.read_bytes() == remote
+    tiled(ring, voxel_size=0.05)
+    assert output.read_bytes() != remote
+
+
+def test_a_worker_that_cannot_see_the_folder_says_so(client, ring, tmp_path):
+    def hide(stage, done, total):
+        if (stage, done) == ("Fitting tiles", 0):
+            next(tmp_path.glob(f"*/{MARKER}")).unlink()
+
+    with pytest.raises(surfrecon.InputError, match="a worker cannot see"):
+        surfrecon.reconstruct_file(ring, tmp_path / "mesh.ply", client=client, progress=hide)
+
+
+def test_a_scheduler_that_does_not_answer_is_one_line(ring, tmp_path, capsys):
+    import dask
+
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        status = main(
+            ["reconstruct", str(ring), "-o", str(tmp_path / "a.ply"), "--scheduler", address]
+        )
+    assert status == 1
+    assert capsys.readouterr().err.startswith(f"error: cannot reach a Dask scheduler at {address}")
+
+
+def test_a_worker_killed_in_the_middle_of_a_tile_costs_no_result(client, ring, tiled, tmp_path):
+    def plant():
+        """Make this worker die after it has fitted a tile, and before it has saved it."""
+        import psutil
+
+        from surfrecon.tiles import archive
+
+        archive.save = lambda *_: psutil.Process().kill()
+
+    tiled(ring, voxel_size=0.05)
+    expected = (tmp_path / "mesh.ply").read_bytes()
+    before = client.run(os.getpid)
+    victim = min(before)
+    client.run(plant, workers=[victim])
+    tiled(ring, client=client, voxel_size=0.05)
+    assert before[victim] not in client.run(os.getpid).values()
+    assert (tmp_path / "mesh.ply").read_bytes() == expected

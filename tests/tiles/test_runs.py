@@ -1,0 +1,171 @@
+"""The choice of tiles, their memory, their working folder, and going on after an interruption."""
+
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import shapes
+
+import surfrecon
+from surfrecon import InputError, reconstruct_file
+from surfrecon.kernels import Matern
+from surfrecon.tiles import fit
+from surfrecon.tiles.budget import memory_budget
+from surfrecon.tiles.folder import working_folder
+
+
+@pytest.fixture
+def ball(scan):
+    return scan(shapes.sphere(16_000))
+
+
+@pytest.fixture
+def run(ball, tight, tmp_path):
+    """Reconstruct the ball coarsely in tiles, or stop at a (stage, done), and return the report."""
+
+    def reconstruct(stop=None, **options):
+        def progress(stage, done, total):
+            if (stage, done) == stop:
+                raise KeyboardInterrupt
+
+        options = {"memory": tight, "voxel_size": 0.06, "progress": progress} | options
+        return reconstruct_file(ball, tmp_path / "mesh.ply", **options)
+
+    return reconstruct
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """The files of the tiles that have been fitted."""
+    paths, read = [], fit.read_spilled
+    monkeypatch.setattr(fit, "read_spilled", lambda *given: paths.append(given[0]) or read(*given))
+    return paths
+
+
+def test_a_scan_that_fits_is_not_tiled(scan, tmp_path):
+    path = scan(shapes.sphere())
+    report = reconstruct_file(path, tmp_path / "a.obj", memory="1GB", scale=2)
+    surfrecon.reconstruct(path).transformed(scale=2).save(tmp_path / "b.obj")
+    assert "tiles" not in report
+    assert (tmp_path / "a.obj").read_bytes() == (tmp_path / "b.obj").read_bytes()
+
+
+def test_a_crop_that_fits_is_not_tiled(run):
+    report = run(crop=[(-2, -2, 0.5), (2, 2, 2)])
+    assert "tiles" not in report
+    assert report["points_read"] == np.sum(shapes.sphere(16_000)[:, 2] >= 0.5)
+
+
+@pytest.mark.parametrize(
+    ("stop", "kept"), [(("Sorting into tiles", 10_000), 0), (("Fitting tiles", 2), 2)]
+)
+def test_an_interrupted_run_goes_on_from_its_finished_tiles(run, fitted, tmp_path, stop, kept):
+    tiles, output = run()["tiles"], tmp_path / "mesh.ply"
+    expected = output.read_bytes()
+    output.write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        run(stop)
+    assert output.read_text() == "old"
+    fitted.clear()
+    run()
+    assert len(fitted) == tiles - kept > 0
+    assert output.read_bytes() == expected
+    assert sorted(os.listdir(tmp_path)) == ["mesh.ply", "scan.ply"]
+
+
+@pytest.mark.parametrize("change", ["scan", "kernel", "noise", "crop"])
+def test_tiles_of_other_inputs_or_options_are_not_used(run, fitted, scan, change):
+    with pytest.raises(KeyboardInterrupt):
+        run(("Fitting tiles", 1))
+    options = {"kernel": Matern(nu=2.5), "noise": 0.01, "crop": [(-2, -2, -2), (2, 2, 0.99)]}
+    if change == "scan":
+        scan(1.1 * shapes.sphere(16_000))
+    with pytest.raises(KeyboardInterrupt):
+        run(("Fitting tiles", 1), **({change: options[change]} if change in options else {}))
+    assert len(set(fitted)) == 2
+    assert fitted[0].name == fitted[1].name
+
+
+def test_the_working_folder_loses_nothing_that_is_not_ours(run, tmp_path):
+    work = tmp_path / "work"
+    with pytest.raises(KeyboardInterrupt):
+        run(("Writing", 1), workdir=work)
+    (folder,) = work.iterdir()
+    notes = [work / "fit-0.tile", folder / "notes.tile"]
+    for path in notes:
+        path.write_text("mine")
+    assert run(workdir=work)["closed"]
+    assert [path.read_text() for path in notes] == ["mine", "mine"]
+    assert sorted(os.listdir(folder)) == ["notes.tile", "surfrecon.lock"]
+    (folder / "surfrecon.lock").unlink()
+    with pytest.raises(InputError, match="not surfrecon's"):
+        run(workdir=work)
+    with pytest.raises(InputError, match="cannot work in"):
+        run(workdir=notes[0])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with working_folder(tmp_path, "same") as folder:
+        with pytest.raises(InputError, match="already running"), working_folder(tmp_path, "same"):
+            pass
+        assert folder.is_dir()
+    assert not os.listdir(tmp_path)
+
+
+def test_too_little_memory_is_refused_with_an_amount_that_does(run):
+    with pytest.raises(InputError, match="50MB of memory is too little") as refusal:
+        run(memory="50MB")
+    assert run(memory=re.search(r"(\w+) would do", str(refusal.value))[1])["closed"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"memory": "plenty"}, "such as 2GB"),
+        ({"memory": "2"}, "such as 2GB"),
+        ({"memory": float("nan")}, "such as 2GB"),
+        ({"client": "tcp://127.0.0.1:8786"}, "Client"),
+        ({"voxel_size": 1e-7}, "too many for"),
+        ({"voxel_size": -1}, "voxel_size"),
+        ({"scale": 0}, "scale"),
+        ({"surface": "shut"}, "surface"),
+    ],
+)
+def test_bad_options_are_refused(run, tmp_path, options, cause):
+    with pytest.raises(InputError, match=cause):
+        run(**options)
+    assert os.listdir(tmp_path) == ["scan.ply"]
+
+
+def test_formats_that_do_not_stream_say_so(ball, tight, tmp_path):
+    np.savetxt(text := tmp_path / "scan.xyz", shapes.sphere(16_000))
+    with pytest.raises(InputError, match="only binary PLY, LAS and LAZ can be streamed"):
+        reconstruct_file(text, tmp_path / "mesh.ply", memory=tight)
+    with pytest.raises(InputError, match="only binary PLY can be streamed out"):
+        reconstruct_file(ball, tmp_path / "mesh.obj", memory=tight)
+    with pytest.raises(InputError, match="also an input"):
+        reconstruct_file(ball, ball, memory=tight)
+
+
+@pytest.mark.parametrize(
+    ("size", "count"), [("2GB", 2e9), ("1.5 GiB", 1.5 * 2**30), ("800m", 8e8), (10**9, 1e9)]
+)
+def test_sizes(size, count):
+    assert memory_budget(size) == count
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_the_peak_stays_below_the_budget(scan, tmp_path):
+    script = (
+        "import sys, surfrecon\n"
+        "report = surfrecon.reconstruct_file(*sys.argv[1:], memory='400MB', voxel_size=0.0055)\n"
+        "print(report['faces'], open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    words = [sys.executable, "-c", script, scan(shapes.sphere(100_000)), tmp_path / "mesh.ply"]
+    faces, kibibytes = map(int, subprocess.check_output(words).split())
+    assert faces > 1e6
+    assert kibibytes * 1024 < 400e6
