@@ -117,7 +117,7 @@ def _marched(meshing: Meshing, box: np.ndarray, handed: np.ndarray) -> Marched |
     border = np.unique(cells[own & ~holds(box, cells, -1)], axis=0)
     exits = np.unique(cells[~own & holds(box, cells, 1)], axis=0)
     del cells
-    vertices = balanced(field, vertices, faces, grid.voxel_size)
+    vertices = balanced(field, vertices, faces, grid)
     closest, samples, colors = theta.closest(vertices)
     inner, kept = drop_unused(faces[own], len(vertices))
     excess, regions, unfilled = np.empty(0), np.zeros(len(kept), np.int32), np.zeros(1, bool)

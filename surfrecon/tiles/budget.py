@@ -25,7 +25,8 @@ _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 def memory_budget(memory: str | float | None) -> float:
     """Bytes, from their number, from a size such as "2GB" or "1.5GiB", or else as available."""
     if memory is None:
-        return BASE + available_memory()
+        # Much of the base is taken already, and a small scan must run on a busy machine too.
+        return max(available := available_memory(), BASE + available / 2)
     if isinstance(memory, str) and (size := _SIZE.fullmatch(memory)):
         return float(size[1]) * (1024 if size[3] else 1000) ** ("kmgt".index(size[2].lower()) + 1)
     if isinstance(memory, Real) and 0 < float(memory) < math.inf:

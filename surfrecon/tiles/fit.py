@@ -51,7 +51,8 @@ def _fitted(
     own = holds(box, cloud.points)
     facts: dict[str, Any] = {"points": int(own.sum()), "points_used": 0, "normals_repaired": 0}
     try:
-        found = fitting._replace(surface=guide.report["surface"], flip=False).clean(cloud)
+        # Even a tile of a solid encloses nothing, so its own winding number means nothing.
+        found = fitting._replace(surface="open", flip=False).clean(cloud)
     except InputError as error:
         return Tile(None, [], facts | {"failure": str(error)})
     hinted = any(part is not None for part in (cloud.normals, cloud.viewpoints, fitting.viewpoint))

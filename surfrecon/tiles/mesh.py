@@ -10,7 +10,7 @@ from surfrecon.mesh.extract import require_faces
 from surfrecon.mesh.grids import FACES_PER_AREA
 from surfrecon.tiles.blocks import Marched, Meshing, Overflow, load_block, march_block
 from surfrecon.tiles.boxes import EVERYWHERE, box_gaps, divide, halves, route, widened
-from surfrecon.tiles.budget import BYTES_PER_FACE, BYTES_PER_SAMPLE
+from surfrecon.tiles.budget import BYTES_PER_FACE
 from surfrecon.tiles.folder import tile_file
 from surfrecon.tiles.guide import load_guide
 from surfrecon.tiles.pieces import FAIRING_MARGIN, fair_piece, find_rim, finish_block, load_piece
@@ -37,12 +37,10 @@ class _Block:
             self.marched = False
 
 
-def mesh_blocks(
-    meshing: Meshing, samples: int, room: float, workers: Workers
-) -> list[tuple[Path, Path]]:
+def mesh_blocks(meshing: Meshing, room: float, workers: Workers) -> list[tuple[Path, Path]]:
     """The files of each piece and of its faired vertices. A block may take `room` bytes."""
     folder = meshing.folder
-    blocks = [_Block(box) for box in _plan(meshing, samples, room)]
+    blocks = [_Block(box) for box in _plan(meshing, room)]
     while waiting := [block for block in blocks if not block.marched]:
         tasks = [partial(march_block, meshing, b.path(folder), b.box, b.handed) for b in waiting]
         workers.run(folder, "Meshing tiles", tasks)
@@ -93,11 +91,13 @@ def _within(blocks: list[_Block], cells: float) -> list[np.ndarray]:
     return [np.flatnonzero(box_gaps(boxes, *box) <= cells) for box in boxes]
 
 
-def _plan(meshing: Meshing, samples: int, room: float) -> list[np.ndarray]:
+def _plan(meshing: Meshing, room: float) -> list[np.ndarray]:
     """Blocks are not tiles, because a sparse tile has more faces than a dense one."""
     guide, grid = load_guide(meshing.folder).samples, meshing.grid
     faces = FACES_PER_AREA * guide.areas / grid.voxel_size**2
-    loads = (BYTES_PER_FACE * faces + BYTES_PER_SAMPLE * samples / len(faces)) / room
+    tiles = (tile_file(meshing.folder, "fit", n) for n in range(len(meshing.tiles.samples)))
+    patches = sum(path.stat().st_size for path in tiles) / len(faces)
+    loads = (BYTES_PER_FACE * faces + patches) / room
     cells = np.floor((guide.tree.points - grid.origin) / grid.voxel_size)
     return divide(EVERYWHERE, cells, loads, np.zeros(len(cells)))
 

@@ -19,6 +19,7 @@ _GUIDE_SHARE = 1 / 16
 _GUIDE_POINTS = 100_000  # at least, where they fit
 _HALO = (16, 40)  # in spacings: the finest patches need the first, and two coarser levels the last
 _FULL = 0.9  # of a tile's capacity: a subsample tells its count only roughly
+_LEEWAY = 1.05  # the available memory drifts between a run and its sequel
 _MOST_LEVELS = 3
 
 
@@ -36,7 +37,7 @@ def make_plan(
     """The plan of an earlier run if it fits `capacity`, else a new one for `slots` workers."""
     if (path := tile_file(folder, "plan")).exists():
         plan = archive.load(path, Plan)
-        if plan.capacity <= capacity:
+        if plan.capacity <= _LEEWAY * capacity:
             return plan._replace(boxes=np.array(plan.boxes), counts=np.array(plan.counts))
         del plan
     clear(folder)
@@ -64,4 +65,4 @@ def _halos(guide: Guide, points: np.ndarray, width: float) -> np.ndarray:
     """How far outside a tile each point is needed: `width` spacings of the nearest surface."""
     spacings = guide.spacings[nearest(guide.samples.tree, points, 1)[0][:, 0]]
     # Noisy points are averaged in groups, which lie further apart.
-    return width * (spacings + np.minimum(guide.report["noise"], spacings))
+    return width * spacings + _HALO[0] * np.minimum(guide.report["noise"], 2 * spacings)

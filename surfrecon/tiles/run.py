@@ -82,7 +82,7 @@ def reconstruct_tiled(
         room = BYTES_PER_POINT * plan.capacity
         values = room // BYTES_PER_VALUE
         meshing = Meshing(folder, index, fitting.kernel, grid, reach, largest, values)
-        pieces = mesh_blocks(meshing, samples, room, workers)
+        pieces = mesh_blocks(meshing, room, workers)
         facts |= {"voxel_size": voxel_size, "tiles": len(tasks)}
         return write_pieces(pieces, output, facts, keep_largest, frame)
 

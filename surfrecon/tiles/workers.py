@@ -4,6 +4,7 @@ A task writes one file, whole or not at all, and does nothing if that file is th
 run again by a later run, or by another worker when Dask finds that the first has died.
 """
 
+import math
 import pickle
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,7 +25,7 @@ class Workers:
 
     def __init__(self, client: Any, threads: int | None) -> None:
         self._client, self._threads = client, threads
-        self.slots, self.memory = 1, float("inf")
+        self.slots, self.memory = 1, math.inf
         if client is None:
             return
         if not isinstance(client, require("distributed", "distributed").Client):
@@ -33,10 +34,9 @@ class Workers:
             client.wait_for_workers(1, timeout=_PATIENCE)
         except TimeoutError:
             raise InputError(f"the cluster got no worker in {_PATIENCE} seconds") from None
+        for slots, limit in client.run(_means).values():
+            self.memory = min(self.memory, _USABLE * (limit or math.inf) / slots)
         self.slots = sum(client.nthreads().values())
-        for worker in client.scheduler_info()["workers"].values():
-            if limit := worker["memory_limit"]:
-                self.memory = min(self.memory, _USABLE * limit / worker["nthreads"])
 
     def run(self, folder: Path, stage: str, tasks: Sequence[Task]) -> None:
         """Return when all tasks are done, or raise the first failure."""
@@ -69,6 +69,10 @@ class Workers:
             ) from error
         finally:
             self._client.cancel(futures)
+
+
+def _means(dask_worker: Any) -> tuple[int, int | None]:
+    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
 
 
 def _remotely(task: bytes, folder: Path, threads: int) -> None:
