@@ -31,5 +31,6 @@ def bare(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Mark a helper that only compiled loops call, and that makes no array. It is inlined."""
-    hidden = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(forceinline=True, _nrt=False, **hidden, **OPTIONS)(function)
+    hidden = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    compiler: Callable[..., Any] = numba.njit
+    return compiler(forceinline=True, **hidden, **OPTIONS)(function)

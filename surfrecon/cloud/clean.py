@@ -7,8 +7,8 @@ import numpy as np
 from surfrecon._parallel import report
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.clutter import fills_volume, find_clutter
-from surfrecon.cloud.distinct import Survey, survey_distinct
-from surfrecon.cloud.enclosure import find_enclosure
+from surfrecon.cloud.distinct import FEWEST_POINTS, Survey, survey_distinct
+from surfrecon.cloud.enclosure import find_enclosure, find_stray_layers
 from surfrecon.cloud.neighbours import Neighbourhoods
 from surfrecon.cloud.normals import CALM, Normals, find_normals
 from surfrecon.cloud.outliers import find_outliers
@@ -50,6 +50,13 @@ def clean(
         survey = survey.without(clutter)
         survey = survey.without(find_outliers(survey.hoods, survey.planes))
         found, closed = _orient(survey, surface, noise, viewpoint, flip)
+    elif closed and not keep_outliers:
+        layers = find_stray_layers(survey.hoods, found.normals, survey.planes.roughness)
+        if layers.sum() >= FEWEST_POINTS:
+            earlier, survey = survey.places, survey.without(layers)
+            rows = np.empty(len(survey.cloud), np.intp)
+            rows[survey.places[survey.places >= 0]] = earlier[survey.places >= 0]
+            found = Normals(found.normals[rows], found.noise[rows], found.exact)
 
     hoods, given, (normals, scatter, exact) = survey.hoods, survey.cloud.normals, found
     repaired = 0 if given is None else int(survey.counts[dots(normals, given) <= 0].sum())

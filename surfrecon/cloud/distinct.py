@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._compiled import jit
+from surfrecon._parallel import map_blocks, together
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.graph import components
 from surfrecon.cloud.groups import find_groups, gather
@@ -83,7 +84,8 @@ def survey_distinct(cloud: PointCloud) -> Survey:
         real = np.abs(cloud.points).max(axis=1) <= _FARTHEST
         cloud, places = cloud.select(real), np.where(real, np.cumsum(real) - 1, -1)
     survey = _survey(cloud, places, np.ones(len(cloud)))
-    if (copied := (_closest(survey) == 0) | (survey.hoods.reach == 0)).any():
+    closest = map_blocks(lambda a, b: _closest(survey, slice(a, b)), len(survey.cloud), 16384)
+    if (copied := (np.concatenate(closest) == 0) | (survey.hoods.reach == 0)).any():
         points = survey.cloud.points[copied] + 0.0  # without negative zeros
         survey = survey.merged(_only(copied, np.unique(points, axis=0, return_inverse=True)[1]))
         survey.counts[:] = 1
@@ -133,14 +135,20 @@ def _survey(cloud: PointCloud, places: np.ndarray, counts: np.ndarray) -> Survey
     # In a tiny cloud, twenty neighbours would reach round to its other side.
     count = min(max(len(cloud) // 6, 6), NEIGHBOURS)
     hoods = find_neighbourhoods(cloud.points, count, "Finding neighbours")
-    rows = np.empty(len(cloud), np.int32)
-    rows[hoods.tree.order] = np.arange(len(cloud))
-    planes = fit_planes(hoods.tree.points, hoods.rows)
+    order = hoods.tree.order
+
+    def reorder() -> tuple[PointCloud, np.ndarray, np.ndarray]:
+        rows = np.empty(len(order), np.int32)
+        rows[order] = np.arange(len(order), dtype=np.int32)
+        return cloud.select(order), _follow(places, rows), counts[order]
+
+    planes, (cloud, places, counts) = together(
+        lambda: fit_planes(hoods.tree.points, hoods.rows), reorder
+    )
     # At a rim the neighbours fill only part of their ball, but most of their own ellipse.
     ellipses = 4 * np.pi * planes.spreads[:, 1] * planes.spreads[:, 2] / count
     hoods = hoods._replace(areas=np.clip(_ELLIPSE * ellipses, hoods.areas / 4, hoods.areas))
-    order = hoods.tree.order
-    return Survey(cloud.select(order), hoods, planes, _follow(places, rows), counts[order])
+    return Survey(cloud, hoods, planes, places, counts)
 
 
 def _follow(places: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.cloud.distinct import NEIGHBOURS, Survey
-from surfrecon.cloud.neighbours import MOST_NEIGHBOURS, nearest
+from surfrecon.cloud.neighbours import MOST_NEIGHBOURS, Neighbourhoods, nearest
 from surfrecon.cloud.noise import estimate_noise, pair_scatter
 from surfrecon.cloud.orientation import orient, outvoted, repair
-from surfrecon.cloud.planes import fit_planes
+from surfrecon.cloud.outliers import ROUGH
+from surfrecon.cloud.planes import Planes, fit_planes
 from surfrecon.cloud.vectors import dots, spread_rows
 
 CALM = 0.15  # noise over spacing up to which twenty neighbours give a good plane
 _BETTER = 0.5  # given normals that halve the misfit of our own know more than the positions do
+_NEAR = 8  # neighbours, which reach less than two spacings
+_FLAT = 0.15  # a roughness that so few points of a noisy sheet seldom have by chance
 _MEANINGFUL = 0.7  # the median cosine with flat neighbourhoods' planes: ½ for random normals
 
 
@@ -27,9 +30,12 @@ def find_normals(survey: Survey, views: np.ndarray | None, noise: float | None) 
     hoods, planes, given = survey.hoods, survey.planes, survey.cloud.normals
     points, spacing = hoods.tree.points, hoods.spacing
     known = np.zeros(len(points), bool) if given is None else dots(given, given) > 0
+    if not known.all():
+        planes = _one_sided(hoods, planes)
     scatter, exact = estimate_noise(hoods, planes.normals), False
     if given is not None:
-        rows = np.flatnonzero(known)[spread_rows(np.count_nonzero(known), 5000)]
+        rows = np.flatnonzero(known)
+        rows = rows[spread_rows(len(rows), 5000)]
         roughness = planes.roughness[rows]
         flat = rows[roughness <= np.median(roughness)]
         ours, theirs = (pair_scatter(hoods, n, rows) for n in (planes.normals, given))
@@ -64,3 +70,14 @@ def find_normals(survey: Survey, views: np.ndarray | None, noise: float | None) 
             break
         normals[wrong] *= -1
     return Normals(normals, scatter, exact)
+
+
+def _one_sided(hoods: Neighbourhoods, planes: Planes) -> Planes:
+    """Where a neighbourhood reaches through a thin wall, its nearest points may lie on one side."""
+    rows = np.flatnonzero(planes.roughness > ROUGH)
+    near = fit_planes(hoods.tree.points, hoods.rows[rows, :_NEAR])
+    better = near.roughness < _FLAT
+    planes = Planes(*(part.copy() for part in planes))
+    for whole, part in zip(planes, near, strict=True):
+        whole[rows[better]] = part[better]
+    return planes

@@ -110,7 +110,7 @@ def _split(
             middle = min(start + (leaves + 1) // 2 * LEAF, stop)
             axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
             if sort:
-                _select(points, order, start, middle, stop, axis)
+                _select(points, order, int(start), int(middle), int(stop), axis)
             spans[2 * node, 0], spans[2 * node, 1] = start, middle
             spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
 

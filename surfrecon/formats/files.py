@@ -8,6 +8,7 @@ from pathlib import Path
 
 from surfrecon.errors import InputError
 from surfrecon.formats.text import decode, quote
+from surfrecon.formats.write_text import printable
 
 _TABLES = ("xyz", "csv", "txt", "asc", "pts", "tsv", "dat", "xyzn", "xyzi", "xyzrgb")
 _SUFFIXES = {
@@ -72,7 +73,7 @@ def library_errors() -> Iterator[None]:
 
 def shown(path: Path) -> str:
     """Return a path as it can be printed on one line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in os.fspath(path))
+    return printable(os.fspath(path))
 
 
 @contextmanager

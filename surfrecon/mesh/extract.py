@@ -8,6 +8,7 @@ from surfrecon._parallel import map_blocks, report
 from surfrecon.cloud.graph import components
 from surfrecon.cloud.neighbours import nearest
 from surfrecon.cloud.vectors import dots
+from surfrecon.cloud.winding import winding_numbers
 from surfrecon.errors import InputError
 from surfrecon.mesh.grids import FACES_PER_AREA, default_voxel_size, make_grid, require_room
 from surfrecon.mesh.handles import cut_handles
@@ -24,8 +25,9 @@ from surfrecon.surface.implicit import ImplicitSurface
 _FILLED = 1.5  # one place in a thousand is this far from a point by chance
 _LONGEST_LOOP = 16.0
 _MOST_EDGES = 100
-_VOUCHED = 0.7  # the mean cosine between a loop's normals and the samples' on a real handle
+_VOUCHED = 0.8  # the mean cosine between a loop's normals and the samples' on a real handle
 _FEWEST_SAMPLES = 30  # that a separate part needs
+_FLAKE = 0.1  # the winding number is ½ on a solid, ¼ on half of one, and 0 on a flat sheet
 _PADDING = 0.1  # of the diagonal: room for the caps over holes
 _GAIN = 0.85  # neighbours share the move, so a whole step would overshoot
 
@@ -80,7 +82,7 @@ def mesh_surface(
     require_faces(len(faces), voxel_size)
     report("Finishing", 0, 0)
     if bounds is None:
-        vertices = balanced(field, vertices, faces, voxel_size)
+        vertices = balanced(field, vertices, faces, grid)
     rows, gaps = nearest(samples.tree, vertices, 1)
     draft = Draft(vertices, faces, rows[:, 0], gaps)
     if reach is not None:
@@ -93,7 +95,7 @@ def mesh_surface(
             vertices, faces, ends = pull_in(draft.vertices, draft.faces, margins)
             draft = draft.changed(vertices, faces, ends[:, 0])
         require_faces(len(draft.faces), voxel_size)
-    draft = _supported_parts(draft, keep_largest)
+    draft = _supported_parts(draft, theta, keep_largest)
     draft = without_false_handles(draft, samples.normals, areas, voxel_size)
     vertices = draft.vertices
     return Mesh(
@@ -127,9 +129,7 @@ def surface_field(blend: Blend, reach: Reach | None) -> Field:
     return field
 
 
-def balanced(
-    field: Field, vertices: np.ndarray, faces: np.ndarray, voxel_size: float
-) -> np.ndarray:
+def balanced(field: Field, vertices: np.ndarray, faces: np.ndarray, grid: Grid) -> np.ndarray:
     """Vertices moved along their normals so that the faces straddle the surface.
 
     Marching cubes puts corners near the surface, which leaves each face a chord on its inner side.
@@ -137,15 +137,21 @@ def balanced(
 
     def measure(start: int, stop: int) -> np.ndarray:
         a, b, c = (vertices.take(corner, axis=0) for corner in faces[start:stop].T)
-        sides = np.cross(b - a, c - a)
-        return np.stack([np.nan_to_num(field((a + b + c) / 3)), np.sqrt(dots(sides, sides))])
+        # The black cells of a chequerboard are enough: two of them meet at every vertex.
+        cells = (((a + b + c) / 3 - grid.origin) / grid.voxel_size).astype(np.int32)
+        rows = np.flatnonzero((cells[:, 0] + cells[:, 1] + cells[:, 2]) & 1)
+        a, b, c = (corner.take(rows, axis=0) for corner in (a, b, c))
+        sides, result = np.cross(b - a, c - a), np.zeros((2, stop - start))
+        result[:, rows] = np.nan_to_num(field((a + b + c) / 3)), np.sqrt(dots(sides, sides))
+        return result
 
     values, areas = np.concatenate(map_blocks(measure, len(faces), 16384), axis=1)
+    rows = np.flatnonzero(areas)
     sums, weights = (
-        sum(np.bincount(corner, part, len(vertices)) for corner in faces.T)
+        np.bincount(faces[rows].ravel(), part[rows].repeat(3), len(vertices))
         for part in (values * areas, areas)
     )
-    moves = np.clip(_GAIN * sums / (weights + 1e-300), -voxel_size / 3, voxel_size / 3)
+    moves = np.clip(_GAIN * sums / (weights + 1e-300), -grid.voxel_size / 3, grid.voxel_size / 3)
     return vertices - moves[:, None] * Mesh(vertices, faces).normals
 
 
@@ -174,12 +180,19 @@ def kept_parts(support: np.ndarray, keep_largest: bool) -> np.ndarray:
     return kept
 
 
-def _supported_parts(draft: Draft, keep_largest: bool) -> Draft:
+def _supported_parts(draft: Draft, theta: ImplicitSurface, keep_largest: bool) -> Draft:
     faces = draft.faces
     parts = components(len(draft.vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())
     if not parts.any():
         return draft
-    kept = kept_parts(part_support(parts, draft.samples, draft.gaps), keep_largest)
+    counted = np.ones(len(parts), bool)
+    if guard := theta._blend.guard:
+        # A loose flake beside a solid encloses nothing, and the blob behind it is invented.
+        lesser = parts != np.bincount(parts).argmax()
+        rows, which = np.unique(draft.samples[lesser], return_inverse=True)
+        windings = winding_numbers(guard.dipoles, theta._samples.tree.points[rows])
+        counted[lesser] = windings[which] > _FLAKE
+    kept = kept_parts(part_support(parts, draft.samples, draft.gaps, counted), keep_largest)
     return draft.changed(draft.vertices, faces[kept[parts[faces[:, 0]]]], np.arange(len(parts)))
 
 

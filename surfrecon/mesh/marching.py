@@ -4,6 +4,7 @@ Nodes live in blocks of 4³, which a hash table makes as the surface reaches the
 64·(its block) + its place in the block, and a cell is known by the slot of its lowest corner.
 """
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -51,15 +52,15 @@ def march(
 
     Nodes on a capped grid's boundary are outside. A cell with a NaN corner ends the sheet.
     """
-    nodes = _allocate(
-        1024 << (expected_faces // 30_000).bit_length()
-    )  # a block holds some 40 faces
-    waiting = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
+    # A block holds some 40 faces.
+    nodes = _allocate(1024 << (expected_faces // 30_000).bit_length())
+    # All seeds go first. A front that ran ahead of them would come in batches too thin for threads.
+    waiting = deque(seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH))
     vertices, faces, made = [np.empty((0, 3))], [np.empty((0, 3), np.int32)], 0
     while waiting:
-        cells = waiting.pop()
-        while waiting and len(cells) + len(waiting[-1]) <= _BATCH:
-            cells = np.concatenate([cells, waiting.pop()])
+        cells = waiting.popleft()
+        while waiting and len(cells) + len(waiting[0]) <= _BATCH:
+            cells = np.concatenate([cells, waiting.popleft()])
         fresh = np.empty((len(cells), 11), np.int32)  # cell, and the slots of its corners
         asked = np.empty((8 * len(cells), 4), np.int32)  # node, and its slot
         progress = np.zeros(3, np.int64)

@@ -5,6 +5,7 @@ is f(x) = k(x)ᵀa + p(x)ᵀβ. Sites have shape (systems, dimensions, n), with 
 and should lie near the unit ball.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -85,8 +86,18 @@ def predict_batch(
             system = systems[rows[0]]
             cross = kernel(queries[rows], sites[system].T.astype(np.float64))
             values[rows] = cross @ weights[system, :size]
-    _add_tail(exponents(dimensions, order).astype(np.int64), weights, systems, queries, values)
+    _add_tail(_factors(dimensions, order), weights, systems, queries, values)
     return values
+
+
+@cache
+def _factors(dimensions: int, order: int) -> np.ndarray:
+    """For each term of the tail, the axes whose coordinates it multiplies, then -1."""
+    powers = exponents(dimensions, order)
+    axes = np.full((len(powers), max(order - 1, 0)), -1)
+    for row, power in zip(axes, powers, strict=True):
+        row[: power.sum()] = np.repeat(np.arange(dimensions), power)
+    return axes
 
 
 def _interleave(array: np.ndarray) -> np.ndarray:
@@ -290,19 +301,19 @@ def _sum_profiles(
 
 @bare
 def _add_tail(
-    powers: np.ndarray,
+    axes: np.ndarray,
     weights: np.ndarray,
     systems: np.ndarray,
     queries: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    first = weights.shape[1] - len(powers)
+    first = weights.shape[1] - len(axes)
     for query in range(len(systems)):
         total = values[query]
-        for term in range(len(powers)):
-            value = weights[systems[query], first + term]
-            for axis in range(powers.shape[1]):
-                for _ in range(powers[term, axis]):
-                    value *= queries[query, axis]
+        for term in range(len(axes)):
+            value, k = weights[systems[query], first + term], 0
+            while k < axes.shape[1] and axes[term, k] >= 0:
+                value *= queries[query, axes[term, k]]
+                k += 1
             total += value
         values[query] = total

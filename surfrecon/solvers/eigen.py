@@ -21,4 +21,7 @@ def leading_eigenpairs(A: Floats, count: int) -> tuple[Floats, Floats]:
 
 def signs(columns: Floats) -> Floats:
     """Return the sign of each column's largest entry, which fixes a direction's arbitrary sign."""
-    return np.where(columns.max(axis=0) >= -columns.min(axis=0), 1.0, -1.0)
+    sizes = np.abs(columns)
+    # Symmetric data ties two entries. The first then decides, so that rounding does not.
+    first = (sizes >= (1 - 1e-8) * sizes.max(axis=0)).argmax(axis=0)
+    return np.where(columns[first, np.arange(columns.shape[1])] < 0, -1.0, 1.0)

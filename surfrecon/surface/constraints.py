@@ -7,8 +7,7 @@ import numpy as np
 from surfrecon._compiled import bare, inner
 from surfrecon.cloud.planes import tangents
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.tree import gap
-from surfrecon.solvers.lanes import WIDTH
+from surfrecon.solvers.lanes import WIDTH, load, splat, store
 
 _IGNORED = 1e12  # the variance of a row that only fills the system up
 
@@ -56,7 +55,7 @@ def build_constraints(
     )
     _fill(
         samples.tree.points, samples.normals, samples.variances, members, centres, radii,
-        recipe.slopes, recipe.rows, recipe.step, *constraints, np.empty(recipe.points),
+        recipe.slopes, recipe.rows, recipe.step, *constraints, np.zeros((8, shape[1])),
     )  # fmt: skip
     constraints.noise[:, recipe.points : recipe.rows] = (recipe.step * recipe.slack) ** 2
     return constraints
@@ -76,13 +75,13 @@ def _fill(
     sites: np.ndarray,
     targets: np.ndarray,
     noise: np.ndarray,
-    apart: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     count = members.shape[1]
     for patch in range(len(members)):
         radius = radii[patch]
         if slopes < count:
-            _spread_first(points, normals, members[patch], slopes, radius, apart)
+            _spread_first(points, normals, members[patch], slopes, radius, work)
         for row in range(count):
             i = members[patch, row]
             for axis in range(3):
@@ -106,18 +105,27 @@ def _spread_first(
     members: np.ndarray,
     count: int,
     radius: float,
-    apart: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """Move to the front `count` members far apart in place and normal, so each side gets some."""
+    # Rows of `work` hold the members' places, normals and distances from those chosen.
     for k in range(len(members)):
-        apart[k] = np.inf
+        for axis in range(3):
+            work[axis, k] = (points[members[k], axis] - points[members[0], axis]) / radius
+            work[3 + axis, k] = normals[members[k], axis]
+        work[6, k] = np.inf
+    size = work.shape[1]
     for chosen in range(count - 1):
-        i, best = members[chosen], chosen + 1
+        for start in range((chosen + 1) // WIDTH * WIDTH, len(members), WIDTH):
+            distance = splat(0.0)
+            for row in range(6):
+                step = load(work, row * size + start) - splat(work[row, chosen])
+                distance = distance + step * step
+            store(work, 7 * size + start, distance)
+        best, farthest = chosen + 1, -1.0
         for k in range(chosen + 1, len(members)):
-            j = members[k]
-            distance = gap(points, j, points[i, 0], points[i, 1], points[i, 2]) / (radius * radius)
-            distance += gap(normals, j, normals[i, 0], normals[i, 1], normals[i, 2])
-            apart[k] = min(apart[k], distance)
-            best = k if apart[k] > apart[best] else best
+            work[6, k] = apart = min(work[6, k], work[7, k])
+            best, farthest = k if apart > farthest else best, max(apart, farthest)
         members[best], members[chosen + 1] = members[chosen + 1], members[best]
-        apart[best] = apart[chosen + 1]
+        for row in range(7):
+            work[row, best], work[row, chosen + 1] = work[row, chosen + 1], work[row, best]

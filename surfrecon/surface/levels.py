@@ -14,7 +14,7 @@ from surfrecon.surface.regression import fit_patches
 ROUGHNESS = (0.02, 0.06, 0.15, 0.35)
 _TYPICAL = (0.1,)  # stiff enough not to follow the stray points at the edge of a view
 # Zeros alone are best explained by θ = 0 everywhere, so the slopes must be many and firm.
-_PILOT = Recipe(40, 16, 0.1)
+_PILOT = Recipe(32, 8, 0.1)
 _EXACT_NORMALS = Recipe(20, 20, 0.05, tangents=True)
 _CALM = Recipe(40, 16, 0.2)
 _NOISY = Recipe(88, 24, 0.2)
@@ -23,7 +23,9 @@ _COARSE = Recipe(32, 16, 0.2)
 _COARSE_ROUGHNESS = (0.3,)
 _COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's points are too few to hold
 _THINNING = 4
-_STRAY = 2.5  # residuals beyond this many standard deviations lose weight
+_STRAY = 3.5  # residuals beyond this many standard deviations lose weight
+_POOR = 2.0  # a patch's mean squared residual, in variances, that chance does not explain
+_MOST_DOUBT = 10.0  # on a poor patch's variances: more would flatten detail that the pilot missed
 
 
 def fit_fine(samples: Samples, kernel: Kernel, exact_normals: bool) -> tuple[Samples, Patches]:
@@ -63,7 +65,7 @@ def _revised(samples: Samples, kernel: Kernel) -> Samples:
     pilot = fit_patches(samples, _PILOT, kernel, _TYPICAL, "Refining normals")
     points, step = samples.tree.points, 1e-3
 
-    def measure(start: int, stop: int) -> np.ndarray:
+    def measure(start: int, stop: int) -> tuple[np.ndarray, ...]:
         found = find_overlaps(pilot, points[start:stop])
         values = local_values(pilot, kernel, found)
         lengths = step * pilot.radii[found.patches]
@@ -72,13 +74,26 @@ def _revised(samples: Samples, kernel: Kernel) -> Samples:
             / lengths
             for move in step * np.eye(3)
         ]
-        return np.column_stack([found.mean(column, stop - start)[0] for column in columns])
+        means = np.column_stack([found.mean(column, stop - start)[0] for column in columns])
+        return means[:, 0], means[:, 1:], start + found.queries, found.patches, found.weights
 
-    measured = np.concatenate(map_blocks(measure, len(points), 4096))
-    values, gradients = measured[:, 0], np.ascontiguousarray(measured[:, 1:])
+    measured = map_blocks(measure, len(points), 4096)
+    values, gradients, rows, patches, weights = map(np.concatenate, zip(*measured, strict=True))
     squares = dots(gradients, gradients)
-    excess = values**2 / (np.maximum(squares, 0.1) * _STRAY**2 * samples.variances)
+    misfits = values**2 / (np.maximum(squares, 0.1) * samples.variances)
+    # A point can fit by chance among others that do not, so each is also judged by its patches.
+    by_patch = _means(patches, misfits.clip(max=100)[rows], weights, len(pilot.radii))
+    around = _means(rows, by_patch[patches], weights, len(points))
+    doubts = np.maximum(
+        (misfits / _STRAY**2).clip(1, 100) ** 2, ((around / _POOR) ** 3).clip(max=_MOST_DOUBT)
+    )
     return samples._replace(
         normals=np.where(squares[:, None] > 0, unit(gradients), samples.normals),
-        variances=samples.variances * excess.clip(1, 100) ** 2,
+        variances=samples.variances * doubts,
+    )
+
+
+def _means(labels: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(labels, weights * values, count) / (
+        np.bincount(labels, weights, count) + 1e-300
     )

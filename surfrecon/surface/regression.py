@@ -15,7 +15,7 @@ from surfrecon.surface.constraints import Constraints, Recipe, build_constraints
 from surfrecon.surface.patches import Patches, make_patches, shared_noise, tail_order
 
 SUPPORT = 0.9  # of a patch's radius: at its very edge a fit extrapolates
-_CORE = 0.3  # every point is among this share of some patch's nearest points
+_CORE = 0.4  # every point is among this share of some patch's nearest points
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
 MOST_EXACT = 5000
 

@@ -160,6 +160,16 @@ def test_two_views_that_do_not_line_up_give_one_skin():
     assert off_sphere(mesh.vertices / 1.01).max() < 0.02  # half the misfit beyond either view
 
 
+@pytest.mark.parametrize(("lift", "within"), [(0.03, 0.045), (0.08, 0.01)])
+def test_a_layer_that_hovers_over_a_solid_grows_no_blob(lift, within):
+    # The spacing is 0.04. A layer within it may pull at the skin, and one beyond it must go.
+    layer = shapes.sphere(8000, seed=1)
+    points = np.vstack([shapes.sphere(8000, noise=0.001), (1 + lift) * layer[layer[:, 2] > 0.94]])
+    mesh = reconstruct(points, voxel_size=0.03)
+    assert mesh.topology == solid()
+    assert off_sphere(mesh.vertices).max() < within
+
+
 def test_a_thin_ring_keeps_its_handle():
     mesh = reconstruct(shapes.torus(2000, tube=0.05))
     assert mesh.topology == solid(genus=1)
@@ -174,8 +184,9 @@ def test_a_noisy_thin_ring_keeps_only_its_own_handle():
     assert np.sqrt(mesh.volume / (2 * np.pi**2)) == pytest.approx(0.06, abs=0.013)
 
 
-def test_the_handles_that_unsmoothed_noise_makes_are_removed():
-    mesh = reconstruct(shapes.sphere(noise=0.02), smooth=0, voxel_size=0.04)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_handles_that_unsmoothed_noise_makes_are_removed(seed):
+    mesh = reconstruct(shapes.sphere(noise=0.02, seed=seed), smooth=0, voxel_size=0.04)
     assert mesh.topology == solid()
 
 
