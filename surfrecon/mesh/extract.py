@@ -27,7 +27,7 @@ _LONGEST_LOOP = 16.0
 _MOST_EDGES = 100
 _VOUCHED = 0.8  # the mean cosine between a loop's normals and the samples' on a real handle
 _FEWEST_SAMPLES = 30  # that a separate part needs
-_FLAKE = 0.1  # the winding number is ½ on a solid, ¼ on half of one, and 0 on a flat sheet
+_FLAKE = 0.18  # the winding number is ½ on a solid, ¼ on half of one, and 0 on a flat sheet
 _PADDING = 0.1  # of the diagonal: room for the caps over holes
 _GAIN = 0.85  # neighbours share the move, so a whole step would overshoot
 

@@ -17,14 +17,14 @@ _TYPICAL = (0.1,)  # stiff enough not to follow the stray points at the edge of 
 _PILOT = Recipe(32, 8, 0.1)
 _EXACT_NORMALS = Recipe(20, 20, 0.05, tangents=True)
 _CALM = Recipe(40, 16, 0.2)
-_NOISY = Recipe(88, 24, 0.2)
+_NOISY = Recipe(104, 24, 0.2)
 _NOISY_FROM = 0.1  # noise over spacing, above which flat parts gain from wider patches
 _COARSE = Recipe(32, 16, 0.2)
 _COARSE_ROUGHNESS = (0.3,)
 _COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's points are too few to hold
 _THINNING = 4
 _STRAY = 3.5  # residuals beyond this many standard deviations lose weight
-_POOR = 2.0  # a patch's mean squared residual, in variances, that chance does not explain
+_POOR = 2.25  # a patch's mean squared residual, in variances, that chance does not explain
 _MOST_DOUBT = 10.0  # on a poor patch's variances: more would flatten detail that the pilot missed
 
 

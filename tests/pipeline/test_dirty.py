@@ -5,7 +5,7 @@ import pytest
 import shapes
 from shapes import BALL, off_sphere, rms, solid
 
-from surfrecon import clean_cloud, extract_mesh, fit_surface, reconstruct
+from surfrecon import PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
 
 SPACING = shapes.spacing(4 * np.pi, 3000)
 
@@ -160,14 +160,32 @@ def test_two_views_that_do_not_line_up_give_one_skin():
     assert off_sphere(mesh.vertices / 1.01).max() < 0.02  # half the misfit beyond either view
 
 
-@pytest.mark.parametrize(("lift", "within"), [(0.03, 0.045), (0.08, 0.01)])
-def test_a_layer_that_hovers_over_a_solid_grows_no_blob(lift, within):
-    # The spacing is 0.04. A layer within it may pull at the skin, and one beyond it must go.
+@pytest.mark.parametrize("lift", [0.05, 0.08])
+def test_a_layer_that_hovers_over_a_solid_grows_no_blob(lift):
     layer = shapes.sphere(8000, seed=1)
     points = np.vstack([shapes.sphere(8000, noise=0.001), (1 + lift) * layer[layer[:, 2] > 0.94]])
     mesh = reconstruct(points, voxel_size=0.03)
     assert mesh.topology == solid()
-    assert off_sphere(mesh.vertices).max() < within
+    assert off_sphere(mesh.vertices).max() < 0.01  # a quarter of the spacing
+
+
+def test_points_that_face_the_skin_from_just_outside_are_dropped():
+    skin, layer = shapes.sphere(8000), shapes.sphere(4000, seed=1)
+    layer = layer[layer[:, 2] > 0.94]
+    cloud = PointCloud(np.vstack([skin, 1.04 * layer]), normals=np.vstack([skin, -layer]))
+    lifted = off_sphere(clean_cloud(cloud).points) > 0.02
+    assert np.count_nonzero(~lifted) == len(skin)
+    assert np.count_nonzero(lifted) < len(layer) / 2
+
+
+def test_a_patch_of_worse_noise_is_smoothed_more():
+    # Too small for the noise estimate to see, like the rim of a thin part.
+    points, rng = shapes.sphere(20_000, noise=0.002), np.random.default_rng(0)
+    poor = points[:, 2] > 0.99
+    points[poor] *= 1 + rng.normal(0, 0.008, (poor.sum(), 1))
+    vertices = reconstruct(points, voxel_size=0.02).vertices
+    errors = off_sphere(vertices[vertices[:, 2] > 0.99])
+    assert rms(errors) < 0.008 / 3
 
 
 def test_a_thin_ring_keeps_its_handle():
