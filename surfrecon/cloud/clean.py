@@ -16,6 +16,7 @@ from surfrecon.cloud.vectors import dots
 from surfrecon.errors import InputError
 
 Kind = Literal["auto", "closed", "open"]
+_FLAT = 0.2  # roughness up to which a plane is as good as a fit
 
 
 class Clean(NamedTuple):
@@ -26,6 +27,7 @@ class Clean(NamedTuple):
     colors: np.ndarray | None
     noise: np.ndarray  # (n,) standard deviation along the normal
     exact_normals: bool  # whether they are worth more than planes through the points
+    doubtful: np.ndarray  # (n,) whether a point's plane or place may be wrong
     closed: bool
     places: np.ndarray  # for each point of the input, its row here, or -1 for an outlier
     report: dict[str, Any]
@@ -73,7 +75,10 @@ def clean(
         "surface": "closed" if closed else "open",
         "crs": cloud.crs,
     }
-    return Clean(hoods, normals, survey.cloud.colors, scatter, exact, closed, survey.places, facts)
+    # Means of several points that lie flat together leave a fit nothing to correct.
+    doubtful = (hoods.average(survey.counts) < 2) | (survey.planes.roughness > _FLAT)
+    colors = survey.cloud.colors
+    return Clean(hoods, normals, colors, scatter, exact, doubtful, closed, survey.places, facts)
 
 
 def _orient(

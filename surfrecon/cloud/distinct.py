@@ -26,7 +26,7 @@ _ROUNDS = 30  # each round halves the points concerned
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _PLENTY = 330_000  # points that a larger cloud is merged towards, where it is flat
 _LARGEST_GROUP = 4
-_FLAT = 0.2  # roughness below which a neighbourhood holds no detail that its groups would lose
+_FLAT = 0.3  # roughness below which a neighbourhood holds no detail that its groups would lose
 
 
 class Survey(NamedTuple):

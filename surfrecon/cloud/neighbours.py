@@ -66,12 +66,12 @@ def nearest(
     return rows, reach
 
 
-def spread_points(tree: Tree, count: int) -> np.ndarray:
-    """A mask of points such that every point is among the `count` nearest of one of them."""
+def spread_points(tree: Tree, count: int, wanted: np.ndarray | None = None) -> np.ndarray:
+    """A mask of points such that every `wanted` one is among the `count` nearest of one of them."""
 
     def choose(start: int, stop: int) -> np.ndarray:
         rows, reach = np.empty((stop - start, count), np.int32), np.empty(stop - start)
-        covered = np.zeros(stop - start, np.bool_)
+        covered = np.zeros(stop - start, np.bool_) if wanted is None else ~wanted[start:stop]
         _search(tree, tree.points[start:stop], rows, reach, _scratch(), covered, start)
         return ~covered
 

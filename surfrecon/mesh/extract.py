@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._parallel import map_blocks, report
+from surfrecon._parallel import map_blocks, report, together
 from surfrecon.cloud.graph import components
 from surfrecon.cloud.neighbours import nearest
 from surfrecon.cloud.vectors import dots
@@ -15,7 +15,7 @@ from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.marching import Field, Grid, march
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.smoothing import fair
-from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.topology import drop_unused, topology
 from surfrecon.mesh.trim import Reach, pull_in
 from surfrecon.mesh.trim import trim as trim_sheet
 from surfrecon.surface.blend import Blend
@@ -97,14 +97,16 @@ def mesh_surface(
         require_faces(len(draft.faces), voxel_size)
     draft = _supported_parts(draft, theta, keep_largest)
     draft = without_false_handles(draft, samples.normals, areas, voxel_size)
-    vertices = draft.vertices
-    return Mesh(
-        fair(vertices, draft.faces, draft.filled(areas)) if bounds is None else vertices,
-        draft.faces,
-        colors=None if samples.colors is None else samples.colors[draft.samples],
-        quality=draft.quality(areas),
-        report=theta.report | {"voxel_size": voxel_size},
+    filled = draft.filled(areas) & (bounds is None)
+    vertices, shape = together(
+        lambda: fair(draft.vertices, draft.faces, filled),
+        lambda: topology(draft.faces, len(draft.vertices)),
     )
+    colors = None if samples.colors is None else samples.colors[draft.samples]
+    facts = theta.report | {"voxel_size": voxel_size}
+    mesh = Mesh(vertices, draft.faces, colors=colors, quality=draft.quality(areas), report=facts)
+    mesh.topology = shape
+    return mesh
 
 
 def surface_grid(box: np.ndarray, voxel_size: float, reach: Reach | None, area: float) -> Grid:

@@ -52,6 +52,8 @@ def _relax(
             for column in range(values.shape[1]):
                 ab = values[b, column] - values[a, column]
                 ac = values[c, column] - values[a, column]
+                if ab == 0 and ac == 0:
+                    continue
                 pulls[a, column] += ab + ac
                 pulls[b, column] += ac - 2 * ab
                 pulls[c, column] += ab - 2 * ac

@@ -52,10 +52,12 @@ class Fitting(NamedTuple):
         extra = _SMOOTH_STEP * max(self.smooth - 1, 0) * np.sqrt(found.hoods.areas)
         samples = make_samples(found, self.smooth * found.noise + extra)
         exact_normals = found.exact_normals and self.smooth <= 1
+        # Samples that are groups of noisy points have their own order, and are all in doubt.
+        doubtful = found.doubtful if samples.tree is found.hoods.tree else None
         del found
         if self.method == "exact":
             return samples, [fit_exact(samples, self.kernel, ROUGHNESS)]
-        samples, fine = fit_fine(samples, self.kernel, exact_normals)
+        samples, fine = fit_fine(samples, self.kernel, exact_normals, doubtful)
         return samples, [fine, *fit_coarse(samples, self.kernel)]
 
 

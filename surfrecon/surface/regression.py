@@ -26,10 +26,14 @@ def fit_patches(
     kernel: Kernel,
     roughness: tuple[float, ...],
     stage: str | None = None,
+    wanted: np.ndarray | None = None,
 ) -> Patches:
-    """Cover the samples with patches. Each weighs the `roughness` values by their likelihood."""
+    """Cover the samples, or a `wanted` mask of them, with patches.
+
+    Each patch weighs the `roughness` values by their likelihood.
+    """
     tree, recipe = samples.tree, recipe.within(len(samples.areas))
-    centres = build_tree(tree.points[spread_points(tree, round(_CORE * recipe.points))])
+    centres = build_tree(tree.points[spread_points(tree, round(_CORE * recipe.points), wanted)])
     count, bases = len(centres.points), recipe.bases
     radii, amplitudes = np.empty((2, count))
     sites = np.empty((count, 3, len(bases)), np.float32)

@@ -1,0 +1,64 @@
+"""A first, stiff fit, which corrects the normals and finds the points that deserve less trust."""
+
+import numpy as np
+
+from surfrecon._parallel import map_blocks
+from surfrecon.cloud.samples import Samples
+from surfrecon.cloud.vectors import dots, unit
+from surfrecon.kernels import Kernel
+from surfrecon.surface.constraints import Recipe
+from surfrecon.surface.patches import find_overlaps, local_values
+from surfrecon.surface.regression import fit_patches
+
+_TYPICAL = (0.1,)  # stiff enough not to follow the stray points at the edge of a view
+# Zeros alone are best explained by θ = 0 everywhere, so the slopes must be many and firm.
+_PILOT = Recipe(32, 8, 0.1)
+_STRAY = 3.5  # residuals beyond this many standard deviations lose weight
+_POOR = 2.25  # a patch's mean squared residual, in variances, that chance does not explain
+_MOST_DOUBT = 10.0  # on a poor patch's variances: more would flatten detail that the pilot missed
+
+
+def revised(samples: Samples, kernel: Kernel, doubtful: np.ndarray | None) -> Samples:
+    """Take the normals from a pilot fit, and trust less the points that it cannot explain.
+
+    A plane through the neighbours blurs creases and fails on thin parts. The pilot's gradient
+    follows the positions there, and needs of the first normals only that most be roughly right.
+    Only the `doubtful` samples change, or all if that mask is None.
+    """
+    chosen = slice(None) if doubtful is None else np.flatnonzero(doubtful)
+    points, step = samples.tree.points[chosen], 1e-3
+    if not len(points):
+        return samples
+    pilot = fit_patches(samples, _PILOT, kernel, _TYPICAL, "Refining normals", doubtful)
+    normals, variances = samples.normals.copy(), samples.variances.copy()
+
+    def measure(start: int, stop: int) -> tuple[np.ndarray, ...]:
+        found = find_overlaps(pilot, points[start:stop])
+        values = local_values(pilot, kernel, found)
+        lengths = step * pilot.radii[found.patches]
+        columns = [values] + [
+            (local_values(pilot, kernel, found._replace(places=found.places + move)) - values)
+            / lengths
+            for move in step * np.eye(3)
+        ]
+        means = np.column_stack([found.mean(column, stop - start)[0] for column in columns])
+        return means[:, 0], means[:, 1:], start + found.queries, found.patches, found.weights
+
+    measured = map_blocks(measure, len(points), 4096)
+    values, gradients, rows, patches, weights = map(np.concatenate, zip(*measured, strict=True))
+    squares = dots(gradients, gradients)
+    misfits = values**2 / (np.maximum(squares, 0.1) * variances[chosen])
+    # A point can fit by chance among others that do not, so each is also judged by its patches.
+    by_patch = _means(patches, misfits.clip(max=100)[rows], weights, len(pilot.radii))
+    around = _means(rows, by_patch[patches], weights, len(points))
+    variances[chosen] *= np.maximum(
+        (misfits / _STRAY**2).clip(1, 100) ** 2, ((around / _POOR) ** 3).clip(max=_MOST_DOUBT)
+    )
+    normals[chosen] = np.where(squares[:, None] > 0, unit(gradients), normals[chosen])
+    return samples._replace(normals=normals, variances=variances)
+
+
+def _means(labels: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(labels, weights * values, count) / (
+        np.bincount(labels, weights, count) + 1e-300
+    )
