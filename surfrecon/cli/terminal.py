@@ -10,6 +10,9 @@ from surfrecon.cli.options import Running
 from surfrecon.cli.signals import unwinding
 from surfrecon.cli.startup import load_numba
 
+_COMPILING = "Compiling for this machine. Later runs will not need to."
+_UNCACHED = "Compiling. To spare later runs, set NUMBA_CACHE_DIR to a writable folder."
+
 
 def say(message: str) -> None:
     """Print one line. No file name or header text in it can steer the terminal."""
@@ -23,11 +26,9 @@ def working(run: Running) -> Iterator[None]:
     """Apply `--threads` to the work inside, and show its progress unless `--quiet`."""
     with unwinding(), ExitStack() as stack:
         load_numba()
-        progress = None
-        if not run.quiet:
-            stack.enter_context(_announcing_compilation())
-            if sys.stderr.isatty():
-                progress = stack.enter_context(_progress_bar())
+        stack.enter_context(_compiling_once(run.quiet))
+        shown = not run.quiet and sys.stderr.isatty()
+        progress = stack.enter_context(_progress_bar()) if shown else None
         stack.enter_context(running(run.threads, progress))
         yield
 
@@ -64,27 +65,32 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def _announcing_compilation() -> Iterator[None]:
-    """Explain the wait once, when numba starts on a loop of ours that its cache lacks."""
+def _compiling_once(quiet: bool) -> Iterator[None]:
+    """Explain the wait when numba starts on a loop of ours that its cache lacks.
+
+    A run that had to compile the fit goes on to compile what other scans would need.
+    """
     from numba.core import event
 
-    class Announcer(event.Listener):
-        said = False
+    class Watcher(event.Listener):
+        said, fitted = quiet, False
 
         def on_start(self, started: Any) -> None:
             loop = started.data["dispatcher"]
-            if self.said or not loop.py_func.__module__.startswith("surfrecon."):
+            module = loop.py_func.__module__
+            if not module.startswith("surfrecon.") or not loop.targetoptions.get("nogil"):
                 return
-            if loop.stats.cache_path:
-                say("Compiling for this machine. Later runs will not need to.")
-            elif loop.targetoptions.get("nogil"):
-                say("Compiling. To spare later runs, set NUMBA_CACHE_DIR to a writable folder.")
-            else:
-                return
+            self.fitted |= bool(loop.stats.cache_path) and module.startswith("surfrecon.surface.")
+            if not self.said:
+                say(_COMPILING if loop.stats.cache_path else _UNCACHED)
             self.said = True
 
         def on_end(self, ended: Any) -> None:
             """Listeners must have this method."""
 
-    with event.install_listener("numba:compile", Announcer()):
+    with event.install_listener("numba:compile", watcher := Watcher()):
         yield
+        if watcher.fitted:
+            from surfrecon.cli.rehearsal import rehearse
+
+            rehearse()

@@ -100,6 +100,23 @@ def test_a_terminal_gets_progress_with_time_left():
     assert b"\x1b" not in out
 
 
+def test_the_rehearsal_loads_every_loop_of_a_reconstruction():
+    script = """
+import sys
+from numba.core.dispatcher import Dispatcher
+from surfrecon.cli.rehearsal import rehearse
+rehearse()
+for name, module in list(sys.modules.items()):
+    for loop in vars(module).values() if name.startswith("surfrecon.") else ():
+        if isinstance(loop, Dispatcher) and loop.stats.cache_path:
+            print(loop.py_func.__module__, loop.__name__, len(loop.signatures))
+"""
+    loops = [line.split() for line in python("-c", script).stdout.splitlines()]
+    staged = [loop for loop in loops if loop[0].split(".")[1] in ("cloud", "surface", "mesh")]
+    assert len(staged) > 20
+    assert [loop for loop in staged if loop[2] != "1"] == []
+
+
 def test_only_the_first_run_says_that_it_compiles(folder):
     sphere().save("ball.ply")
     fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
