@@ -1,6 +1,7 @@
 """Saved surfaces."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -127,3 +128,15 @@ def test_another_archive_is_refused(tmp_path):
     np.savez(tmp_path / "points.npz", points=POINTS)
     with pytest.raises(InputError, match="not a saved surface"):
         load_surface(tmp_path / "points.npz")
+
+
+@pytest.mark.parametrize("name", ["v1-ball", "v1-dome"])
+def test_the_files_of_every_format_version_still_open(name):
+    """Never write these files again: they stand for what users have stored."""
+    folder = Path(__file__).with_name("saved")
+    theta, table = load_surface(folder / f"{name}.npz"), np.loadtxt(folder / f"{name}.txt")
+    np.testing.assert_allclose(theta(table[:, :3]), table[:, 3], atol=1e-7)
+    np.testing.assert_allclose(theta.std(table[:, :3]), table[:, 4], atol=1e-6)
+    mesh, ball = extract_mesh(theta), name.endswith("ball")
+    assert mesh.topology == (shapes.solid() if ball else shapes.sheet())
+    assert (mesh.colors is not None) == ball
