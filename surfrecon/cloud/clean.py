@@ -41,11 +41,16 @@ def clean(
     keep_outliers: bool = False,
     viewpoint: np.ndarray | None = None,
     flip: bool = False,
+    share: float = 1.0,
 ) -> Clean:
-    """Merge copies, drop outliers, then estimate the noise and the outward normals."""
+    """Merge copies, drop outliers, then estimate the noise and the outward normals.
+
+    `share` is the part of its scan that the cloud holds.
+    """
     survey = survey_distinct(cloud)
     none = np.zeros(len(survey.cloud), bool)
-    survey = survey.reduced(none if keep_outliers else find_outliers(survey.hoods, survey.planes))
+    outliers = none if keep_outliers else find_outliers(survey.hoods, survey.planes)
+    survey = survey.reduced(outliers, share)
     found, closed = _orient(survey, surface, noise, viewpoint, flip)
     # On a solid, what is rough at every scale is a thin limb and must stay.
     if not closed and not keep_outliers and (clutter := find_clutter(survey)).any():

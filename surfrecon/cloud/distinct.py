@@ -25,8 +25,9 @@ _MOST_COPIES = 64
 _ROUNDS = 30  # each round halves the points concerned
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _PLENTY = 330_000  # points that a larger cloud is merged towards, where it is flat
-_LARGEST_GROUP = 4
-_FLAT = 0.3  # roughness below which a neighbourhood holds no detail that its groups would lose
+_LARGEST_GROUP = 8
+_FLAT = 0.25  # roughness above the usual, below which groups lose no detail
+_THICK = 0.35  # in a rougher sheet the nearest points share their noise, and their mean keeps it
 
 
 class Survey(NamedTuple):
@@ -40,7 +41,7 @@ class Survey(NamedTuple):
 
     def merged(self, labels: np.ndarray, unwanted: np.ndarray | None = None) -> "Survey":
         """The survey of each group's mean, but for the groups of the `unwanted` points."""
-        cloud = self.cloud
+        cloud, labels = self.cloud, labels.astype(np.int32, copy=False)
         members = np.empty(labels.max() + 1, np.int32)
         members[labels] = np.arange(len(labels), dtype=np.int32)
         merged = cloud.select(members)
@@ -65,13 +66,20 @@ class Survey(NamedTuple):
     def without(self, unwanted: np.ndarray) -> "Survey":
         return self.merged(np.arange(len(unwanted)), unwanted) if unwanted.any() else self
 
-    def reduced(self, outliers: np.ndarray) -> "Survey":
-        """Without the outliers, and in groups where a large cloud is denser than its shape."""
-        size = min(round(len(outliers) / _PLENTY), _LARGEST_GROUP)
-        if size < 2:
+    def reduced(self, outliers: np.ndarray, share: float = 1.0) -> "Survey":
+        """Without the outliers, and in groups where a large cloud is denser than its shape.
+
+        A tile that holds a `share` of its scan makes the groups that the whole scan would.
+        """
+        excess = len(outliers) / share / _PLENTY
+        # From groups of three on, more points go half to larger groups and half to more detail.
+        size = round(min(excess, np.sqrt(3 * excess), _LARGEST_GROUP))
+        roughness = self.planes.roughness
+        usual = np.median(roughness[spread_rows(len(roughness), 10_000)])
+        if size < 2 or usual > _THICK:
             return self.without(outliers)
-        # Where the shape or the noise is rough, single points tell more than their mean.
-        joinable = ~outliers & (self.planes.roughness < _FLAT)
+        # Where the shape is rough, single points tell more than their mean. Noise is everywhere.
+        joinable = ~outliers & (roughness < usual + _FLAT)
         sides = self.cloud.normals
         sides = np.ones((len(outliers), 3)) if sides is None else sides
         return self.merged(gather(self.hoods.rows, size, sides, joinable), outliers)

@@ -31,7 +31,7 @@ class Fitting(NamedTuple):
     viewpoint: np.ndarray | None
     flip: bool
 
-    def clean(self, cloud: PointCloud) -> Clean:
+    def clean(self, cloud: PointCloud, share: float = 1.0) -> Clean:
         """The oriented points, whose report names the kernel."""
         found = clean(
             cloud,
@@ -40,6 +40,7 @@ class Fitting(NamedTuple):
             keep_outliers=self.keep_outliers,
             viewpoint=self.viewpoint,
             flip=self.flip,
+            share=share,
         )
         return found._replace(report=found.report | {"kernel": repr(self.kernel)})
 

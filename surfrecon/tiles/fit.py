@@ -16,11 +16,13 @@ from surfrecon.tiles import archive
 from surfrecon.tiles.boxes import holds
 from surfrecon.tiles.folder import tile_file
 from surfrecon.tiles.guide import load_guide, turns
+from surfrecon.tiles.plan import Plan
 from surfrecon.tiles.spill import read_spilled
 
 # In patch radii. The patch that covers a point can be centred this far off, in the next tile,
 # which lays its own patches out differently.
 _OVERLAP = 0.6
+_SURPLUS = 1.1  # over its capacity, up to which a tile keeps all its points
 
 
 class Tile(NamedTuple):
@@ -34,25 +36,22 @@ def load_tile(folder: Path, number: int) -> Tile:
     return archive.load(tile_file(folder, "fit", number), Tile, Samples, Patches, Tree)
 
 
-def fit_tile(
-    folder: Path, number: int, box: np.ndarray, share: float, fitting: Fitting, depth: int
-) -> None:
-    """Replace a tile's points, of which `share` fit in memory, with its finest `depth` levels."""
+def fit_tile(folder: Path, number: int, plan: Plan, fitting: Fitting) -> None:
+    """Replace a tile's points with its finest levels."""
     points, result = tile_file(folder, "points", number), tile_file(folder, "fit", number)
     if not result.exists():
-        archive.save(result, _fitted(folder, points, box, share, fitting, depth))
+        archive.save(result, _fitted(folder, points, number, plan, fitting))
     points.unlink(missing_ok=True)
 
 
-def _fitted(
-    folder: Path, path: Path, box: np.ndarray, share: float, fitting: Fitting, depth: int
-) -> Tile:
-    cloud, guide = read_spilled(path, share), load_guide(folder)
+def _fitted(folder: Path, path: Path, number: int, plan: Plan, fitting: Fitting) -> Tile:
+    cloud = read_spilled(path, _SURPLUS * plan.capacity / plan.counts[number])
+    box, guide = plan.boxes[number], load_guide(folder)
     own = holds(box, cloud.points)
     facts: dict[str, Any] = {"points": int(own.sum()), "points_used": 0, "normals_repaired": 0}
     try:
         # Even a tile of a solid encloses nothing, so its own winding number means nothing.
-        found = fitting._replace(surface="open", flip=False).clean(cloud)
+        found = fitting._replace(surface="open", flip=False).clean(cloud, len(cloud) / plan.points)
     except InputError as error:
         return Tile(None, [], facts | {"failure": str(error)})
     hinted = any(part is not None for part in (cloud.normals, cloud.viewpoints, fitting.viewpoint))
@@ -71,7 +70,7 @@ def _fitted(
     colors = None if samples.colors is None else samples.colors[kept]
     arrays = samples.tree.points, samples.normals, samples.areas, samples.variances
     samples = sorted_samples(*(values[kept] for values in arrays), colors)  # type: ignore[call-arg]
-    return Tile(samples, [_owned(level, box, samples) for level in levels[:depth]], facts)
+    return Tile(samples, [_owned(level, box, samples) for level in levels[: plan.depth]], facts)
 
 
 def _owned(level: Patches, box: np.ndarray, samples: Samples) -> Patches | None:

@@ -32,7 +32,6 @@ from surfrecon.tiles.source import Source
 from surfrecon.tiles.weld import write_pieces
 from surfrecon.tiles.workers import Workers
 
-_SURPLUS = 1.1  # over its capacity, up to which a tile keeps all its points
 _AREAS = 200_000  # that the default voxel size is taken from
 
 
@@ -66,11 +65,7 @@ def reconstruct_tiled(
     )
     with working_folder(workdir, key) as folder:
         plan = make_plan(folder, source, fitting, capacity, workers.slots, voxel_size)
-        most = _SURPLUS * plan.capacity
-        tasks = [
-            partial(fit_tile, folder, number, box, most / count, fitting, plan.depth)
-            for number, (box, count) in enumerate(zip(plan.boxes, plan.counts, strict=True))
-        ]
+        tasks = [partial(fit_tile, folder, n, plan, fitting) for n in range(len(plan.boxes))]
         workers.run(folder, "Fitting tiles", tasks)
         facts, areas, largest, samples = _survey(folder, plan)
         voxel_size = voxel_size or default_voxel_size(areas, samples)
