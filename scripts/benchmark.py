@@ -1,45 +1,27 @@
 """Time surfrecon against a reference, and exit with 1 if it misses its target.
 
-    python scripts/benchmark.py svm
-    python scripts/benchmark.py radial
+    python scripts/benchmark.py poisson
 
-Each time is the best of several runs, after one that compiles. Run it on an idle machine.
+`poisson` and `growth` need the extra `open3d`, and `svm` needs scikit-learn. Each of surfrecon's
+times is the best of several runs, so that compiling is left out. Run it on an idle machine.
 """
 
 import argparse
-import math
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from benchmark_meshing import calibration, growth, poisson, stages
+from timing import race, verdict
 
 import surfrecon
 from surfrecon._parallel import running, thread_count
 from surfrecon.kernels import Gaussian, Polyharmonic, radial
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.ply"
-
-
-def race(repeats: int, **entrants: Callable[[], Any]) -> tuple[list[float], list[Any]]:
-    """Run the entrants in turn, so that a drift in load is shared. Print and return best times."""
-    best, results = dict.fromkeys(entrants, math.inf), {}
-    for _ in range(repeats):
-        for name, run in entrants.items():
-            start = time.perf_counter()
-            results[name] = run()
-            best[name] = min(best[name], time.perf_counter() - start)
-    for name, seconds in best.items():
-        print(f"  {name:<12} {seconds:8.3f} s")
-    return list(best.values()), list(results.values())
-
-
-def verdict(finding: str, met: bool) -> bool:
-    print(f"  {finding}: {'met' if met else 'MISSED'}")
-    return met
 
 
 def svm(repeats: int) -> bool:
@@ -104,7 +86,14 @@ def radial_kernels(repeats: int) -> bool:
     return met
 
 
-BENCHMARKS: dict[str, Callable[[int], bool]] = {"svm": svm, "radial": radial_kernels}
+BENCHMARKS: dict[str, Callable[[int], bool]] = {
+    "poisson": poisson,
+    "growth": growth,
+    "stages": stages,
+    "calibration": calibration,
+    "svm": svm,
+    "radial": radial_kernels,
+}
 
 
 def main() -> int:

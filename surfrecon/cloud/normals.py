@@ -63,7 +63,7 @@ def find_normals(survey: Survey, views: np.ndarray | None, noise: float | None) 
         signs = -signs if signs @ hints < -0.3 * np.abs(hints).sum() else signs
     normals = normals * np.where(hints, hints, signs)[:, None]
     if hints.any():
-        normals *= repair(hoods, normals, trust, scatter)[:, None]
+        normals *= repair(hoods, normals, trust, scatter, views is not None)[:, None]
     # Single normals go wrong where a ray grazed the surface, or a plane fitted badly.
     for _ in range(0 if exact else 3):
         if not (wrong := outvoted(hoods, normals, scatter)).any():

@@ -14,6 +14,7 @@ VOTERS = 8  # neighbours of each point
 _PLAIN = 0.7  # a vote that leaves no doubt
 _SCRAMBLED = 0.1  # the share of votes against, above which given sides mean nothing
 _SEAM = 0.5  # of the typical vote: how strongly a region's border must ask for it to be turned
+_OUTLINE = 8.0  # about the edges across the rim of half a ball, over the root of its points
 _CLEAR = 0.3  # a mean cosine that decides a side
 
 
@@ -28,9 +29,12 @@ def orient(
 
 
 def repair(
-    hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray, noise: np.ndarray
+    hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray, noise: np.ndarray, sensed: bool
 ) -> np.ndarray:
-    """Signs that mend normals which are meant to be oriented, keeping the side that most take."""
+    """Signs that mend normals which are meant to be oriented, keeping the side that most take.
+
+    `sensed` says that they face their sensors.
+    """
     rows = _voters(hoods)
     votes = cast_votes(hoods.tree.points, normals, rows, trust, noise)
     against, strength = -votes.clip(max=0).sum(dtype=float), np.abs(votes).sum(dtype=float)
@@ -47,7 +51,11 @@ def repair(
     inside = turned[:, None] & turned[rows]
     regions, border = _components(rows, inside), turned[:, None] & ~inside
     asked = -np.bincount(regions, (votes * border).sum(axis=1))
-    needed = _SEAM * strength / votes.size * np.bincount(regions, border.sum(axis=1))
+    edges = np.bincount(regions, border.sum(axis=1))
+    if sensed:
+        # A sensor is wrong only behind a whole silhouette. A pipe hangs on by a far shorter seam.
+        edges = np.maximum(edges, _OUTLINE * np.sqrt(np.bincount(regions)))
+    needed = _SEAM * strength / votes.size * edges
     return np.where(turned & (asked >= needed)[regions], -1.0, 1.0)
 
 

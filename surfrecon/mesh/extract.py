@@ -10,6 +10,7 @@ from surfrecon.cloud.neighbours import nearest
 from surfrecon.cloud.vectors import dots
 from surfrecon.cloud.winding import winding_numbers
 from surfrecon.errors import InputError
+from surfrecon.mesh.balance import balanced
 from surfrecon.mesh.grids import FACES_PER_AREA, default_voxel_size, make_grid, require_room
 from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.marching import Field, Grid, march
@@ -29,7 +30,6 @@ _VOUCHED = 0.8  # the mean cosine between a loop's normals and the samples' on a
 _FEWEST_SAMPLES = 30  # that a separate part needs
 _FLAKE = 0.18  # the winding number is ½ on a solid, ¼ on half of one, and 0 on a flat sheet
 _PADDING = 0.1  # of the diagonal: room for the caps over holes
-_GAIN = 0.85  # neighbours share the move, so a whole step would overshoot
 
 
 class Draft(NamedTuple):
@@ -129,32 +129,6 @@ def surface_field(blend: Blend, reach: Reach | None) -> Field:
         return np.concatenate([np.empty(0), *parts])
 
     return field
-
-
-def balanced(field: Field, vertices: np.ndarray, faces: np.ndarray, grid: Grid) -> np.ndarray:
-    """Vertices moved along their normals so that the faces straddle the surface.
-
-    Marching cubes puts corners near the surface, which leaves each face a chord on its inner side.
-    """
-
-    def measure(start: int, stop: int) -> np.ndarray:
-        a, b, c = (vertices.take(corner, axis=0) for corner in faces[start:stop].T)
-        # The black cells of a chequerboard are enough: two of them meet at every vertex.
-        cells = (((a + b + c) / 3 - grid.origin) / grid.voxel_size).astype(np.int32)
-        rows = np.flatnonzero((cells[:, 0] + cells[:, 1] + cells[:, 2]) & 1)
-        a, b, c = (corner.take(rows, axis=0) for corner in (a, b, c))
-        sides, result = np.cross(b - a, c - a), np.zeros((2, stop - start))
-        result[:, rows] = np.nan_to_num(field((a + b + c) / 3)), np.sqrt(dots(sides, sides))
-        return result
-
-    values, areas = np.concatenate(map_blocks(measure, len(faces), 16384), axis=1)
-    rows = np.flatnonzero(areas)
-    sums, weights = (
-        np.bincount(faces[rows].ravel(), part[rows].repeat(3), len(vertices))
-        for part in (values * areas, areas)
-    )
-    moves = np.clip(_GAIN * sums / (weights + 1e-300), -grid.voxel_size / 3, grid.voxel_size / 3)
-    return vertices - moves[:, None] * Mesh(vertices, faces).normals
 
 
 def require_faces(count: int, voxel_size: float) -> None:

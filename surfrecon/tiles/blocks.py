@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.kernels import Kernel
+from surfrecon.mesh.balance import balanced
 from surfrecon.mesh.extract import (
-    balanced,
     surface_field,
 )
 from surfrecon.mesh.marching import Grid, march

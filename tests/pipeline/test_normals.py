@@ -80,6 +80,16 @@ def test_a_wall_faces_its_sensor_and_the_viewpoint_overrules_that(side):
     assert (facing(clean_cloud(cloud, viewpoint=-sensor), sensor) < 0).all()
 
 
+def test_a_narrow_neck_does_not_turn_a_part_away_from_its_sensor():
+    # A strip with half a twist joins two sheets, so its votes ask for one of them to be turned.
+    x, y = np.random.default_rng(0).uniform([-4, -1], [3, 1], (12_000, 2)).T
+    x, y = np.array([x, y])[:, (np.abs(x) > 1) | (np.abs(y) < 0.1)]
+    twist = np.pi * (x.clip(-1, 1) + 1) / 2
+    points = np.column_stack([x, y * np.cos(twist), y * np.sin(twist)])
+    cloud = clean_cloud(points, viewpoint=[0, 0, 5])
+    assert (cloud.normals[np.abs(cloud.points[:, 0]) > 1.2, 2] > 0).all()
+
+
 def test_given_normals_choose_the_side_of_a_sheet():
     cloud = PointCloud(shapes.square(), normals=np.tile([0, 0, -1], (1500, 1)))
     assert (reconstruct(cloud).normals[:, 2] < 0).all()

@@ -1,6 +1,6 @@
-"""Draw the pictures of docs/kernels.md and docs/learn.md.
+"""Draw the pictures of the README, docs/kernels.md and docs/learn.md.
 
-    python scripts/draw_kernel_figures.py
+    python scripts/draw_figures.py
 
 The meshes come from running the pages' own examples.
 """
@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
 from surfrecon import kernels as k
+from surfrecon import read_points, reconstruct
 from surfrecon.mesh.render import render
 
 ROOT = Path(__file__).parents[1]
@@ -64,6 +65,25 @@ def draw_profiles() -> None:
     figure.savefig(IMAGES / "kernel_profiles.png", dpi=100)
 
 
+def draw_sample() -> None:
+    """The points and their mesh, seen from the side of the hole."""
+    cloud = read_points(ROOT / "data" / "sample.ply")
+    mesh, toward = reconstruct(cloud), np.array([0.25, 0.45, 1.0])
+    view: Any = {"direction": toward, "up": (0, 1, 0), "size": 520, "center": (0, 0, 0)}
+    # Each point is a small triangle that faces the camera.
+    across = np.linalg.svd(toward[None])[2][1:]
+    dot = 0.0003 * np.array([[1, 0], [-0.5, 0.87], [-0.5, -0.87]]) @ across
+    dot = dot if np.cross(dot[1] - dot[0], dot[2] - dot[0]) @ toward < 0 else dot[::-1]
+    corners = (cloud.points[:, None] + dot).reshape(-1, 3)
+    panels = [
+        (corners, np.arange(len(corners)).reshape(-1, 3), np.full(corners.shape, 70.0)),
+        (mesh.vertices, mesh.faces, None),
+        (mesh.vertices, mesh.faces, mesh.colors),
+    ]
+    images = [render(v, f, colors=colors, extent=0.225, **view) for v, f, colors in panels]
+    imsave(IMAGES / "sample.png", np.hstack(images))
+
+
 def first_mesh(page: str) -> Any:
     """Run the examples of a page until one has made `mesh`."""
     names: dict[str, Any] = {}
@@ -77,6 +97,7 @@ def first_mesh(page: str) -> Any:
 
 
 def main() -> None:
+    draw_sample()
     draw_profiles()
     for page, picture in ("learn.md", "svm_surface.png"), ("kernels.md", "kernel_mesh.png"):
         mesh = first_mesh(page)
