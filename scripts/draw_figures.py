@@ -66,9 +66,9 @@ def draw_profiles() -> None:
 
 
 def draw_sample() -> None:
-    """The points and their mesh, seen from the side of the hole."""
+    """The points, their mesh, and the mesh in their colours."""
     cloud = read_points(ROOT / "data" / "sample.ply")
-    mesh, toward = reconstruct(cloud), np.array([0.25, 0.45, 1.0])
+    mesh, toward = reconstruct(cloud), np.array([0.0, -0.12, -1.0])
     view: Any = {"direction": toward, "up": (0, 1, 0), "size": 520, "center": (0, 0, 0)}
     # Each point is a small triangle that faces the camera.
     across = np.linalg.svd(toward[None])[2][1:]
