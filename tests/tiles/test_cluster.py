@@ -118,3 +118,10 @@ def test_a_worker_killed_in_the_middle_of_a_tile_costs_no_result(client, ring, t
     tiled(ring, client=client, voxel_size=0.05)
     assert before[victim] not in client.run(os.getpid).values()
     assert (tmp_path / "mesh.ply").read_bytes() == expected
+
+
+def test_an_address_in_place_of_a_client_is_refused(scan, tmp_path):
+    path = scan(shapes.sphere())
+    with pytest.raises(surfrecon.InputError, match="Client"):
+        surfrecon.reconstruct_file(path, tmp_path / "mesh.ply", client="tcp://127.0.0.1:8786")
+    assert os.listdir(tmp_path) == [path.name]

@@ -128,7 +128,6 @@ def test_too_little_memory_is_refused_with_an_amount_that_does(run):
         ({"memory": "plenty"}, "such as 2GB"),
         ({"memory": "2"}, "such as 2GB"),
         ({"memory": float("nan")}, "such as 2GB"),
-        ({"client": "tcp://127.0.0.1:8786"}, "Client"),
         ({"voxel_size": 1e-7}, "too many for"),
         ({"voxel_size": -1}, "voxel_size"),
         ({"scale": 0}, "scale"),
