@@ -15,5 +15,5 @@ def rehearse() -> None:
     points = np.vstack([points, points[:9]])
     _ = reconstruct(points, noise=0.08, surface="closed", voxel_size=0.1).volume
     # A surface that outgrows its table of nodes.
-    grid = Grid(np.zeros(3), 1.0, np.full(3, 140))
-    march(lambda places: places[:, 2] - 1.5, grid._replace(capped=False), np.ones((1, 3), np.int32))
+    grid = Grid(np.zeros(3), 1.0, np.full(3, 140), capped=False)
+    march(lambda places: places[:, 2] - 1.5, grid, np.ones((1, 3), np.int32))

@@ -25,3 +25,10 @@ def dot(a: Vector, b: Vector) -> float:
 @inner
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inner
+def face_normal(vertices: np.ndarray, a: int, b: int, c: int) -> Vector:
+    """Twice as long as the face with these corners is large."""
+    first = row(vertices, a)
+    return cross(minus(row(vertices, b), first), minus(row(vertices, c), first))

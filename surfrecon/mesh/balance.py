@@ -5,7 +5,7 @@ import numpy as np
 from surfrecon._compiled import jit
 from surfrecon._parallel import map_blocks
 from surfrecon.cloud.vectors import dots
-from surfrecon.mesh._vectors import cross, dot, minus, row
+from surfrecon.mesh._vectors import dot, face_normal, row
 from surfrecon.mesh.marching import Field, Grid
 from surfrecon.mesh.mesh import Mesh
 
@@ -37,20 +37,19 @@ def balanced(field: Field, vertices: np.ndarray, faces: np.ndarray, grid: Grid) 
     )
     moves = np.clip(_GAIN * sums / (weights + 1e-300), -grid.voxel_size / 3, grid.voxel_size / 3)
     normals = Mesh(vertices, faces).normals
-    _hold_folds(vertices, faces, normals, _FOLD, moves)
+    _hold_folds(vertices, faces, normals, moves)
     return vertices - moves[:, None] * normals
 
 
 @jit
 def _hold_folds(
-    vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, least: float, moves: np.ndarray
+    vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, moves: np.ndarray
 ) -> None:
     """Keep the faces of a sharp fold where they are: a move could take one through another."""
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        first = row(vertices, a)
-        side = cross(minus(row(vertices, b), first), minus(row(vertices, c), first))
-        bound = least * np.sqrt(dot(side, side))
+        side = face_normal(vertices, a, b, c)
+        bound = _FOLD * np.sqrt(dot(side, side))
         for vertex in (a, b, c):
             if dot(side, row(normals, vertex)) < bound:
                 moves[a] = moves[b] = moves[c] = 0.0

@@ -14,7 +14,7 @@ from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.write_arrays import Geometry, header_notes
 from surfrecon.formats.write_file import write_file
 from surfrecon.formats.write_trimesh import as_trimesh
-from surfrecon.mesh._vectors import cross, dot, minus, row
+from surfrecon.mesh._vectors import dot, face_normal, minus, row
 from surfrecon.mesh.topology import Topology, drop_unused, topology, used_vertices
 
 if TYPE_CHECKING:
@@ -202,8 +202,7 @@ def _checked(
 def _vertex_normals(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> None:
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        first = row(vertices, a)
-        x, y, z = cross(minus(row(vertices, b), first), minus(row(vertices, c), first))
+        x, y, z = face_normal(vertices, a, b, c)
         for vertex in (a, b, c):
             normals[vertex, 0] += x
             normals[vertex, 1] += y
@@ -222,7 +221,5 @@ def _volume(vertices: np.ndarray, faces: np.ndarray) -> float:
     apex, total = row(vertices, faces[0, 0]), 0.0
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        first = row(vertices, a)
-        normal = cross(minus(row(vertices, b), first), minus(row(vertices, c), first))
-        total += dot(minus(first, apex), normal)
+        total += dot(minus(row(vertices, a), apex), face_normal(vertices, a, b, c))
     return total / 6

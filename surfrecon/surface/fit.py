@@ -54,7 +54,8 @@ class Fitting(NamedTuple):
         samples = make_samples(found, self.smooth * found.noise + extra)
         exact_normals = found.exact_normals and self.smooth <= 1
         # Samples that are groups of noisy points have their own order, and are all in doubt.
-        doubtful = found.doubtful if samples.tree is found.hoods.tree else None
+        grouped = samples.tree is not found.hoods.tree
+        doubtful = np.ones(len(samples.areas), bool) if grouped else found.doubtful
         del found
         if self.method == "exact":
             return samples, [fit_exact(samples, self.kernel, ROUGHNESS)]

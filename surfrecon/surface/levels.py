@@ -22,7 +22,7 @@ _THINNING = 4
 
 
 def fit_fine(
-    samples: Samples, kernel: Kernel, exact_normals: bool, doubtful: np.ndarray | None
+    samples: Samples, kernel: Kernel, exact_normals: bool, doubtful: np.ndarray
 ) -> tuple[Samples, Patches]:
     """The finest level, and the samples as it saw them. `doubtful` is for `revised`."""
     if exact_normals:

@@ -55,8 +55,15 @@ class Overlaps(NamedTuple):
 
     def mean(self, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """For each of `count` queries, the weighted mean of its entries and the sum of weights."""
-        cover = np.bincount(self.queries, self.weights, count)
-        return np.bincount(self.queries, self.weights * values, count) / (cover + 1e-300), cover
+        return weighted_means(self.queries, values, self.weights, count)
+
+
+def weighted_means(
+    labels: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `count` labels, the weighted mean of its values, or 0, and the sum of weights."""
+    cover = np.bincount(labels, weights, count)
+    return np.bincount(labels, weights * values, count) / (cover + 1e-300), cover
 
 
 def find_overlaps(patches: Patches, queries: np.ndarray) -> Overlaps:

@@ -7,25 +7,25 @@ from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.vectors import dots, unit
 from surfrecon.kernels import Kernel
 from surfrecon.surface.constraints import Recipe
-from surfrecon.surface.patches import find_overlaps, local_values
+from surfrecon.surface.patches import find_overlaps, local_values, weighted_means
 from surfrecon.surface.regression import fit_patches
 
 _TYPICAL = (0.1,)  # stiff enough not to follow the stray points at the edge of a view
-# Zeros alone are best explained by θ = 0 everywhere, so the slopes must be many and firm.
+# Zeros alone are best explained by θ = 0 everywhere, so the slopes must be firm.
 _PILOT = Recipe(32, 8, 0.1)
 _STRAY = 3.5  # residuals beyond this many standard deviations lose weight
 _POOR = 2.25  # a patch's mean squared residual, in variances, that chance does not explain
 _MOST_DOUBT = 10.0  # on a poor patch's variances: more would flatten detail that the pilot missed
 
 
-def revised(samples: Samples, kernel: Kernel, doubtful: np.ndarray | None) -> Samples:
+def revised(samples: Samples, kernel: Kernel, doubtful: np.ndarray) -> Samples:
     """Take the normals from a pilot fit, and trust less the points that it cannot explain.
 
     A plane through the neighbours blurs creases and fails on thin parts. The pilot's gradient
     follows the positions there, and needs of the first normals only that most be roughly right.
-    Only the `doubtful` samples change, or all if that mask is None.
+    Only the samples in the `doubtful` mask change.
     """
-    chosen = slice(None) if doubtful is None else np.flatnonzero(doubtful)
+    chosen = np.flatnonzero(doubtful)
     points, step = samples.tree.points[chosen], 1e-3
     if not len(points):
         return samples
@@ -49,16 +49,10 @@ def revised(samples: Samples, kernel: Kernel, doubtful: np.ndarray | None) -> Sa
     squares = dots(gradients, gradients)
     misfits = values**2 / (np.maximum(squares, 0.1) * variances[chosen])
     # A point can fit by chance among others that do not, so each is also judged by its patches.
-    by_patch = _means(patches, misfits.clip(max=100)[rows], weights, len(pilot.radii))
-    around = _means(rows, by_patch[patches], weights, len(points))
+    by_patch = weighted_means(patches, misfits.clip(max=100)[rows], weights, len(pilot.radii))[0]
+    around = weighted_means(rows, by_patch[patches], weights, len(points))[0]
     variances[chosen] *= np.maximum(
         (misfits / _STRAY**2).clip(1, 100) ** 2, ((around / _POOR) ** 3).clip(max=_MOST_DOUBT)
     )
     normals[chosen] = np.where(squares[:, None] > 0, unit(gradients), normals[chosen])
     return samples._replace(normals=normals, variances=variances)
-
-
-def _means(labels: np.ndarray, values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    return np.bincount(labels, weights * values, count) / (
-        np.bincount(labels, weights, count) + 1e-300
-    )

@@ -34,9 +34,10 @@ class Workers:
             client.wait_for_workers(1, timeout=_PATIENCE)
         except TimeoutError:
             raise InputError(f"the cluster got no worker in {_PATIENCE} seconds") from None
-        for slots, limit in client.run(_means).values():
+        means = client.run(_means).values()
+        for slots, limit in means:
             self.memory = min(self.memory, _USABLE * (limit or math.inf) / slots)
-        self.slots = sum(client.nthreads().values())
+        self.slots = sum(slots for slots, _ in means)
 
     def run(self, folder: Path, stage: str, tasks: Sequence[Task]) -> None:
         """Return when all tasks are done, or raise the first failure."""
