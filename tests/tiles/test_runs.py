@@ -164,13 +164,7 @@ def test_the_peak_stays_below_the_budget(scan, tmp_path):
         "report = surfrecon.reconstruct_file(*sys.argv[1:], memory='400MB', voxel_size=0.0055)\n"
         "print(report['faces'], open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
-    words = [
-        sys.executable,
-        "-c",
-        script,
-        scan(shapes.sphere(50_000, noise=0.001)),
-        tmp_path / "mesh.ply",
-    ]
+    words = [sys.executable, "-c", script, scan(shapes.sphere(100_000)), tmp_path / "mesh.ply"]
     faces, kibibytes = map(int, subprocess.check_output(words).split())
     assert faces > 1e6
     assert kibibytes * 1024 < 400e6

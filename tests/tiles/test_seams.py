@@ -46,11 +46,11 @@ def test_blocks_make_the_mesh_that_one_block_makes(scan, tiled, monkeypatch, opt
     for number, centre in enumerate(shapes.sphere(60, seed=1)):
         points = points[np.linalg.norm(points - centre, axis=1) > (0.05, 0.12)[number % 2]]
     path, options = scan(points), options | {"voxel_size": 0.025}
-    # The top middle block holds the cap of the great hole.
-    steps = [-np.inf, 40, 70, np.inf]
+    # Blocks of 25 cells, among which those of the great hole's cap hold no point.
+    steps = [-np.inf, 30, 55, 80, np.inf]
     boxes = [
         np.array([[steps[i] for i in cell], [steps[i + 1] for i in cell]])
-        for cell in np.ndindex(3, 3, 3)
+        for cell in np.ndindex(4, 4, 4)
     ]
     monkeypatch.setattr(tile_mesh, "_plan", lambda *_: boxes)
     many = tiled(path, **options)[0]
