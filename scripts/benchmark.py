@@ -18,7 +18,7 @@ from benchmark_meshing import calibration, growth, poisson, stages
 from timing import race, verdict
 
 import surfrecon
-from surfrecon._parallel import running, thread_count
+from surfrecon._support.parallel import running, thread_count
 from surfrecon.kernels import Gaussian, Polyharmonic, radial
 
 SAMPLE = Path(__file__).parents[1] / "data" / "sample.ply"

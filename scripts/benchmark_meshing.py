@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from timing import peak_megabytes, race, verdict
 
 import surfrecon
-from surfrecon._parallel import thread_count
+from surfrecon._support.parallel import thread_count
 from surfrecon.formats.meshes import read_mesh
 from surfrecon.formats.write_arrays import Geometry
 from surfrecon.formats.write_file import write_file

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon._parallel import Progress, report, running
+from surfrecon._support.parallel import Progress, report, running
 from surfrecon.cloud.clean import Kind
 from surfrecon.cloud.read import Paths
 from surfrecon.errors import InputError

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon._parallel import Progress, running
+from surfrecon._support.arguments import floats, number
+from surfrecon._support.parallel import Progress, running
 from surfrecon.cloud.clean import Kind
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud
 from surfrecon.errors import InputError
+from surfrecon.extract.grids import cells_around, make_grid, require_room, rough_area, search_cells
+from surfrecon.extract.marching import march
+from surfrecon.extract.surface import mesh_surface
 from surfrecon.kernels import Kernel
-from surfrecon.kernels.inputs import floats, number
-from surfrecon.mesh.extract import mesh_surface
-from surfrecon.mesh.grids import cells_around, make_grid, require_room, rough_area, search_cells
-from surfrecon.mesh.marching import march
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.surface.fit import Method, checked_fitting
 from surfrecon.surface.implicit import ImplicitSurface

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 import surfrecon
-from surfrecon._extras import require
-from surfrecon._parallel import report
+from surfrecon._support.extras import require
+from surfrecon._support.parallel import report
 from surfrecon.cli import options
 from surfrecon.cli.outputs import check_outputs
 from surfrecon.cli.signals import ending_at_once
@@ -130,7 +130,7 @@ def measure(mesh: "Mesh", points: "np.ndarray", preview: Path | None) -> dict[st
     deviations = deviation(mesh.vertices, mesh.faces, points)
     if preview:
         report("Drawing", 0, 0)
-        from surfrecon.mesh.preview import save_preview
+        from surfrecon.checks.preview import save_preview
 
         save_preview(preview, mesh, points, deviations)
     return summarise(deviations)

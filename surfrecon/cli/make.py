@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import surfrecon
-from surfrecon._parallel import report
+from surfrecon._support.parallel import report
 from surfrecon.cli import options
 from surfrecon.cli.kernel import kernel_files, load_kernel
 from surfrecon.cli.look import measure

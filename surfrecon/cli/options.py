@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 import surfrecon
-from surfrecon._parallel import report
+from surfrecon._support.parallel import report
 from surfrecon.errors import InputError
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon.mesh.marching import Grid, march
+from surfrecon.extract.marching import Grid, march
 from surfrecon.pipeline import reconstruct
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from surfrecon._parallel import Progress, running
+from surfrecon._support.parallel import Progress, running
 from surfrecon.cli.options import Running
 from surfrecon.cli.signals import unwinding
 from surfrecon.cli.startup import load_numba

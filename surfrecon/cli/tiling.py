@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from surfrecon._extras import require
+from surfrecon._support.extras import require
 from surfrecon.cli.kernel import kernel_files, kernel_module
 from surfrecon.errors import InputError
 

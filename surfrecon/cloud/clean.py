@@ -4,16 +4,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from surfrecon._parallel import report
+from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.clutter import fills_volume, find_clutter
 from surfrecon.cloud.distinct import FEWEST_POINTS, Survey, survey_distinct
 from surfrecon.cloud.enclosure import find_enclosure, find_stray_layers
-from surfrecon.cloud.neighbours import Neighbourhoods
 from surfrecon.cloud.normals import CALM, Normals, find_normals
 from surfrecon.cloud.outliers import find_outliers
-from surfrecon.cloud.vectors import dots
 from surfrecon.errors import InputError
+from surfrecon.spatial.neighbours import Neighbourhoods
+from surfrecon.spatial.vectors import dots
 
 Kind = Literal["auto", "closed", "open"]
 _FLAT = 0.2  # roughness up to which a plane is as good as a fit

@@ -3,12 +3,12 @@
 import numpy as np
 
 from surfrecon.cloud.distinct import NEIGHBOURS, Survey
-from surfrecon.cloud.neighbours import find_neighbourhoods, nearest
 from surfrecon.cloud.noise import PROBE, probe_noise
 from surfrecon.cloud.outliers import ROUGH
-from surfrecon.cloud.planes import fit_planes
-from surfrecon.cloud.tree import build_tree
-from surfrecon.cloud.vectors import spread_rows
+from surfrecon.spatial.neighbours import find_neighbourhoods, nearest
+from surfrecon.spatial.planes import fit_planes
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import spread_rows
 
 _THINNING = 8  # widens a neighbourhood threefold, so that noise of a spacing looks flat
 _FEW = 0.01  # creases and thin parts make about this share of any scene look rough

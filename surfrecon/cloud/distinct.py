@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import jit
-from surfrecon._parallel import map_blocks, together
+from surfrecon._support.compiled import jit
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.graph import components
 from surfrecon.cloud.groups import find_groups, gather
-from surfrecon.cloud.neighbours import Neighbourhoods, find_neighbourhoods, nearest
-from surfrecon.cloud.planes import Planes, fit_planes
-from surfrecon.cloud.vectors import dots, spread_rows
 from surfrecon.errors import InputError
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import Neighbourhoods, find_neighbourhoods, nearest
+from surfrecon.spatial.planes import Planes, fit_planes
+from surfrecon.spatial.vectors import dots, spread_rows
 
 FEWEST_POINTS = 10
 NEIGHBOURS = 20

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.neighbours import Neighbourhoods
-from surfrecon.cloud.vectors import spread_rows
-from surfrecon.cloud.winding import build_dipoles, surface_winding, winding_numbers
+from surfrecon.spatial.neighbours import Neighbourhoods
+from surfrecon.spatial.vectors import spread_rows
+from surfrecon.spatial.winding import build_dipoles, surface_winding, winding_numbers
 
 BALANCED = 0.17  # |Σ area·n| / Σ area of a solid with holes: a box without its base has 0.2
 _LEAK = 0.125  # the winding number just outside: 0 by a solid, −¼ by a dome, −½ by a plane

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from surfrecon._compiled import bare
-from surfrecon.cloud.neighbours import nearest
-from surfrecon.cloud.tree import build_tree
+from surfrecon._support.compiled import uncounted
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
 
 _SAME_SIDE = 0.3  # the cosine below which two normals may belong to the two sides of a wall
 
@@ -35,14 +35,14 @@ def group_means(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (sums / counts[:, None]).reshape(len(counts), *values.shape[1:])
 
 
-@bare
+@uncounted
 def _add(labels: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     for i in range(len(labels)):
         for column in range(values.shape[1]):
             sums[labels[i], column] += values[i, column]
 
 
-@bare
+@uncounted
 def _gather(
     rows: np.ndarray, reach: int, normals: np.ndarray, joinable: np.ndarray, leaders: np.ndarray
 ) -> None:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.neighbours import Neighbourhoods, nearest
-from surfrecon.cloud.planes import fit_planes
-from surfrecon.cloud.tree import Tree, build_tree
-from surfrecon.cloud.vectors import dots, spread_rows
+from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels import Polyharmonic
 from surfrecon.solvers.batched import solve_batch
+from surfrecon.spatial.neighbours import Neighbourhoods, nearest
+from surfrecon.spatial.planes import fit_planes
+from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.vectors import dots, spread_rows
 
 PROBE = 40  # points in a probe
 # Noise variance over shape variance, from interpolation to a plane.

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.cloud.distinct import NEIGHBOURS, Survey
-from surfrecon.cloud.neighbours import MOST_NEIGHBOURS, Neighbourhoods, nearest
 from surfrecon.cloud.noise import estimate_noise, pair_scatter
 from surfrecon.cloud.orientation import orient, outvoted, repair
 from surfrecon.cloud.outliers import ROUGH
-from surfrecon.cloud.planes import Planes, fit_planes
-from surfrecon.cloud.vectors import dots, spread_rows
+from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, Neighbourhoods, nearest
+from surfrecon.spatial.planes import Planes, fit_planes
+from surfrecon.spatial.vectors import dots, spread_rows
 
 CALM = 0.15  # noise over spacing up to which twenty neighbours give a good plane
 _BETTER = 0.5  # given normals that halve the misfit of our own know more than the positions do

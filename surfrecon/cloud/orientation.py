@@ -3,12 +3,12 @@
 import numpy as np
 
 from surfrecon.cloud.enclosure import BALANCED
-from surfrecon.cloud.graph import components
 from surfrecon.cloud.groups import group_means
-from surfrecon.cloud.neighbours import Neighbourhoods, nearest
-from surfrecon.cloud.tree import build_tree
-from surfrecon.cloud.vectors import dots, spread_rows
 from surfrecon.cloud.votes import cast_votes, merge_groups
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import Neighbourhoods, nearest
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots, spread_rows
 
 VOTERS = 8  # neighbours of each point
 _PLAIN = 0.7  # a vote that leaves no doubt

@@ -5,12 +5,12 @@ A global distance threshold would delete the thin end of an uneven scan.
 
 import numpy as np
 
-from surfrecon._compiled import bare
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.graph import number_sets, union
-from surfrecon.cloud.neighbours import Neighbourhoods
-from surfrecon.cloud.planes import Planes
-from surfrecon.cloud.tree import gap
+from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.graph import number_sets, union
+from surfrecon.spatial.neighbours import Neighbourhoods
+from surfrecon.spatial.planes import Planes
+from surfrecon.spatial.tree import gap
 
 _LONELY = 2.0  # reach over the densest neighbours': four times the area, beyond chance
 _LIFTED = 3.0  # height over the neighbours' planes, over theirs
@@ -47,7 +47,7 @@ def find_outliers(hoods: Neighbourhoods, planes: Planes) -> np.ndarray:
     return off | (hoods.average(off) > np.where(lonely, 0.25, 0.5))
 
 
-@bare
+@uncounted
 def _measure(
     points: np.ndarray,
     normals: np.ndarray,
@@ -72,7 +72,7 @@ def _measure(
         lifts[i], slopes[i], densest[i] = lift / (rows.shape[1] - 1), lift / distance, lowest
 
 
-@bare
+@uncounted
 def _link(
     points: np.ndarray, rows: np.ndarray, reach: np.ndarray, lonely: np.ndarray, parent: np.ndarray
 ) -> None:

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare
-from surfrecon._parallel import map_blocks
+from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.clean import Clean
 from surfrecon.cloud.groups import find_groups, group_means
-from surfrecon.cloud.neighbours import MOST_NEIGHBOURS, nearest
-from surfrecon.cloud.tree import Tree, build_tree
-from surfrecon.cloud.vectors import dots, unit
+from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, nearest
+from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.vectors import dots, unit
 
 _FLOOR = 1e-3  # in spacings: the least noise assumed, which keeps close points from clashing
 _GROUPING = 5.0  # points in a group, for each spacing of noise
@@ -73,7 +73,7 @@ def make_samples(clean: Clean, noise: np.ndarray) -> Samples:
     )
 
 
-@bare
+@uncounted
 def _same_side_means(
     points: np.ndarray, normals: np.ndarray, rows: np.ndarray, steps: np.ndarray, sums: np.ndarray
 ) -> None:

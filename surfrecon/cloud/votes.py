@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, jit
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.graph import components
+from surfrecon._support.compiled import jit, uncounted
+from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.graph import components
 
 _BLUR = 4.0  # an edge shorter than this many times the noise has no direction to mirror in
 _BEND = 0.2  # the slope by which two points of one smooth sheet may misfit
@@ -80,7 +80,7 @@ def _join(partners: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.n
     return (np.cumsum(used, dtype=np.int32) - 1)[lower], np.where(kept > flipped, -1, 1).astype("f")
 
 
-@bare
+@uncounted
 def _cast(
     points: np.ndarray,
     normals: np.ndarray,

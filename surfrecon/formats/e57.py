@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from surfrecon._extras import require
+from surfrecon._support.extras import require
 from surfrecon.errors import InputError
 from surfrecon.formats.colors import to_bytes
 from surfrecon.formats.files import library_errors

@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, number
+from surfrecon._support.memory import require_memory
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, Prepared, Rows
-from surfrecon.kernels.inputs import Floats, Samples, number
-from surfrecon.kernels.memory import require_memory
+from surfrecon.kernels.inputs import Samples
 from surfrecon.kernels.profile import Term
 
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
-from surfrecon.kernels.inputs import Floats, Samples, matching, number, vectors, whole
+from surfrecon.kernels.inputs import Samples, matching, vectors
 
 if TYPE_CHECKING:
     from surfrecon.kernels.profile import Term

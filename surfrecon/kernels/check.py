@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, number
+from surfrecon._support.memory import require_memory
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, require_kernel
-from surfrecon.kernels.inputs import Floats, number
-from surfrecon.kernels.memory import require_memory
 from surfrecon.kernels.monomials import tail_like
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, floats, whole
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, Prepared, Rows, name_of
-from surfrecon.kernels.inputs import Floats, Samples, floats, objects, whole
+from surfrecon.kernels.inputs import Samples, objects
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from typing import Any, overload
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, Prepared, Rows
-from surfrecon.kernels.inputs import Floats, Samples, number, whole
+from surfrecon.kernels.inputs import Samples
 from surfrecon.kernels.profile import Formula, Profile, Term, freeze, plain_function
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, floats, number, whole
+from surfrecon._support.memory import require_memory
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Prepared, Rows
-from surfrecon.kernels.inputs import Floats, Samples, floats, number, whole
-from surfrecon.kernels.memory import require_memory
+from surfrecon.kernels.inputs import Samples
 from surfrecon.kernels.monomials import exponents, monomials
 
 

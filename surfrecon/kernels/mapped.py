@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, floats
 from surfrecon.errors import InputError
 from surfrecon.kernels.algebra import Derived, multiply, operand, refuse_conditional
 from surfrecon.kernels.base import Rows, name_of
-from surfrecon.kernels.inputs import Floats, Samples, floats, matching, vectors_or_objects
+from surfrecon.kernels.inputs import Samples, matching, vectors_or_objects
 from surfrecon.kernels.profile import Term
 
 

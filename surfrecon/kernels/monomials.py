@@ -5,7 +5,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import NDArray
 
-from surfrecon.kernels.inputs import Floats, Samples
+from surfrecon._support.arguments import Floats
+from surfrecon.kernels.inputs import Samples
 
 
 def exponents(dim: int, order: int) -> NDArray[np.int64]:

@@ -18,10 +18,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from surfrecon._compiled import OPTIONS, cached, inner
+from surfrecon._support.arguments import Floats
+from surfrecon._support.compiled import OPTIONS, cached, inner, uncounted
 from surfrecon.errors import InputError
 from surfrecon.kernels.exponential import _exp, vectorizable
-from surfrecon.kernels.inputs import Floats
 from surfrecon.kernels.profile import Profile, Term, digest, freeze, rebuilt
 
 
@@ -72,12 +72,7 @@ def _type_call(typing: Any, address: Any, radii: Any, scale: Any, weight: Any, o
 _call: Any = intrinsic(_type_call)
 
 
-def _uncounted(function: Any) -> Any:
-    """`jit` without reference counts, which threads sharing one program would contend for."""
-    return cached(numba.njit, function, nogil=True, no_cfunc_wrapper=True, _nrt=False, **OPTIONS)
-
-
-@_uncounted
+@uncounted
 def apply_profile(program: RadialProgram, radii: Floats, out: Floats, scratch: Floats) -> None:
     """Set out[i] = k(radii[i]) for i < len(radii).
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from surfrecon._compiled import jit
-from surfrecon._parallel import map_blocks
-from surfrecon.kernels.inputs import Floats
+from surfrecon._support.arguments import Floats
+from surfrecon._support.compiled import jit
+from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels.program import RadialProgram, apply_profile
 
 # Samples per panel. One feature of a panel, its radii and the scratch all stay in the L1 cache.

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, number
+from surfrecon._support.memory import require_memory
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel
 from surfrecon.kernels.dot import Linear
-from surfrecon.kernels.inputs import Floats, matching, number, vectors, vectors_or_objects
-from surfrecon.kernels.memory import require_memory
+from surfrecon.kernels.inputs import matching, vectors, vectors_or_objects
 from surfrecon.learn.estimator import Estimator, Regressor, targets
 from surfrecon.solvers.ridge import solve_ridge
 

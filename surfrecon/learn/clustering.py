@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from surfrecon._support.arguments import Floats, whole
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.kernels.inputs import Floats, whole
 from surfrecon.learn.estimator import Machine
 from surfrecon.solvers.eigen import leading_eigenpairs
 from surfrecon.solvers.gram import gram_of

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
+from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, require_kernel
-from surfrecon.kernels.inputs import Floats, Samples, number, vectors_or_objects, whole
+from surfrecon.kernels.inputs import Samples, vectors_or_objects
 from surfrecon.learn.estimator import Machine
 from surfrecon.solvers.eigen import leading_eigenpairs, signs
 from surfrecon.solvers.gram import gram_of

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from surfrecon._support.arguments import Floats, floats
+from surfrecon._support.memory import require_memory
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, require_kernel
 from surfrecon.kernels.distance import Gaussian
-from surfrecon.kernels.inputs import Floats, Samples, floats
-from surfrecon.kernels.memory import require_memory
+from surfrecon.kernels.inputs import Samples
 
 DEFAULT_KERNEL = Gaussian()
 

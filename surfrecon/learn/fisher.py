@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
-from surfrecon.kernels.inputs import Floats, number, whole
 from surfrecon.learn.estimator import Classifier, Machine, classes
 from surfrecon.solvers.eigen import leading_eigenpairs, signs
 from surfrecon.solvers.gram import gram_of

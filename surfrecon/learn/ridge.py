@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from surfrecon._support.arguments import Floats, floats, number
 from surfrecon.errors import InputError
-from surfrecon.kernels.inputs import Floats, Samples, floats, number
+from surfrecon.kernels.inputs import Samples
 from surfrecon.kernels.monomials import tail_like
 from surfrecon.learn.estimator import Machine, Regressor, targets, weights
 from surfrecon.solvers.gram import gram_of

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.kernels.inputs import Floats
 from surfrecon.learn.estimator import Machine, Regressor, targets, weights
 from surfrecon.solvers.gram import gram_of
 

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
 from surfrecon.kernels.dot import Linear
-from surfrecon.kernels.inputs import Floats, Samples, number, whole
+from surfrecon.kernels.inputs import Samples
 from surfrecon.learn.estimator import Classifier, Machine, Regressor, classes, targets, weights
 from surfrecon.solvers.gram import gram_of
 from surfrecon.solvers.smo import DualSolution, solve_dual

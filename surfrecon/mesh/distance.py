@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.tree import MAX_DEPTH, around_balls, box_gap, build_tree, gap
-from surfrecon.mesh._vectors import Vector, cross, dot, minus, row
+from surfrecon._support.compiled import inner, jit
+from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.tree import MAX_DEPTH, around_balls, box_gap, build_tree, gap
+from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 
 _TIE = 1e-9  # Squared distances this close, relatively, are to the same edge or vertex.
 

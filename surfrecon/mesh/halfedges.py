@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
+from surfrecon._support.compiled import inner, uncounted
 
 
 class Halfedges(NamedTuple):
@@ -36,7 +36,7 @@ def following(halfedge: int) -> int:
     return halfedge - 2 if halfedge % 3 == 2 else halfedge + 1
 
 
-@bare
+@uncounted
 def _link(edges: Halfedges, free: np.ndarray) -> None:
     tails, twins, starts, leaving = edges
     for halfedge in range(len(tails)):

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surfrecon._compiled import jit
-from surfrecon.cloud.graph import components
+from surfrecon._support.compiled import jit
 from surfrecon.mesh.halfedges import Halfedges, following, link, rim_edges
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import topology
+from surfrecon.spatial.graph import components
 
 _ROUNDS = 4
 _RETRACTION = 6  # smoothing steps that part the two caps of a cut

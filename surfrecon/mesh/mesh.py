@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon._compiled import jit
+from surfrecon._support.compiled import jit
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.write_arrays import Geometry, header_notes
 from surfrecon.formats.write_file import write_file
 from surfrecon.formats.write_trimesh import as_trimesh
-from surfrecon.mesh._vectors import dot, face_normal, minus, row
 from surfrecon.mesh.topology import Topology, drop_unused, topology, used_vertices
+from surfrecon.spatial.triples import dot, face_normal, minus, row
 
 if TYPE_CHECKING:
     import open3d
@@ -85,9 +85,9 @@ class Mesh:
         Warns and returns more if that cannot be reached. Each vertex takes the colour and quality
         of the nearest old one.
         """
-        from surfrecon.cloud.neighbours import nearest
-        from surfrecon.cloud.tree import build_tree
         from surfrecon.mesh.simplify import simplify
+        from surfrecon.spatial.neighbours import nearest
+        from surfrecon.spatial.tree import build_tree
 
         if not isinstance(faces, int | np.integer) or faces < 1:
             raise InputError(f"faces must be a whole number of at least 1, not {faces!r}")
@@ -137,7 +137,7 @@ class Mesh:
 
     def to_open3d(self) -> "open3d.geometry.TriangleMesh":
         """A copy with normals and colours. Needs the extra `open3d`."""
-        from surfrecon._extras import require
+        from surfrecon._support.extras import require
 
         o3d = require("open3d", "open3d")
         vectors = o3d.utility.Vector3dVector

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon._compiled import jit
+from surfrecon._support.compiled import jit
 
 _CLAY = np.array([222.0, 214.0, 200.0])
 _BACK = np.array([255.0, 0.0, 130.0])

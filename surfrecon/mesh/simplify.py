@@ -9,10 +9,10 @@ import threading
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
-from surfrecon._parallel import report
-from surfrecon.cloud.graph import components
+from surfrecon._support.compiled import inner, jit
+from surfrecon._support.parallel import report
 from surfrecon.mesh.topology import drop_unused, topology
+from surfrecon.spatial.graph import components
 
 _LIBRARY = threading.Lock()  # It keeps its mesh in global variables.
 # Its error thresholds are absolute. With edges this long they rise in small steps.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon._compiled import bare
+from surfrecon._support.compiled import uncounted
 
 _FAIRING = 60  # steps, which spread over about five edges
 _FADE = 18  # steps over which fairing fades into the measured surface
@@ -37,7 +37,7 @@ def fair(vertices: np.ndarray, faces: np.ndarray, filled: np.ndarray) -> np.ndar
     return vertices + shares[:, None] * (smooth - vertices)
 
 
-@bare
+@uncounted
 def _relax(
     values: np.ndarray,
     faces: np.ndarray,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import jit
-from surfrecon.cloud.graph import find, union
+from surfrecon._support.compiled import jit
+from surfrecon.spatial.graph import find, union
 
 
 class Topology(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
+from surfrecon._support.compiled import inner, uncounted
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.program import RadialProgram, apply_profile
 from surfrecon.solvers.cholesky import ROW_BLOCK, back_substitute, factorise, log_determinant
@@ -127,7 +127,7 @@ def _gram_blocks(kernel: Kernel, lanes: np.ndarray) -> np.ndarray:
     return gram
 
 
-@bare
+@uncounted
 def _radial_blocks(
     program: RadialProgram, lanes: np.ndarray, gram: np.ndarray, work: np.ndarray
 ) -> None:
@@ -146,7 +146,7 @@ def _radial_blocks(
         apply_profile(program, work[:at], gram[group], work[at:])
 
 
-@bare
+@uncounted
 def _solve(
     gram: np.ndarray,
     lanes: np.ndarray,
@@ -268,7 +268,7 @@ def _fold_differences(weights: np.ndarray, bases: np.ndarray, group: int, choice
                 weights[row, choice, bases[i]] -= weights[row, choice, i]
 
 
-@bare
+@uncounted
 def _sum_profiles(
     program: RadialProgram,
     sites: np.ndarray,
@@ -299,7 +299,7 @@ def _sum_profiles(
             values[query] = total(terms)
 
 
-@bare
+@uncounted
 def _add_tail(
     axes: np.ndarray,
     weights: np.ndarray,

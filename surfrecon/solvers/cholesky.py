@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon._compiled import inner
+from surfrecon._support.compiled import inner
 from surfrecon.solvers.lanes import WIDTH, load, root, splat, store
 
 ROW_BLOCK = 4  # rows that advance together, so that each earlier row is read once for four

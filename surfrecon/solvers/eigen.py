@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from surfrecon.kernels.inputs import Floats
+from surfrecon._support.arguments import Floats
 
 
 def leading_eigenpairs(A: Floats, count: int) -> tuple[Floats, Floats]:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surfrecon._parallel import map_blocks
+from surfrecon._support.arguments import Floats
+from surfrecon._support.memory import BLOCK_ENTRIES
+from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels.base import Kernel, Rows
-from surfrecon.kernels.inputs import Floats, Samples, matching
-from surfrecon.kernels.memory import BLOCK_ENTRIES
+from surfrecon.kernels.inputs import Samples, matching
 from surfrecon.kernels.rows import fill_rows, panels_of, radial_gram
 
 # Entries of a block that is multiplied while it is still in the processor's cache.

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
+from surfrecon._support.arguments import Floats, floats
+from surfrecon._support.memory import require_memory
 from surfrecon.errors import InputError
-from surfrecon.kernels.inputs import Floats, floats
-from surfrecon.kernels.memory import require_memory
 from surfrecon.solvers.tail import deflate, orthonormal_basis, project
 
 

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surfrecon._support.arguments import Floats
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.kernels.base import Kernel
-from surfrecon.kernels.inputs import Floats, Samples
+from surfrecon.kernels.inputs import Samples
 from surfrecon.solvers.gram import gram_of
 from surfrecon.solvers.row_cache import RowCache
 from surfrecon.solvers.smo_steps import CONVERGED, Position, Variables, take_steps

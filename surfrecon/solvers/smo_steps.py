@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from surfrecon._compiled import inner, jit
-from surfrecon.kernels.inputs import Floats
+from surfrecon._support.arguments import Floats
+from surfrecon._support.compiled import inner, jit
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]

@@ -6,7 +6,7 @@ where Qᵀa = 0, then ΠAΠ + sQQᵀ is positive definite everywhere, for any s 
 
 import numpy as np
 
-from surfrecon.kernels.inputs import Floats
+from surfrecon._support.arguments import Floats
 from surfrecon.kernels.monomials import exponents, monomials
 
 __all__ = ["deflate", "exponents", "monomials", "orthonormal_basis", "project"]

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.neighbours import nearest
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.vectors import dots
-from surfrecon.cloud.winding import Dipoles, build_dipoles, surface_winding, winding_numbers
 from surfrecon.kernels import Kernel
-from surfrecon.surface.patches import (
+from surfrecon.solvers.patches import (
     Overlaps,
     Patches,
     find_overlaps,
     local_deviations,
     local_values,
 )
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.winding import Dipoles, build_dipoles, surface_winding, winding_numbers
 
 Local = Callable[[Patches, Kernel, Overlaps], np.ndarray]
 Level = Callable[[Local, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -34,6 +34,7 @@ class Closest(NamedTuple):
     points: np.ndarray
     normals: np.ndarray
     areas: np.ndarray
+    variances: np.ndarray
 
     def select(self, rows: np.ndarray) -> "Closest":
         return Closest(*(values.take(rows, axis=0) for values in self))
@@ -41,7 +42,7 @@ class Closest(NamedTuple):
 
 def closest_in(samples: Samples, rows: np.ndarray, gaps: np.ndarray) -> Closest:
     """The `rows` of the samples, at these distances."""
-    arrays = samples.tree.points, samples.normals, samples.areas
+    arrays = samples.tree.points, samples.normals, samples.areas, samples.variances
     return Closest(gaps, *(values.take(rows, axis=0) for values in arrays))
 
 

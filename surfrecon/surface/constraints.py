@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
-from surfrecon.cloud.planes import tangents
+from surfrecon._support.compiled import inner, uncounted
 from surfrecon.cloud.samples import Samples
 from surfrecon.solvers.lanes import WIDTH, load, splat, store
+from surfrecon.spatial.planes import tangents
 
 _IGNORED = 1e12  # the variance of a row that only fills the system up
 
@@ -61,7 +61,7 @@ def build_constraints(
     return constraints
 
 
-@bare
+@uncounted
 def _fill(
     points: np.ndarray,
     normals: np.ndarray,

@@ -5,14 +5,14 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from surfrecon._support.arguments import floats, number
 from surfrecon.cloud.clean import Clean, Kind, clean
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.samples import Samples, make_samples
 from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel, Polyharmonic
-from surfrecon.kernels.inputs import floats, number
+from surfrecon.solvers.patches import Patches
 from surfrecon.surface.levels import ROUGHNESS, fit_coarse, fit_fine
-from surfrecon.surface.patches import Patches
 from surfrecon.surface.regression import fit_exact
 
 Method = Literal["patches", "exact"]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon._parallel import map_blocks
+from surfrecon._support.arguments import floats
+from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.samples import Samples
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
-from surfrecon.kernels.inputs import floats
+from surfrecon.solvers.patches import Patches
 from surfrecon.surface.blend import Blend, find_closest, level_means, make_guard
-from surfrecon.surface.patches import Patches
 
 
 class ImplicitSurface:

@@ -4,8 +4,8 @@ import numpy as np
 
 from surfrecon.cloud.samples import Samples, sorted_samples
 from surfrecon.kernels import Kernel
+from surfrecon.solvers.patches import Patches
 from surfrecon.surface.constraints import Recipe
-from surfrecon.surface.patches import Patches
 from surfrecon.surface.pilot import revised
 from surfrecon.surface.regression import fit_patches
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surfrecon._parallel import map_blocks
+from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.vectors import dots, unit
 from surfrecon.kernels import Kernel
+from surfrecon.solvers.patches import find_overlaps, local_values, weighted_means
+from surfrecon.spatial.vectors import dots, unit
 from surfrecon.surface.constraints import Recipe
-from surfrecon.surface.patches import find_overlaps, local_values, weighted_means
 from surfrecon.surface.regression import fit_patches
 
 _TYPICAL = (0.1,)  # stiff enough not to follow the stray points at the edge of a view

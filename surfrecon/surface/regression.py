@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.neighbours import nearest, spread_points
+from surfrecon._support.memory import require_memory
+from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.tree import build_tree
 from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel
-from surfrecon.kernels.memory import require_memory
 from surfrecon.solvers.batched import solve_batch
+from surfrecon.solvers.patches import Patches, make_patches, shared_noise, tail_order
 from surfrecon.solvers.tail import exponents, monomials
+from surfrecon.spatial.neighbours import nearest, spread_points
+from surfrecon.spatial.tree import build_tree
 from surfrecon.surface.constraints import Constraints, Recipe, build_constraints
-from surfrecon.surface.patches import Patches, make_patches, shared_noise, tail_order
 
 SUPPORT = 0.9  # of a patch's radius: at its very edge a fit extrapolates
 _CORE = 0.4  # every point is among this share of some patch's nearest points

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.tree import build_tree
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.parse import is_builtin, parse_kernel
 from surfrecon.solvers.lanes import WIDTH
+from surfrecon.solvers.patches import Patches, make_patches, tail_order
 from surfrecon.solvers.tail import exponents
+from surfrecon.spatial.tree import build_tree
 from surfrecon.surface.implicit import ImplicitSurface
-from surfrecon.surface.patches import Patches, make_patches, tail_order
 
 FORMAT = "surfrecon surface"
 VERSION = 1

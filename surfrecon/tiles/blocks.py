@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.kernels import Kernel
-from surfrecon.mesh.balance import balanced
-from surfrecon.mesh.extract import (
+from surfrecon.extract.balance import balanced
+from surfrecon.extract.marching import Grid, march
+from surfrecon.extract.surface import (
     surface_field,
 )
-from surfrecon.mesh.marching import Grid, march
+from surfrecon.extract.trim import SMOOTHING, Reach, find_regions, smoothed_excess
+from surfrecon.kernels import Kernel
 from surfrecon.mesh.topology import drop_unused
-from surfrecon.mesh.trim import SMOOTHING, Reach, find_regions, smoothed_excess
 from surfrecon.surface.blend import Closest
 from surfrecon.tiles import archive
 from surfrecon.tiles.boxes import holds, widened

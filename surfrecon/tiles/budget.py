@@ -6,9 +6,9 @@ import shutil
 from numbers import Real
 from pathlib import Path
 
+from surfrecon._support.memory import available_memory
 from surfrecon.errors import InputError
-from surfrecon.kernels.memory import available_memory
-from surfrecon.mesh.grids import FACES_PER_AREA
+from surfrecon.extract.grids import FACES_PER_AREA
 
 BASE = 350e6  # the interpreter, the libraries, and the compiler at work
 BYTES_PER_POINT = 1100  # of a fit

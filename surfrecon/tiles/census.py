@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from surfrecon.cloud.graph import components
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.spatial.graph import components
 
 _BLOCK = 1 << 16
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.neighbours import nearest
+from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels import Kernel
+from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.blend import Blend, Closest, Level, Local, closest_in, level_means
 from surfrecon.tiles.boxes import box_gaps, holds
 from surfrecon.tiles.fit import Tile, load_tile
@@ -110,7 +110,7 @@ class TiledSurface:
         self, tiles: np.ndarray, rows: np.ndarray, gaps: np.ndarray, colors: np.ndarray | None
     ) -> Closest:
         count = len(rows)
-        whole = Closest(gaps, np.empty((count, 3)), np.empty((count, 3)), np.empty(count))
+        whole = Closest(gaps, np.empty((count, 3)), np.empty((count, 3)), *np.empty((2, count)))
         for number in np.flatnonzero(np.bincount(tiles)):
             chosen, samples = np.flatnonzero(tiles == number), self._tile(number).samples
             assert samples is not None

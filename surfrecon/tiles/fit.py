@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.neighbours import nearest
 from surfrecon.cloud.samples import Samples, sorted_samples
-from surfrecon.cloud.tree import Tree, build_tree
-from surfrecon.cloud.vectors import dots
 from surfrecon.errors import InputError
+from surfrecon.solvers.patches import Patches, make_patches
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.vectors import dots
 from surfrecon.surface.fit import Fitting
-from surfrecon.surface.patches import Patches, make_patches
 from surfrecon.tiles import archive
 from surfrecon.tiles.boxes import holds
 from surfrecon.tiles.folder import tile_file

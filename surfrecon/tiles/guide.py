@@ -7,15 +7,15 @@ import numpy as np
 
 from surfrecon.cloud.clean import Clean
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.graph import components
-from surfrecon.cloud.neighbours import nearest
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.tree import Tree, build_tree
-from surfrecon.cloud.vectors import dots
-from surfrecon.cloud.winding import Dipoles
+from surfrecon.solvers.patches import Patches
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.winding import Dipoles
 from surfrecon.surface.blend import Guard, make_guard
 from surfrecon.surface.fit import Fitting
-from surfrecon.surface.patches import Patches
 from surfrecon.tiles import archive
 from surfrecon.tiles.boxes import holds
 from surfrecon.tiles.folder import tile_file

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from surfrecon.mesh.extract import require_faces
-from surfrecon.mesh.grids import FACES_PER_AREA
+from surfrecon.extract.grids import FACES_PER_AREA
+from surfrecon.extract.surface import require_faces
 from surfrecon.tiles.blocks import Marched, Meshing, Overflow, load_block, march_block
 from surfrecon.tiles.boxes import EVERYWHERE, box_gaps, divide, halves, route, widened
 from surfrecon.tiles.budget import BYTES_PER_FACE

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.graph import components
-from surfrecon.mesh.extract import Draft, part_support, without_false_handles
+from surfrecon.extract.surface import Draft, part_support, without_false_handles
+from surfrecon.extract.trim import cut_away, pull_in
 from surfrecon.mesh.smoothing import fair
 from surfrecon.mesh.topology import drop_unused
-from surfrecon.mesh.trim import cut_away, pull_in
+from surfrecon.spatial.graph import components
 from surfrecon.tiles import archive
 from surfrecon.tiles.blocks import Marched, Meshing, Seam, find_seam, load_block
 from surfrecon.tiles.boxes import holds

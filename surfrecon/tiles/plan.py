@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.neighbours import nearest
+from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.fit import Fitting
 from surfrecon.tiles import archive
 from surfrecon.tiles.boxes import EVERYWHERE, divide

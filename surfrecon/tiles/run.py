@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from surfrecon.errors import InputError, InputWarning
+from surfrecon.extract.grids import default_voxel_size
+from surfrecon.extract.surface import surface_grid
+from surfrecon.extract.trim import Reach
 from surfrecon.kernels.profile import digest
-from surfrecon.mesh.extract import surface_grid
-from surfrecon.mesh.grids import default_voxel_size
-from surfrecon.mesh.trim import Reach
 from surfrecon.surface.fit import Fitting
 from surfrecon.surface.store import fingerprint
 from surfrecon.tiles.blocks import Meshing

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surfrecon.cloud.graph import components
+from surfrecon.spatial.graph import components
 from surfrecon.tiles.blocks import Seam
 
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon._parallel import report
+from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
 from surfrecon.cloud.read import Paths, _files, count_points, read_points, stream_points
 from surfrecon.errors import InputError
+from surfrecon.extract.grids import FACES_PER_AREA, default_voxel_size, rough_area
 from surfrecon.formats.files import shown
-from surfrecon.mesh.grids import FACES_PER_AREA, default_voxel_size, rough_area
 from surfrecon.tiles.budget import BASE, shown_size, tile_capacity, whole_bytes
 
 _CHUNK = 1 << 18

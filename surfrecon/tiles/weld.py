@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon._parallel import report
+from surfrecon._support.parallel import report
+from surfrecon.extract.surface import kept_parts
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.formats.write_arrays import Geometry, header_notes
 from surfrecon.formats.write_ply import face_records, header, vertex_records
-from surfrecon.mesh.extract import kept_parts
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.tiles import archive
 from surfrecon.tiles.blocks import Seam

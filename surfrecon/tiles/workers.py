@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from surfrecon._extras import require
-from surfrecon._parallel import report, running
+from surfrecon._support.extras import require
+from surfrecon._support.parallel import report, running
 from surfrecon.errors import InputError
 from surfrecon.tiles.folder import MARKER
 

@@ -77,7 +77,8 @@ def test_a_write_that_runs_out_of_room_loses_nothing():
 def test_a_terminal_gets_progress_with_time_left():
     ours, theirs = os.openpty()
     work = (
-        "import time; from surfrecon._parallel import report; made = surfrecon.reconstruct()\n"
+        "import time; from surfrecon._support.parallel import report\n"
+        "made = surfrecon.reconstruct()\n"
         "def save(*_, **__):\n"
         "    for done in (1, 2, 4): time.sleep(0.01); report('Fitting', done, 8)\n"
         "made.save = save\n"

@@ -10,7 +10,7 @@ import pytest
 import trimesh
 
 from surfrecon import InputError, InputWarning, PointCloud, read_points
-from surfrecon._extras import require
+from surfrecon._support.extras import require
 from surfrecon.cloud.cloud import merge
 from surfrecon.cloud.read import as_cloud, count_points, stream_points
 

@@ -7,11 +7,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from surfrecon.cloud.graph import components
-from surfrecon.cloud.neighbours import MOST_NEIGHBOURS, find_neighbourhoods, nearest
-from surfrecon.cloud.planes import fit_planes
-from surfrecon.cloud.tree import build_tree
-from surfrecon.cloud.winding import build_dipoles, surface_winding, winding_numbers
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, find_neighbourhoods, nearest
+from surfrecon.spatial.planes import fit_planes
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.winding import build_dipoles, surface_winding, winding_numbers
 
 CLOUDS = {
     "one": shapes.haze(1),

@@ -90,7 +90,10 @@ def test_the_callback_can_stop_the_work():
 
 def test_docstring_examples_run():
     names = ["surfrecon.pipeline"]
-    for package in (f"surfrecon.{name}" for name in ("cloud", "mesh", "solvers", "surface")):
+    for package in (
+        f"surfrecon.{name}"
+        for name in ("cloud", "extract", "mesh", "solvers", "spatial", "surface")
+    ):
         found = pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
         names += [module.name for module in found]
     results = [doctest.testmod(import_module(name)) for name in names]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from surfrecon._parallel import running
+from surfrecon._support.parallel import running
 from surfrecon.kernels import Gaussian, Matern, Polynomial, Wendland
 from surfrecon.solvers import gram as module
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.graph import components
-from surfrecon.cloud.neighbours import nearest
-from surfrecon.cloud.tree import build_tree
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.smoothing import relax
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
 
 SMOOTHING = 6  # steps that iron the scallops between rim points out of the rim
 # Lengths here are in local spacings.

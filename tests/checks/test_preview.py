@@ -2,8 +2,8 @@ import numpy as np
 from known_meshes import on_sphere, sheet, sphere
 from matplotlib.image import imread
 
+from surfrecon.checks.preview import save_preview
 from surfrecon.mesh.distance import deviation
-from surfrecon.mesh.preview import save_preview
 
 
 def shares(path, mesh, points):

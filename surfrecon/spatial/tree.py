@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
-from surfrecon._parallel import map_blocks
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.parallel import map_blocks
 
 LEAF = 16
 MAX_DEPTH = 64
@@ -83,7 +83,7 @@ def gap(points: np.ndarray, i: int, x: float, y: float, z: float) -> float:
     return dx * dx + dy * dy + dz * dz
 
 
-@bare
+@uncounted
 def _split(
     points: np.ndarray,
     order: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon._compiled import inner, jit
+from surfrecon._support.compiled import inner, jit
 
 
 @inner

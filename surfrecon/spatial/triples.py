@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon._compiled import inner
+from surfrecon._support.compiled import inner
 
 Vector = tuple[float, float, float]
 

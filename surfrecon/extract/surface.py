@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._parallel import map_blocks, report, together
-from surfrecon.cloud.graph import components
-from surfrecon.cloud.neighbours import nearest
-from surfrecon.cloud.vectors import dots
-from surfrecon.cloud.winding import winding_numbers
+from surfrecon._support.parallel import map_blocks, report, together
 from surfrecon.errors import InputError
-from surfrecon.mesh.balance import balanced
-from surfrecon.mesh.grids import FACES_PER_AREA, default_voxel_size, make_grid, require_room
+from surfrecon.extract.balance import balanced
+from surfrecon.extract.grids import FACES_PER_AREA, default_voxel_size, make_grid, require_room
+from surfrecon.extract.marching import Field, Grid, march
+from surfrecon.extract.trim import Reach, pull_in
+from surfrecon.extract.trim import trim as trim_sheet
 from surfrecon.mesh.handles import cut_handles
-from surfrecon.mesh.marching import Field, Grid, march
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.smoothing import fair
 from surfrecon.mesh.topology import drop_unused, topology
-from surfrecon.mesh.trim import Reach, pull_in
-from surfrecon.mesh.trim import trim as trim_sheet
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.winding import winding_numbers
 from surfrecon.surface.blend import Blend
 from surfrecon.surface.implicit import ImplicitSurface
 

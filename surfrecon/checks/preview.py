@@ -9,12 +9,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from surfrecon.cloud.neighbours import nearest
-from surfrecon.cloud.tree import build_tree
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.mesh.distance import summarise
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.render import render
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
 
 _PIXELS = 500
 _UNMEASURED = (110, 110, 110)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare
-from surfrecon.cloud.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
+from surfrecon._support.compiled import uncounted
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.batched import predict_batch
 from surfrecon.solvers.tail import monomials
+from surfrecon.spatial.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
 
 _SHARED = 1.0  # in patch radii: queries this close together share one walk of the tree
 
@@ -109,7 +109,7 @@ def local_deviations(patches: Patches, kernel: Kernel, found: Overlaps) -> np.nd
     return deviations
 
 
-@bare
+@uncounted
 def _overlap(
     tree: Tree,
     radii: np.ndarray,

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.tree import MAX_DEPTH, Tree, gap, over_nodes
-from surfrecon.cloud.vectors import spread_rows
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.tree import MAX_DEPTH, Tree, gap, over_nodes
+from surfrecon.spatial.vectors import spread_rows
 
 _OPENING = 2.0  # a node counts as one dipole from this many of its radii away
 _SOFTENING = 0.25  # half a spacing, squared, keeps the sum finite at the points
@@ -57,7 +57,7 @@ def surface_winding(dipoles: Dipoles) -> float:
     return float(np.median(winding_numbers(dipoles, points[spread_rows(len(points), 2000)])))
 
 
-@bare
+@uncounted
 def _sum(
     points: np.ndarray,
     spans: np.ndarray,

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from surfrecon.cloud.neighbours import find_neighbourhoods
-from surfrecon.cloud.vectors import spread_rows
+from surfrecon._support.memory import available_memory
 from surfrecon.errors import InputError
-from surfrecon.kernels.memory import available_memory
-from surfrecon.mesh.marching import MOST_CELLS, Field, Grid
+from surfrecon.extract.marching import MOST_CELLS, Field, Grid
+from surfrecon.spatial.neighbours import find_neighbourhoods
+from surfrecon.spatial.vectors import spread_rows
 
 FACES_PER_AREA = 3.0  # marching cubes makes about this many faces for each voxel² of surface
 _BYTES_PER_FACE = 250

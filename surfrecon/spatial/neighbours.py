@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.tree import LEAF, MAX_DEPTH, Tree, box_gap, build_tree, gap
-from surfrecon.cloud.vectors import spread_rows
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, box_gap, build_tree, gap
+from surfrecon.spatial.vectors import spread_rows
 
 _SLOT_BITS = 255  # a candidate's slot replaces the last bits of its distance, to break ties
 _LONELIEST = 10.0  # times the reach that nine points in ten stay under
@@ -84,7 +84,7 @@ def _scratch() -> tuple[np.ndarray, ...]:
     return gaps, found, np.empty(room, np.int64), np.empty(MAX_DEPTH, np.int64)
 
 
-@bare
+@uncounted
 def _search(
     tree: Tree,
     queries: np.ndarray,
@@ -158,7 +158,7 @@ def _keep_nearest(
         gaps[0, i], found[0, i] = gaps[1, i], found[1, i]
 
 
-@bare
+@uncounted
 def _average(values: np.ndarray, rows: np.ndarray, means: np.ndarray) -> None:
     for i in range(len(rows)):
         for column in range(values.shape[1]):

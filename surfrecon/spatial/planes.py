@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
-from surfrecon._parallel import map_blocks
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.parallel import map_blocks
 
 
 class Planes(NamedTuple):
@@ -43,7 +43,7 @@ def tangents(x: float, y: float, z: float) -> tuple[float, float, float, float, 
     return ux, uy, uz, y * uz - z * uy, z * ux - x * uz, x * uy - y * ux
 
 
-@bare
+@uncounted
 def _fit(
     points: np.ndarray,
     rows: np.ndarray,

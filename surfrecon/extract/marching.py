@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._compiled import bare, inner
-from surfrecon._parallel import report
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.memory import available_memory
+from surfrecon._support.parallel import report
 from surfrecon.errors import InputError
-from surfrecon.kernels.memory import available_memory
-from surfrecon.mesh.cases import FACE_MASKS, MOST_TRIANGLES, triangle_table
+from surfrecon.extract.cases import FACE_MASKS, MOST_TRIANGLES, triangle_table
 
 Field = Callable[[np.ndarray], np.ndarray]
 MOST_CELLS = 2**23 - 8  # along one axis: three block numbers of 21 bits make one key
@@ -123,7 +123,7 @@ def _probe(table: np.ndarray, key: int) -> int:
     return row
 
 
-@bare
+@uncounted
 def _rehash(old: np.ndarray, new: np.ndarray) -> None:
     for entry in range(len(old)):
         if old[entry, 0] >= 0:
@@ -131,7 +131,7 @@ def _rehash(old: np.ndarray, new: np.ndarray) -> None:
             new[row, 0], new[row, 1] = old[entry, 0], old[entry, 1]
 
 
-@bare
+@uncounted
 def _visit(
     nodes: _Nodes, cells: np.ndarray, fresh: np.ndarray, asked: np.ndarray, progress: np.ndarray
 ) -> bool:
@@ -169,7 +169,7 @@ def _visit(
     return True
 
 
-@bare
+@uncounted
 def _cut(
     nodes: _Nodes,
     cases: np.ndarray,

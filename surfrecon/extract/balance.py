@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from surfrecon._compiled import jit
-from surfrecon._parallel import map_blocks
-from surfrecon.cloud.vectors import dots
-from surfrecon.mesh._vectors import dot, face_normal, row
-from surfrecon.mesh.marching import Field, Grid
+from surfrecon._support.compiled import jit
+from surfrecon._support.parallel import map_blocks
+from surfrecon.extract.marching import Field, Grid
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.spatial.triples import dot, face_normal, row
+from surfrecon.spatial.vectors import dots
 
 _GAIN = 0.85  # neighbours share the move, so a whole step would overshoot
 _FOLD = 0.5  # the cosine between a face and its corner's normal, on a crease of 120°

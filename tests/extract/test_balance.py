@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from surfrecon.mesh.balance import balanced
-from surfrecon.mesh.grids import make_grid, search_cells
-from surfrecon.mesh.marching import march
+from surfrecon.extract.balance import balanced
+from surfrecon.extract.grids import make_grid, search_cells
+from surfrecon.extract.marching import march
 from surfrecon.mesh.mesh import Mesh
 
 GRID = make_grid(np.full(3, -1.513), np.full(3, 1.5), 0.1)

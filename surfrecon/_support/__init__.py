@@ -1,0 +1,1 @@
+"""Compiling, threads, memory, extras, and checks of arguments."""

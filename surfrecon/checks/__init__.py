@@ -1,0 +1,1 @@
+"""How well a mesh agrees with its scan: deviation, warnings and pictures."""

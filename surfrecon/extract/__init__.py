@@ -1,0 +1,1 @@
+"""From a field to a mesh: march a block, finish it, and join the seams."""
