@@ -1,1 +1,1 @@
-"""From a finished mesh to the files that a user asked for."""
+"""From a finished mesh to the files that a user takes away."""

@@ -37,6 +37,16 @@ def check_writable(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
     raise InputError(f"cannot write {os.fspath(path)}: {cause}")
 
 
+def check_outputs(paths: Iterable[PathLike | None], inputs: Iterable[PathLike] = ()) -> None:
+    """`check_writable` for each path that is not None. No two of them may be the same file."""
+    inputs, taken = list(inputs), set()
+    for path in (path for path in paths if path is not None):
+        check_writable(path, inputs=inputs)
+        if (place := os.path.normcase(os.path.realpath(path))) in taken:
+            raise InputError(f"cannot write {os.fspath(path)}: it is named for two outputs")
+        taken.add(place)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` if the block ends without an exception.
