@@ -4,22 +4,27 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from surfrecon._support.arguments import floats
 from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
 from surfrecon.cloud.read_filter import PointFilter
 from surfrecon.errors import InputError, InputWarning
+from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import naming, shown
 from surfrecon.formats.points import count_rows, read_scans
 from surfrecon.formats.rounding import float32_damage
+from surfrecon.formats.scan import Scan
 from surfrecon.formats.xyz import parse_columns
 
 FilePath = str | os.PathLike[str]
 Paths = FilePath | Iterable[FilePath]
+Names = str | Iterable[str]
 
 
 def read_points(
@@ -28,20 +33,29 @@ def read_points(
     columns: str | Sequence[str] | None = None,
     crop: ArrayLike | None = None,
     classes: int | Iterable[int] | None = None,
+    fields: Names | None = None,
+    keep_outliers: bool = False,
+    viewpoints: ArrayLike | None = None,
 ) -> PointCloud:
     """Read one file, or merge several, into a cloud.
 
     Args:
-        paths: PLY, XYZ, CSV, TXT, ASC, PTS, PTX, OBJ, PCD, LAS, LAZ or E57 files.
+        paths: PLY, XYZ, CSV, TXT, ASC, PTS, PTX, OBJ, PCD, LAS, LAZ, E57 or NPY files.
         columns: The columns of a text table in order, such as "_,y,x,z,r,g,b". The names are
-            x, y, z, nx, ny, nz, r, g, b, class, and _ for a column to skip.
+            x, y, z, nx, ny, nz, r, g, b, class, intensity, and _ for a column to skip.
         crop: The corners `(low, high)` of the box to keep, its faces included.
         classes: The LAS classes to keep, such as 2 for the ground.
+        fields: The other properties to keep, such as ["intensity", "class"], in any case. By
+            default all are kept, and `()` saves their time and memory.
+        keep_outliers: Keep the LAS classes 7 and 18, which are noise.
+        viewpoints: Where the sensor stood, whatever the files say: (3,), or one row for each file.
 
     Raises:
         InputError: A file is missing, cut, damaged or ambiguous, or no point is left.
     """
-    return merge(list(_clouds(_files(paths), None, _columns(columns), PointFilter(crop, classes))))
+    files, keep = _files(paths), PointFilter(crop, classes, keep_outliers)
+    sensors = _sensors(viewpoints, len(files))
+    return merge(list(_clouds(files, None, _columns(columns), keep, FieldChoice(fields), sensors)))
 
 
 def stream_points(
@@ -51,10 +65,14 @@ def stream_points(
     columns: str | Sequence[str] | None = None,
     crop: ArrayLike | None = None,
     classes: int | Iterable[int] | None = None,
+    fields: Names | None = (),
+    keep_outliers: bool = False,
+    viewpoints: ArrayLike | None = None,
 ) -> Iterator[PointCloud]:
     """Yield the points of `read_points` in clouds of 1 to `chunk` points, in bounded memory.
 
     Only binary PLY, LAS and LAZ stream. Each cloud counts its own share of the dropped rows.
+    It has only the `fields` that are named, or all of them if that is None.
     """
     if not isinstance(chunk, int | np.integer) or chunk < 1:
         raise InputError(f"chunk must be a positive number of points, not {chunk!r}")
@@ -65,7 +83,8 @@ def stream_points(
                 f"{shown(path)}: only binary PLY, LAS and LAZ can be streamed; "
                 "convert it to one of those, or allow enough memory to read it whole"
             )
-    return _clouds(files, int(chunk), _columns(columns), PointFilter(crop, classes))
+    keep, sensors = PointFilter(crop, classes, keep_outliers), _sensors(viewpoints, len(files))
+    return _clouds(files, int(chunk), _columns(columns), keep, FieldChoice(fields), sensors)
 
 
 def count_points(path: FilePath) -> int | None:
@@ -74,20 +93,49 @@ def count_points(path: FilePath) -> int | None:
         return count_rows(path)
 
 
-def as_cloud(source: Any) -> PointCloud:
-    """Return the cloud of a PointCloud, paths, an (n, 3) array, or a trimesh or Open3D cloud."""
-    if isinstance(source, PointCloud):
-        cloud = source
-    elif _is_path(source) or (isinstance(source, list | tuple) and any(map(_is_path, source[:1]))):
-        return read_points(source)
-    else:
-        fields = _foreign_fields(source)
-        cloud = PointCloud(**fields)
-        if damage := float32_damage(np.asarray(fields["points"])):
-            warnings.warn(damage, InputWarning, stacklevel=2)
+def as_cloud(
+    source: Any,
+    *,
+    fields: Names | None = (),
+    keep_outliers: bool = False,
+    viewpoints: ArrayLike | None = None,
+) -> PointCloud:
+    """Return the cloud of paths, a PointCloud, an array, a trimesh or Open3D cloud, or a list.
+
+    The options are those of `read_points`, with one viewpoint for each item of a list. A cloud
+    that is in memory already keeps all its fields, unless some are named.
+    """
+    parts = list(source) if _is_list_of_scans(source) else [source]
+    if all(map(_is_path, parts)):
+        return read_points(parts, fields=fields, keep_outliers=keep_outliers, viewpoints=viewpoints)
+    wanted, clouds = FieldChoice(fields), []
+    for part, sensor in zip(parts, _sensors(viewpoints, len(parts)), strict=True):
+        if _is_path(part):
+            part = read_points(part, fields=wanted.names, keep_outliers=keep_outliers)
+        elif not isinstance(part, PointCloud):
+            arrays = _foreign_fields(part)
+            part = PointCloud(**arrays)
+            if damage := float32_damage(np.asarray(arrays["points"])[:, :3]):
+                warnings.warn(damage, InputWarning, stacklevel=2)
+        clouds.append(part if sensor is None else replace(part, viewpoints=sensor))
+    cloud = merge(clouds)
     if not len(cloud):
         raise InputError(f"the cloud has no points{' that are finite' if cloud.dropped else ''}")
-    return cloud
+    if cloud.weights is not None and not cloud.weights.any():
+        raise InputError("every point of the cloud has a weight of zero")
+    return (
+        replace(cloud, fields=wanted.take(cloud.fields, cloud.classes)) if wanted.names else cloud
+    )
+
+
+def _is_list_of_scans(source: Any) -> bool:
+    """Whether `source` is a list of several things to read, and not the rows of one array."""
+    if not isinstance(source, list | tuple) or not source:
+        return False
+    first = source[0]
+    if isinstance(first, list | tuple):
+        return bool(first) and isinstance(first[0], list | tuple | np.ndarray)
+    return _is_path(first) or getattr(first, "ndim", 0 if np.isscalar(first) else 2) == 2
 
 
 def _foreign_fields(source: Any) -> dict[str, Any]:
@@ -111,15 +159,20 @@ def _foreign_fields(source: Any) -> dict[str, Any]:
 
 
 def _clouds(
-    files: list[Path], chunk: int | None, columns: dict[str, int] | None, keep: PointFilter
+    files: list[Path],
+    chunk: int | None,
+    columns: dict[str, int] | None,
+    keep: PointFilter,
+    wanted: FieldChoice,
+    sensors: list[np.ndarray | None],
 ) -> Iterator[PointCloud]:
-    """Yield the clouds that have points, each with the rows dropped since the last."""
+    """Yield the clouds that have points, each with the rows left out since the last."""
     held: PointCloud | None = None
-    dropped = 0
+    dropped = noise = 0
     systems: dict[str, str] = {}
-    for path in files:
+    for path, sensor in zip(files, sensors, strict=True):
         with naming(path):
-            for whole in _file_clouds(path, chunk, columns):
+            for scan, whole in _file_clouds(path, read_scans(path, chunk, columns, wanted), sensor):
                 if whole.crs and whole.crs not in systems:
                     if first := next(iter(systems.values()), None):
                         _warn(
@@ -127,38 +180,54 @@ def _clouds(
                             f"its coordinate system is not that of {first}; check that they agree",
                         )
                     systems[whole.crs] = shown(path)
-                cloud = keep.apply(whole)
-                dropped += cloud.dropped
+                cloud = keep.apply(whole, scan.noise_classes)
+                dropped, noise = dropped + cloud.dropped, noise + cloud.classed_as_noise
                 if len(cloud):
                     # One cloud is held back, to carry rows that are dropped after the last point.
                     if held is not None:
                         yield held
-                    held, dropped = with_dropped(cloud, dropped), 0
+                    held, dropped, noise = with_dropped(cloud, dropped, noise), 0, 0
     if held is None:
         others = " and the other files" if len(files) > 1 else ""
         raise InputError(f"{shown(files[0])}{others}: {keep.why_empty()}")
-    yield with_dropped(held, held.dropped + dropped)
+    yield with_dropped(held, held.dropped + dropped, held.classed_as_noise + noise)
 
 
 def _file_clouds(
-    path: Path, chunk: int | None, columns: dict[str, int] | None
-) -> Iterator[PointCloud]:
+    path: Path, scans: Iterator[Scan], sensor: np.ndarray | None
+) -> Iterator[tuple[Scan, PointCloud]]:
     finite = rows = 0
-    for scan in read_scans(path, chunk, columns):
+    for scan in scans:
         cloud = PointCloud(
             scan.points,
             normals=scan.normals,
             colors=scan.colors,
-            viewpoints=scan.viewpoint,
+            viewpoints=scan.viewpoint if sensor is None else sensor,
             classes=scan.classes,
+            weights=scan.weights,
+            fields=scan.fields,
             crs=scan.crs,
         )
         if scan.remark:
             _warn(path, scan.remark)
         finite, rows = finite + len(cloud), rows + len(scan.points)
-        yield cloud
+        yield scan, cloud
     if not finite:
         raise InputError(f"it holds no points{' with finite coordinates' * bool(rows)}")
+
+
+def _sensors(viewpoints: ArrayLike | None, inputs: int) -> list[np.ndarray | None]:
+    """Return the sensor's position for each input, from one for all or one for each."""
+    if viewpoints is None:
+        return [None] * inputs
+    places = floats("viewpoints", viewpoints)
+    if places.shape not in ((3,), (1, 3), (inputs, 3)):
+        found = f"{len(places)} positions" if places.shape[1:] == (3,) else f"shape {places.shape}"
+        raise InputError(
+            f"give one viewpoint (x, y, z) for all inputs, or one for each of the {inputs}, "
+            f"not {found}"
+        )
+    return list(np.broadcast_to(places, (inputs, 3)))
 
 
 def _warn(path: Path, message: str) -> None:

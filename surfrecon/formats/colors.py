@@ -1,6 +1,10 @@
 """Colours on any scale, to bytes."""
 
+from dataclasses import replace
+
 import numpy as np
+
+from surfrecon.formats.scan import Scan
 
 
 def full_scale(colors: np.ndarray | None) -> int:
@@ -31,7 +35,16 @@ def to_bytes(colors: np.ndarray | None, scale: int | None = None) -> np.ndarray 
     return np.minimum(values, 255).astype(np.uint8, order="C")
 
 
-def unpack(packed: np.ndarray) -> np.ndarray:
+def with_packed_colors(scan: Scan) -> Scan:
+    """Take the colours from a field called rgb or rgba, if the scan has no others."""
+    for name, packed in scan.fields.items():
+        if name.lower() in ("rgb", "rgba") and packed.itemsize >= 4 and scan.colors is None:
+            rest = {other: values for other, values in scan.fields.items() if other != name}
+            return replace(scan, colors=_unpack(packed), fields=rest)
+    return scan
+
+
+def _unpack(packed: np.ndarray) -> np.ndarray:
     """Split 32-bit words 0xAARRGGBB, stored as integers or as floats of the same bits."""
     if packed.itemsize > 4:
         # From text, which prints either the integer or the float, whatever type it declares.

@@ -12,6 +12,7 @@ import numpy as np
 from surfrecon._support.extras import require
 from surfrecon.errors import InputError
 from surfrecon.formats.colors import to_bytes
+from surfrecon.formats.fields import FieldChoice, as_declared
 from surfrecon.formats.files import library_errors
 from surfrecon.formats.scan import Scan
 
@@ -20,10 +21,11 @@ _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
 _NORMAL = ("nor:normalX", "nor:normalY", "nor:normalZ")
 _COLOR = ("colorRed", "colorGreen", "colorBlue")
 _STATES = ("cartesianInvalidState", "sphericalInvalidState", "isColorInvalid")
+_USED = (*_CARTESIAN, *_SPHERICAL, *_NORMAL, *_COLOR, *_STATES)
 _PIECE = 1 << 18
 
 
-def read(path: Path) -> Iterator[Scan]:
+def read(path: Path, wanted: FieldChoice) -> Iterator[Scan]:
     """Yield each scan, in the file's frame."""
     with path.open("rb") as file:
         (declared,) = struct.unpack("<16xQ", file.read(24).ljust(24, b"\xff"))
@@ -42,15 +44,22 @@ def read(path: Path) -> Iterator[Scan]:
                 if node["points"].childCount() > 8 * size:
                     raise InputError("damaged: a scan declares more points than the file can hold")
                 if node["points"].childCount():
-                    yield _scan(node, _columns(libe57, image, node["points"]), crs.strip() or None)
+                    columns = _columns(libe57, image, node["points"], wanted)
+                    yield _scan(node, columns, crs.strip() or None)
         finally:
             image.close()
 
 
-def _columns(libe57: ModuleType, image: Any, points: Any) -> dict[str, np.ndarray]:
+def _columns(
+    libe57: ModuleType, image: Any, points: Any, wanted: FieldChoice
+) -> dict[str, np.ndarray]:
     prototype = libe57.StructureNode(points.prototype())
-    present = {prototype.get(index).elementName() for index in range(prototype.childCount())}
-    names = present & {*_CARTESIAN, *_SPHERICAL, *_NORMAL, *_COLOR, *_STATES}
+    nodes = map(prototype.get, range(prototype.childCount()))
+    kinds = {node.elementName(): node.type() for node in nodes}
+    numeric = (libe57.E57_INTEGER, libe57.E57_SCALED_INTEGER, libe57.E57_FLOAT)
+    others = [name for name, kind in kinds.items() if kind in numeric and name not in _USED]
+    present, fields = set(kinds), wanted.pick(others).values()
+    names = present & {*_USED, *fields}
     if not (names.issuperset(_CARTESIAN) or names.issuperset(_SPHERICAL)):
         raise InputError("a scan has neither Cartesian nor spherical coordinates")
     capacity = min(points.childCount(), _PIECE)
@@ -70,6 +79,9 @@ def _columns(libe57: ModuleType, image: Any, points: Any) -> dict[str, np.ndarra
     if total != points.childCount():
         raise InputError(f"damaged: a scan has {total:,} of its {points.childCount():,} points")
     columns = {name: np.concatenate(parts.pop(name)) for name in piece}
+    for name in fields:
+        if kinds[name] == libe57.E57_INTEGER:
+            columns[name] = as_declared(columns[name], np.int32)
     if present & {"rowIndex", "columnIndex"}:
         columns["grid"] = np.empty(0)
     return columns
@@ -105,6 +117,7 @@ def _scan(node: Any, columns: dict[str, np.ndarray], crs: str | None) -> Scan:
         normals=None if normals is None else normals @ rotation.T,
         colors=_bytes(node, colors),
         viewpoint=translation if from_scanner else None,
+        fields={name: v[valid] for name, v in columns.items() if name not in (*_USED, "grid")},
         crs=crs,
     )
 

@@ -13,11 +13,14 @@ from surfrecon.formats.write_text import printable
 _TABLES = ("xyz", "csv", "txt", "asc", "pts", "tsv", "dat", "xyzn", "xyzi", "xyzrgb")
 _SUFFIXES = {
     **{name: name for name in ("ply", "pcd", "las", "e57", "ptx", "obj", "stl", "glb", "off")},
+    "npy": "npy",
+    "3mf": "3mf",
     "laz": "las",
     **dict.fromkeys(_TABLES, "xyz"),
 }
 _SIGNATURES = {
     rb"ply\s+(format|comment)": "ply",
+    rb"\x93NUMPY": "npy",
     rb"LASF": "las",
     rb"ASTM-E57": "e57",
     rb"# \.PCD": "pcd",
@@ -41,6 +44,8 @@ def identify(path: Path) -> str:
         head = file.read(256)
     if not head:
         raise InputError("the file is empty")
+    if path.suffix.lower() == ".3mf" and head.startswith(b"PK"):
+        return "3mf"
     for pattern, what in _STRANGERS.items():
         if re.match(pattern, head):
             raise InputError(f"it is {what}")
@@ -51,7 +56,7 @@ def identify(path: Path) -> str:
     if not name:
         known = ", ".join(f".{suffix}" for suffix in _SUFFIXES)
         raise InputError(f"unknown format; the suffix should be one of {known}")
-    if name in ("las", "e57"):
+    if name in ("las", "e57", "npy", "3mf"):
         raise InputError(f"not in {name.upper()} format: it starts with {quote(decode(head))}")
     return name
 

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surfrecon.errors import InputError
+from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import library_errors
 from surfrecon.formats.scan import NORMAL, Scan, locate
 
@@ -19,10 +20,12 @@ _PIECE = 1 << 20
 # GeoTIFF keys, and the codes from which on they are not EPSG's.
 _MODEL, _GEOGRAPHIC, _PROJECTED, _VERTICAL = 1024, 2048, 3072, 4096
 _USER_DEFINED = 32767
+_NOISE = (7, 18)  # The specification's "low point" and "high noise".
+_NOT_FIELDS = ("X", "Y", "Z", "red", "green", "blue", "classification", "withheld")
 _DEGREES = "its x and y are degrees, which distorts every shape; project it first (to UTM, say)"
 
 
-def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
+def read(path: Path, chunk: int | None, wanted: FieldChoice) -> Iterator[Scan]:
     """Yield the points, `chunk` at a time at the most. Withheld points count as deleted."""
     with _open(path) as reader:
         header = reader.header
@@ -30,6 +33,10 @@ def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
         extra = list(header.point_format.extra_dimension_names)
         found = locate(extra)
         normal_names = [extra[found[name]] for name in NORMAL if name in found]
+        others = [name for name in names if name not in _NOT_FIELDS]
+        others = [name for name in others if name not in normal_names or len(normal_names) < 3]
+        others = [n for n in others if header.point_format.dimension_by_name(n).num_elements == 1]
+        field_names = wanted.pick(others, has_classes=True).values()
         crs, step = _crs(header), min(chunk or _PIECE, _PIECE)
         for done in range(0, header.point_count, step):
             records = reader.read_points(step)
@@ -42,6 +49,8 @@ def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
                 normals=_stack(records, normal_names) if len(normal_names) == 3 else None,
                 colors=_stack(records, ["red", "green", "blue"]) if "red" in names else None,
                 classes=np.array(records["classification"], np.uint8),
+                noise_classes=_NOISE,
+                fields={name: np.asarray(records[name]) for name in field_names},
                 crs=crs,
                 remark=_DEGREES if _is_in_degrees(header, crs) else None,
             )

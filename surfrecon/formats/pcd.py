@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.formats.colors import unpack
+from surfrecon.formats.colors import with_packed_colors
+from surfrecon.formats.fields import as_declared
 from surfrecon.formats.scan import Scan, assemble
 from surfrecon.formats.text import all_values, decode, number, odd_line, quote, whole_number
 
@@ -48,10 +49,13 @@ def read(path: Path) -> Iterator[Scan]:
         columns = _binary_columns(data[raw_end.end() :], header, encoding != "binary")
     else:
         raise InputError(f"its DATA is {quote(encoding)}, not ascii, binary or binary_compressed")
-    scan = assemble(columns)
-    packed = columns.get("rgb", columns.get("rgba"))
-    if scan.colors is None and packed is not None and packed.itemsize >= 4:
-        scan = replace(scan, colors=unpack(packed))
+    columns.pop("_", None)
+    scan, types = (
+        with_packed_colors(assemble(columns)),
+        dict(zip(header.names, header.types, strict=True)),
+    )
+    fields = {name: as_declared(v, types[name].lower()) for name, v in scan.fields.items()}
+    scan = replace(scan, fields=fields)
     if header.is_grid:
         # Some drivers mark a pixel with no return by zeros instead of NaN.
         empty = (scan.points == 0).all(axis=1, keepdims=True)
@@ -77,7 +81,7 @@ def _header(text: str) -> _Header:
             raise invalid(key)
         return [int(word) for word in words]
 
-    names = [name.lower() for name in entries.get("FIELDS") or entries.get("COLUMNS") or []]
+    names = entries.get("FIELDS") or entries.get("COLUMNS")
     if not names:
         raise invalid("FIELDS")
     sizes, repeats = counts("SIZE", [4] * len(names)), counts("COUNT", [1] * len(names))
@@ -114,7 +118,9 @@ def _text_columns(text: str, start: int, header: _Header) -> dict[str, np.ndarra
     table = values.reshape(header.points, sum(counts))
     starts = np.cumsum(counts) - counts
     return {
-        name: table[:, at] for name, at, n in zip(header.names, starts, counts, strict=True) if n
+        name: table[:, at]
+        for name, at, n in zip(header.names, starts, counts, strict=True)
+        if n == 1
     }
 
 

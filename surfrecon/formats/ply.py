@@ -7,14 +7,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from surfrecon.formats.colors import unpack
+from surfrecon.formats.colors import with_packed_colors
+from surfrecon.formats.fields import as_declared
 from surfrecon.formats.ply_body import Rows, check_size, read_rows
 from surfrecon.formats.ply_header import Header, read_header
-from surfrecon.formats.scan import Scan, assemble, side_by_side
-
-# Gaussian splats store colour as the coefficient of the constant spherical harmonic, 1/(2√π).
-_HARMONIC = 0.5 / np.sqrt(np.pi)
-_SPLAT = ("f_dc_0", "f_dc_1", "f_dc_2")
+from surfrecon.formats.scan import Scan, assemble
+from surfrecon.formats.splats import unpack_splats, with_splats
 
 
 def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
@@ -22,8 +20,12 @@ def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
     with path.open("rb") as file:
         header = read_header(file)
         name, crs, remark = header.vertices.name, _crs(header), _surplus(file, header)
+        is_packed = any(p.name == "packed_position" for p in header.vertices.properties)
+        ranges, done = _splat_ranges(file, header) if is_packed else {}, 0
         for rows in read_rows(file, header, [name], chunk):
-            yield replace(vertex_scan(rows), crs=crs, remark=remark)
+            scan = unpack_splats(rows.columns, ranges, done) if is_packed else vertex_scan(rows)
+            done += len(scan.points)
+            yield replace(scan, crs=crs, remark=remark)
 
 
 def count(path: Path) -> int | None:
@@ -38,15 +40,20 @@ def count(path: Path) -> int | None:
 
 def vertex_scan(rows: Rows) -> Scan:
     """Return the scan that rows of vertices hold."""
-    columns = rows.columns
-    scan = assemble(columns)
-    if scan.colors is not None:
-        return scan
-    if columns.keys() >= set(_SPLAT):
-        shades = 0.5 + _HARMONIC * side_by_side([columns[name] for name in _SPLAT])
-        return replace(scan, colors=shades.clip(0, 1))
-    packed = columns.get("rgb", columns.get("rgba"))
-    return scan if packed is None or packed.itemsize < 4 else replace(scan, colors=unpack(packed))
+    scan = with_packed_colors(with_splats(assemble(rows.columns), rows.columns))
+    properties = {p.name: p for p in reversed(rows.element.properties)}
+    fields = {
+        properties[name].spelling: as_declared(values, properties[name].declared)
+        for name, values in scan.fields.items()
+    }
+    return replace(scan, fields=fields)
+
+
+def _splat_ranges(file: BinaryIO, header: Header) -> dict[str, np.ndarray]:
+    start = file.tell()
+    rows = next(read_rows(file, header, ["chunk"]), None)
+    file.seek(start)
+    return {} if rows is None else rows.columns
 
 
 def _crs(header: Header) -> str | None:

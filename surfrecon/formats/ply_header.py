@@ -36,7 +36,11 @@ class Property:
     """One value of each row, or a list of values after its length."""
 
     name: str
+    """In lower case."""
+    spelling: str
+    declared: np.dtype
     value: np.dtype
+    """The type to read, which for text is float64 whatever is declared."""
     length: np.dtype | None = None
 
 
@@ -105,9 +109,7 @@ def _parse(lines: list[str]) -> Header:
             encoding = words[0]
         elif keyword == "element" and len(words) == 2 and whole_number(words[1]) is not None:
             elements.append(Element(words[0], int(words[1])))
-        elif (
-            keyword == "property" and elements and encoding and (new := _property(words, encoding))
-        ):
+        elif keyword == "property" and elements and encoding and (new := _property(line, encoding)):
             elements[-1].properties.append(new)
         elif keyword in ("format", "element", "property"):
             raise InputError(f"line {at} of the header is not valid PLY: {quote(line)}")
@@ -118,11 +120,13 @@ def _parse(lines: list[str]) -> Header:
     return Header(encoding == "ascii", elements, comments)
 
 
-def _property(words: list[str], encoding: str) -> Property | None:
+def _property(line: str, encoding: str) -> Property | None:
+    words = line.lower().split()[1:]
     is_list = words[:1] == ["list"]
     kinds, name = (words[1:3], words[3:]) if is_list else (words[:1], words[1:])
     if not name or not all(kind in _TYPES for kind in kinds):
         return None
     codes = ["f8" if encoding == "ascii" else _TYPES[kind] for kind in kinds]
     types = [np.dtype(_ORDERS[encoding] + code) for code in codes]
-    return Property(" ".join(name), types[-1], types[0] if is_list else None)
+    spelling, declared = " ".join(line.split()[-len(name) :]), np.dtype(_TYPES[kinds[-1]])
+    return Property(" ".join(name), spelling, declared, types[-1], types[0] if is_list else None)

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from surfrecon.formats import e57, las, meshes, obj, pcd, ply, ptx, xyz
+from surfrecon.formats import e57, las, meshes, npy, obj, pcd, ply, ptx, xyz
 from surfrecon.formats.colors import full_scale, to_bytes
+from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import identify
 from surfrecon.formats.rounding import float32_damage
 from surfrecon.formats.scan import Scan
 
 _STREAMING = {"ply": ply, "las": las}
-_WHOLE = {"ptx": ptx, "obj": obj, "pcd": pcd, "e57": e57} | dict.fromkeys(
-    ("stl", "glb", "off"), meshes
+_WHOLE = {"ptx": ptx, "obj": obj, "pcd": pcd, "npy": npy} | dict.fromkeys(
+    ("stl", "glb", "off", "3mf"), meshes
 )
 
 
@@ -24,11 +25,13 @@ def count_rows(path: Path) -> int | None:
     return None if reader is None else reader.count(path)
 
 
-def read_scans(path: Path, chunk: int | None, columns: dict[str, int] | None) -> Iterator[Scan]:
+def read_scans(
+    path: Path, chunk: int | None, columns: dict[str, int] | None, wanted: FieldChoice
+) -> Iterator[Scan]:
     """Yield the parts of a file with uint8 colours, all on one scale, and each remark once."""
-    kept = None if chunk else list(_parts(path, None, columns))
+    kept = None if chunk else list(_parts(path, None, columns, wanted))
     scale = 0
-    for scan in _parts(path, chunk, columns) if kept is None else kept:
+    for scan in _parts(path, chunk, columns, wanted) if kept is None else kept:
         scale = max(scale, full_scale(scan.colors))
         # A stream looks ahead only until the scale can grow no more.
         if chunk and (
@@ -36,23 +39,31 @@ def read_scans(path: Path, chunk: int | None, columns: dict[str, int] | None) ->
         ):
             break
     has_remarked = False
-    for scan in _parts(path, chunk, columns) if kept is None else kept:
+    for scan in _parts(path, chunk, columns, wanted) if kept is None else kept:
         remarks = [] if has_remarked else [scan.remark, float32_damage(scan.points)]
         remark = "; also, ".join(filter(None, remarks)) or None
         has_remarked |= remark is not None
         yield replace(scan, colors=to_bytes(scan.colors, scale), remark=remark)
 
 
-def _parts(path: Path, chunk: int | None, columns: dict[str, int] | None) -> Iterator[Scan]:
-    name = identify(path)
-    if name in _STREAMING:
-        parts = _STREAMING[name].read(path, chunk)
-    else:
-        parts = xyz.read(path, columns) if name == "xyz" else _WHOLE[name].read(path)
+def _parts(
+    path: Path, chunk: int | None, columns: dict[str, int] | None, wanted: FieldChoice
+) -> Iterator[Scan]:
+    match identify(path):
+        case "ply":
+            parts = ply.read(path, chunk)
+        case "las":
+            parts = las.read(path, chunk, wanted)
+        case "e57":
+            parts = e57.read(path, wanted)
+        case "xyz":
+            parts = xyz.read(path, columns, wanted)
+        case name:
+            parts = _WHOLE[name].read(path)
     while True:
         # Any bits may stand in a file's floats; what is not finite is dropped later.
         with np.errstate(all="ignore"):
             scan = next(parts, None)
         if scan is None:
             return
-        yield scan
+        yield replace(scan, fields=wanted.take(scan.fields, scan.classes))

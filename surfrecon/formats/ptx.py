@@ -41,6 +41,7 @@ def read(path: Path) -> Iterator[Scan]:
             rows[:, :3] @ matrix[:3, :3] + matrix[3, :3],
             normals=rows[:, 7:] @ matrix[:3, :3] if width == 10 else None,
             colors=rows[:, 3:] if width == 6 else rows[:, 4:7] if width > 6 else None,
+            fields={"intensity": rows[:, 3]} if width in (4, 7, 10) else {},
             viewpoint=position if position.any() else matrix[3, :3],
         )
 

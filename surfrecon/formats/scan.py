@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,11 @@ class Scan:
     viewpoint: np.ndarray | None = None
     """(3,), the sensor's position."""
     classes: np.ndarray | None = None
+    noise_classes: tuple[int, ...] = ()
+    """The classes that the format reserves for false points."""
+    weights: np.ndarray | None = None
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    """Every other property, under the file's name for it."""
     crs: str | None = None
     remark: str | None = None
     """What the user should know about how the file was read."""
@@ -43,7 +48,7 @@ _SPELLINGS = {
 _AXIS = "{0}coord {0}coordinate coord{0} {0}pos {0}position pos{0} position{0} point{0} points{0}"
 _DIRECTION = "normal{0} normals{0} norm{0} {0}normal scalarn{0}"
 _SYNONYMS = {
-    **{word: field for field, words in _SPELLINGS.items() for word in words.split()},
+    **{word: name for name, words in _SPELLINGS.items() for word in words.split()},
     **{word: axis for axis in POINT for word in _AXIS.format(axis).split()},
     **{word: f"n{axis}" for axis in POINT for word in _DIRECTION.format(axis).split()},
     **{f"points{index}": axis for index, axis in enumerate(POINT)},
@@ -72,18 +77,28 @@ def locate(names: Sequence[str]) -> dict[str, int]:
 def assemble(columns: Mapping[str, np.ndarray]) -> Scan:
     """Gather named columns of equal length into a scan."""
     arrays = list(columns.values())
-    fields = {field: arrays[index] for field, index in locate(list(columns)).items()}
+    places = whole_triples(locate(list(columns)))
     points, normals, colors = (
-        side_by_side([fields[name] for name in names]) if fields.keys() >= set(names) else None
+        side_by_side([arrays[places[name]] for name in names]) if names[0] in places else None
         for names in (POINT, NORMAL, COLOR)
     )
     if points is None:
         raise InputError(f"no x, y and z among its fields {quote(' '.join(columns))}")
-    classes = fields.get(CLASS)
-    if classes is not None:
+    classes = None
+    if CLASS in places:
+        codes = arrays[places[CLASS]]
         # Other labels go by this name too; 0 is the LAS code for "never classified".
-        classes = np.where((classes >= 0) & (classes <= 255), classes, 0).astype(np.uint8)
-    return Scan(points, normals, colors, classes=classes)
+        classes = np.where((codes >= 0) & (codes <= 255), codes, 0).astype(np.uint8)
+        if (classes != codes).any():
+            del places[CLASS]
+    rest = {name: arrays[at] for at, name in enumerate(columns) if at not in places.values()}
+    return Scan(points, normals, colors, classes=classes, fields=rest)
+
+
+def whole_triples(places: dict[str, int]) -> dict[str, int]:
+    """Return `places` without the parts of a triple that is incomplete, such as a lone "r"."""
+    broken = [names for names in (POINT, NORMAL, COLOR) if not places.keys() >= set(names)]
+    return {name: at for name, at in places.items() if not any(name in names for names in broken)}
 
 
 def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -98,4 +113,4 @@ def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
     if not adjacent:
         return np.column_stack(columns)
     shape, strides = (len(first), len(columns)), (first.strides[0], first.itemsize)
-    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
+    return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=first.flags.writeable)

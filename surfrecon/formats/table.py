@@ -42,12 +42,16 @@ class Table:
         """The start of the first row."""
         return self.text[self.start : self.start + 4096].partition("\n")[0]
 
-    def values(self, columns: Sequence[int]) -> np.ndarray:
-        """Return `columns` of every row, with NaN for an empty cell."""
+    def values(self, columns: Sequence[int], optional: Sequence[int] = ()) -> np.ndarray:
+        """Return `columns` and then `optional` of every row, with NaN for an empty cell.
+
+        A cell that holds no number is an error in `columns`, and NaN in `optional`.
+        """
+        every = [*columns, *optional]
         declared = _count(self.preamble[-1]) if self.preamble else None
         parts, total, in_quotes = [], 0, False
         for first, block in blocks(self.text, self.start):
-            if (part := self._regular(block, columns)) is None:
+            if (part := self._regular(block, every)) is None:
                 rows: list[list[float]] = []
                 for at, line in enumerate(block.split("\n"), first):
                     # A quoted note may run over several lines.
@@ -60,8 +64,8 @@ class Table:
                     if count is not None and declared == total + len(rows):
                         declared += count
                     elif count is not None or line not in self.preamble:
-                        rows.append(self._row(line, at, columns))
-                part = np.array(rows).reshape(-1, len(columns))
+                        rows.append(self._row(line, at, columns, optional))
+                part = np.array(rows).reshape(-1, len(every))
             parts.append(part)
             total += len(part)
         if declared is not None and total < declared:
@@ -91,7 +95,9 @@ class Table:
             return None
         return np.hstack([records[f"c{i}"] for i in columns])
 
-    def _row(self, line: str, at: int, columns: Sequence[int]) -> list[float]:
+    def _row(
+        self, line: str, at: int, columns: Sequence[int], optional: Sequence[int]
+    ) -> list[float]:
         cells, width = self.dialect.cells(line), len(self.kinds)
         if len(cells) != width and self.dialect.delimiter == "\t":
             cells = line.split() if len(line.split()) == width else cells
@@ -113,7 +119,8 @@ class Table:
                     f"mark '{self.dialect.mark}'; save the file without thousands separators"
                 )
             row.append(value)
-        return row
+        others = (self.dialect.value(cells[index]) for index in optional)
+        return row + [np.nan if value is None else value for value in others]
 
 
 def find_table(text: str) -> Table:

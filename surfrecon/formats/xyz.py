@@ -9,20 +9,32 @@ import numpy as np
 
 from surfrecon.errors import InputError
 from surfrecon.formats.dialect import Dialect
+from surfrecon.formats.fields import FieldChoice, as_declared
 from surfrecon.formats.guess import ADVICE, guess_fields, is_unit
-from surfrecon.formats.scan import COLOR, NORMAL, POINT, Scan, assemble, locate
+from surfrecon.formats.scan import (
+    CLASS,
+    COLOR,
+    NORMAL,
+    POINT,
+    Scan,
+    assemble,
+    locate,
+    whole_triples,
+)
 from surfrecon.formats.table import Table, find_table
 from surfrecon.formats.text import decode, quote
 
-_SKIPPED = ("_", "-", "", "skip", "i", "intensity", "id", "a", "alpha")
+_SKIPPED = ("_", "-", "", "skip")
+_FIELDS = {"i": "intensity", "intensity": "intensity", "id": "id", "a": "alpha", "alpha": "alpha"}
+_USED = (*POINT, *NORMAL, *COLOR, CLASS)
 _BY_SUFFIX = {".xyzn": POINT + NORMAL, ".xyzrgb": POINT + COLOR}
 
 
-def read(path: Path, columns: dict[str, int] | None = None) -> Iterator[Scan]:
+def read(path: Path, columns: dict[str, int] | None, wanted: FieldChoice) -> Iterator[Scan]:
     """Yield the table, by `columns`, else by its header, else by what its values look like."""
     text, suffix = decode(path.read_bytes()), path.suffix.lower()
     for part in _pts_parts(text) if suffix == ".pts" else [text]:
-        yield _scan(find_table(part), suffix, columns)
+        yield _scan(find_table(part), suffix, columns, wanted)
 
 
 def _pts_parts(text: str) -> Iterator[str]:
@@ -37,20 +49,27 @@ def _pts_parts(text: str) -> Iterator[str]:
     yield "\n" * text.count("\n", 0, start) + text[start:]
 
 
-def _scan(table: Table, suffix: str, columns: dict[str, int] | None) -> Scan:
+def _scan(table: Table, suffix: str, columns: dict[str, int] | None, wanted: FieldChoice) -> Scan:
     width, numeric = len(table.kinds), table.numeric
     if len(numeric) < 3:
         raise InputError(f"its rows have {len(numeric)} columns of numbers, but x, y and z need 3")
-    if columns and max(columns.values()) >= width:
-        raise InputError(f"columns names {max(columns.values()) + 1} columns, but it has {width}")
+    if columns and (last := max(at for name, at in columns.items() if name in _USED)) >= width:
+        raise InputError(f"columns names {last + 1} columns, but it has {width}")
     fields = columns or _header_fields(table)
     if not fields and suffix in _BY_SUFFIX and len(numeric) == 6:
         fields = dict(zip(_BY_SUFFIX[suffix], numeric, strict=True))
     if fields.keys() >= set(POINT):
+        used = {name: at for name, at in fields.items() if name in _USED}
         if not columns:
-            fields = {k: at for k, at in fields.items() if k in POINT or at in numeric}
-            fields = _unnamed_normals(table, fields) | fields
-        return assemble(dict(zip(fields, table.values(list(fields.values())).T, strict=True)))
+            used = {name: at for name, at in used.items() if name in POINT or at in numeric}
+            used = _unnamed_normals(table, used) | used
+        used = whole_triples(used)
+        others = {name: at for name, at in fields.items() if at in set(numeric) - {*used.values()}}
+        picked = list(wanted.pick(others, has_classes=CLASS in used).values())
+        values = table.values(list(used.values()), [others[name] for name in picked]).T
+        scan = assemble(dict(zip(used, values, strict=False)))
+        rest = scan.fields | dict(zip(picked, values[len(used) :], strict=True))
+        return replace(scan, fields={name: as_declared(v, np.int32) for name, v in rest.items()})
     values = table.values(numeric)
     guessed, remark = guess_fields(values, is_pts=suffix == ".pts")
     if "w" in table.kinds[numeric[guessed["x"]] : numeric[guessed["z"]]]:
@@ -63,7 +82,10 @@ def _scan(table: Table, suffix: str, columns: dict[str, int] | None) -> Scan:
             "its columns are ambiguous: the header names only some of x, y and z, or does not "
             f"line up with the rows; {ADVICE} y,x,z"
         )
-    return replace(assemble({name: values[:, at] for name, at in guessed.items()}), remark=remark)
+    scan = assemble({name: values[:, at] for name, at in guessed.items()})
+    if suffix in (".pts", ".xyzi") and len(numeric) > 3 and 3 not in guessed.values():
+        scan = replace(scan, fields={"intensity": as_declared(values[:, 3], np.int32)})
+    return replace(scan, remark=remark)
 
 
 def parse_columns(columns: str | Sequence[str]) -> dict[str, int]:
@@ -73,10 +95,12 @@ def parse_columns(columns: str | Sequence[str]) -> dict[str, int]:
         raise InputError('columns must be names, such as "x,y,z,_,r,g,b"')
     fields = locate(names)
     for index, name in enumerate(names):
-        if index not in fields.values() and name.lower() not in _SKIPPED:
+        if name.lower() in _FIELDS:
+            fields.setdefault(_FIELDS[name.lower()], index)
+        elif index not in fields.values() and name.lower() not in _SKIPPED:
             raise InputError(
                 f"columns has the unknown or repeated name {quote(name)}; "
-                "use x, y, z, nx, ny, nz, r, g, b, class, and _ for a column to skip"
+                "use x, y, z, nx, ny, nz, r, g, b, class, intensity, and _ for a column to skip"
             )
     for group in (POINT, NORMAL, COLOR):
         missing = [name for name in group if name not in fields]
@@ -96,7 +120,8 @@ def _header_fields(table: Table) -> dict[str, int]:
                 continue
             fields = {field: places[index] for field, index in locate(names).items()}
             if fields.keys() >= set(POINT):
-                return fields
+                named = {name: at for name, at in zip(names, places, strict=True) if name}
+                return {k: at for k, at in named.items() if at not in fields.values()} | fields
             if any(re.match(r"(?i)lat(itude)?(\b|_)", name) for name in names):
                 raise InputError(
                     "its columns are latitude and longitude, which are not lengths; project them "
