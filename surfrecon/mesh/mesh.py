@@ -14,7 +14,7 @@ from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.write_arrays import Geometry, header_notes
 from surfrecon.formats.write_file import write_file
 from surfrecon.formats.write_trimesh import as_trimesh
-from surfrecon.mesh.topology import Topology, drop_unused, topology, used_vertices
+from surfrecon.mesh.topology import Topology, drop_unused, mesh_topology, used_vertices
 from surfrecon.spatial.triples import dot, face_normal, minus, row
 
 if TYPE_CHECKING:
@@ -58,8 +58,8 @@ class Mesh:
 
     @cached_property
     def topology(self) -> Topology:
-        """Whether the mesh is `closed`, and its `parts`, `holes` and `genus`."""
-        return topology(self.faces, len(self.vertices))
+        """Whether the mesh is `closed`, and its `parts`, `holes`, `genus` and `crossings`."""
+        return mesh_topology(self.vertices, self.faces)
 
     @cached_property
     def normals(self) -> np.ndarray:

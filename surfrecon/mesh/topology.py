@@ -1,16 +1,16 @@
 """How a mesh's triangles hang together, in time linear in their number."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from surfrecon._support.compiled import jit
+from surfrecon.mesh.crossings import count_crossings
 from surfrecon.spatial.graph import find, union
 
 
-class Topology(NamedTuple):
-    """Counts that depend on the faces alone."""
-
+class _Counts(NamedTuple):
     closed: bool
     """Whether there are faces, and each edge lies between two that wind the same way."""
     parts: int
@@ -19,6 +19,27 @@ class Topology(NamedTuple):
     """Loops of edges with a face on one side only. The outer rim of a sheet is one."""
     genus: int | None
     """Handles, summed over the parts. None if an edge has three faces, or two that disagree."""
+
+
+class Topology(_Counts):
+    """The tuple (closed, parts, holes, genus), and beside it `crossings`."""
+
+    _mesh: tuple[np.ndarray, np.ndarray] | None = None
+
+    @cached_property
+    def crossings(self) -> int | None:
+        """Pairs of faces that pass through each other, counted on first use.
+
+        None if this is not the topology of a mesh.
+        """
+        return None if self._mesh is None else count_crossings(*self._mesh)
+
+
+def mesh_topology(vertices: np.ndarray, faces: np.ndarray) -> Topology:
+    """The topology of a mesh, which can also count its crossings."""
+    result = topology(faces, len(vertices))
+    result._mesh = vertices, faces
+    return result
 
 
 def topology(faces: np.ndarray, vertex_count: int) -> Topology:
