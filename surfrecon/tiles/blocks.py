@@ -16,9 +16,9 @@ from surfrecon.extract.surface import (
 from surfrecon.extract.trim import SMOOTHING, Reach, find_regions, smoothed_excess
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.topology import drop_unused
+from surfrecon.spatial.boxes import holds, widened
 from surfrecon.surface.blend import Closest
 from surfrecon.tiles import archive
-from surfrecon.tiles.boxes import holds, widened
 from surfrecon.tiles.field import Index, TiledSurface
 
 _RINGS = 2  # of cells that a vertex's place depends on

@@ -8,9 +8,9 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels import Kernel
+from surfrecon.spatial.boxes import box_gaps, holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.blend import Blend, Closest, Level, Local, closest_in, level_means
-from surfrecon.tiles.boxes import box_gaps, holds
 from surfrecon.tiles.fit import Tile, load_tile
 from surfrecon.tiles.guide import load_guide
 

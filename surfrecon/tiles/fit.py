@@ -8,12 +8,12 @@ import numpy as np
 from surfrecon.cloud.samples import Samples, sorted_samples
 from surfrecon.errors import InputError
 from surfrecon.solvers.patches import Patches, make_patches
+from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.fit import Fitting
 from surfrecon.tiles import archive
-from surfrecon.tiles.boxes import holds
 from surfrecon.tiles.folder import tile_file
 from surfrecon.tiles.guide import load_guide, turns
 from surfrecon.tiles.plan import Plan

@@ -9,6 +9,7 @@ from surfrecon.cloud.clean import Clean
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.samples import Samples
 from surfrecon.solvers.patches import Patches
+from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree
@@ -17,7 +18,6 @@ from surfrecon.spatial.winding import Dipoles
 from surfrecon.surface.blend import Guard, make_guard
 from surfrecon.surface.fit import Fitting
 from surfrecon.tiles import archive
-from surfrecon.tiles.boxes import holds
 from surfrecon.tiles.folder import tile_file
 
 _LINKS = 6  # neighbours of each point

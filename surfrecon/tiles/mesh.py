@@ -8,8 +8,8 @@ import numpy as np
 
 from surfrecon.extract.grids import FACES_PER_AREA
 from surfrecon.extract.surface import require_faces
+from surfrecon.spatial.boxes import EVERYWHERE, box_gaps, divide, halves, route, widened
 from surfrecon.tiles.blocks import Marched, Meshing, Overflow, load_block, march_block
-from surfrecon.tiles.boxes import EVERYWHERE, box_gaps, divide, halves, route, widened
 from surfrecon.tiles.budget import BYTES_PER_FACE
 from surfrecon.tiles.folder import tile_file
 from surfrecon.tiles.guide import load_guide

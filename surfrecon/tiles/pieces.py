@@ -9,10 +9,10 @@ from surfrecon.extract.surface import Draft, part_support, without_false_handles
 from surfrecon.extract.trim import cut_away, pull_in
 from surfrecon.mesh.smoothing import fair
 from surfrecon.mesh.topology import drop_unused
+from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.graph import components
 from surfrecon.tiles import archive
 from surfrecon.tiles.blocks import Marched, Meshing, Seam, find_seam, load_block
-from surfrecon.tiles.boxes import holds
 from surfrecon.tiles.seams import number_rows
 
 FAIRING_MARGIN = 24  # cells: over three times as far as fairing spreads

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon.spatial.boxes import EVERYWHERE, divide
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.fit import Fitting
 from surfrecon.tiles import archive
-from surfrecon.tiles.boxes import EVERYWHERE, divide
 from surfrecon.tiles.budget import FEWEST_POINTS, require_mesh_room
 from surfrecon.tiles.folder import clear, tile_file
 from surfrecon.tiles.guide import Guide, fit_guide

@@ -12,10 +12,10 @@ from surfrecon.extract.grids import default_voxel_size
 from surfrecon.extract.surface import surface_grid
 from surfrecon.extract.trim import Reach
 from surfrecon.kernels.profile import digest
+from surfrecon.spatial.boxes import hull
 from surfrecon.surface.fit import Fitting
 from surfrecon.surface.store import fingerprint
 from surfrecon.tiles.blocks import Meshing
-from surfrecon.tiles.boxes import hull
 from surfrecon.tiles.budget import (
     BYTES_PER_POINT,
     BYTES_PER_VALUE,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from surfrecon.cloud.cloud import PointCloud, merge
-from surfrecon.tiles.boxes import route
+from surfrecon.spatial.boxes import route
 from surfrecon.tiles.folder import tile_file
 
 _FIELDS = {"points": "<f8", "normals": "<f4", "colors": "u1", "viewpoints": "<f8"}

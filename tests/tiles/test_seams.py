@@ -7,8 +7,8 @@ from known_meshes import SURVEY
 from scipy.spatial import cKDTree
 
 import surfrecon
+from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.tiles import mesh as tile_mesh
-from surfrecon.tiles.boxes import EVERYWHERE
 
 COUNT = 20_000
 
