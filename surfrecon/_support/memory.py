@@ -1,13 +1,10 @@
 """The refusal of dense arrays that would not fit in memory."""
 
-from pathlib import Path
-
+from surfrecon._support.cgroups import memory_left
 from surfrecon.errors import InputError
 
 # Entries of a block of a Gram matrix, where one is evaluated in parts: 32 MB.
 BLOCK_ENTRIES = 1 << 22
-# A container's limit, under cgroups 2 and 1. The system's own figures do not show it.
-_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def require_memory(rows: int, columns: int, *, copies: int = 1, task: str, instead: str) -> None:
@@ -24,11 +21,5 @@ def available_memory() -> int:
     """The bytes that this process can still take."""
     import psutil
 
-    available = psutil.virtual_memory().available
-    for name in _LIMIT_FILES:
-        try:
-            limit = int(Path(name).read_text())
-        except (OSError, ValueError):  # no such file, or "max"
-            continue
-        available = min(available, limit - psutil.Process().memory_info().rss)
-    return max(available, 0)
+    allowed = memory_left(psutil.Process().memory_info().rss)
+    return int(max(min(psutil.virtual_memory().available, allowed), 0))

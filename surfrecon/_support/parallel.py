@@ -3,14 +3,17 @@
 Blocks depend on the size of the work and never on the number of threads, so results do not either.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from numbers import Integral
 from typing import TypeVar
 
+from surfrecon._support.cgroups import cpu_quota
 from surfrecon.errors import InputError
 
 Result = TypeVar("Result")
@@ -18,6 +21,7 @@ Other = TypeVar("Other")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the work done and the work in all (0 if unknown)."""
 
+_quota = cache(cpu_quota)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
@@ -27,7 +31,7 @@ def running(threads: int | None = None, progress: Progress | None = None) -> Ite
     """Set the thread count and the progress callback of the work inside. None inherits."""
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
-    earlier_threads = _threads.set(threads or _threads.get())
+    earlier_threads = _threads.set(_threads.get() if threads is None else int(threads))
     earlier_progress = _progress.set(progress or _progress.get())
     try:
         yield
@@ -39,7 +43,7 @@ def running(threads: int | None = None, progress: Progress | None = None) -> Ite
 def thread_count() -> int:
     """The threads asked for, else the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _threads.get() or cores or 1
+    return _threads.get() or math.ceil(min(cores or 1, _quota()))
 
 
 def report(stage: str | None, done: int, total: int) -> None:

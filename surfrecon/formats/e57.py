@@ -15,6 +15,7 @@ from surfrecon.formats.colors import to_bytes
 from surfrecon.formats.fields import FieldChoice, as_declared
 from surfrecon.formats.files import library_errors
 from surfrecon.formats.scan import Scan
+from surfrecon.formats.stations import is_station
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
@@ -110,10 +111,14 @@ def _scan(node: Any, columns: dict[str, np.ndarray], crs: str | None) -> Scan:
     if colors is not None and "isColorInvalid" in columns:
         colors[columns["isColorInvalid"][valid] != 0] = 0
     rotation, translation = _pose(node)
-    # A merged or converted cloud has no pose and no grid, and its origin is no scanner.
-    from_scanner = translation.any() or "grid" in columns or "sphericalRange" in columns
+    points = points @ rotation.T + translation
+    # Grids and angles are a scanner's own. A merged or converted cloud has neither.
+    from_scanner = "grid" in columns or "sphericalRange" in columns
+    if translation.any() and not from_scanner:
+        is_turned = not np.allclose(rotation, np.eye(3))
+        from_scanner = is_station(points, translation, is_turned=is_turned)
     return Scan(
-        points @ rotation.T + translation,
+        points,
         normals=None if normals is None else normals @ rotation.T,
         colors=_bytes(node, colors),
         viewpoint=translation if from_scanner else None,

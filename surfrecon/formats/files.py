@@ -1,7 +1,10 @@
 """Which format a file is in, and errors that name the file."""
 
+import gzip
 import os
 import re
+import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +24,7 @@ _SUFFIXES = {
 _SIGNATURES = {
     rb"ply\s+(format|comment)": "ply",
     rb"\x93NUMPY": "npy",
+    rb"\x1f\x8b\x08": "gzip",
     rb"LASF": "las",
     rb"ASTM-E57": "e57",
     rb"# \.PCD": "pcd",
@@ -30,8 +34,8 @@ _STRANGERS = {
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML; download the raw file instead",
     rb"(?i)\s*ncols\s+\d+\s+nrows": "an Esri grid; convert it to x y z rows first",
     rb"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save it as CSV",
-    rb"\x1f\x8b\x08": "compressed with gzip; unpack it first",
 }
+_LARGEST_UNPACKED = 2 * 10**9  # Bytes. A small gzip file could otherwise fill the disk.
 
 
 def identify(path: Path) -> str:
@@ -59,6 +63,30 @@ def identify(path: Path) -> str:
     if name in ("las", "e57", "npy", "3mf"):
         raise InputError(f"not in {name.upper()} format: it starts with {quote(decode(head))}")
     return name
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """Give `path` itself, or if it is compressed with gzip, a temporary file of its contents."""
+    if identify(path) != "gzip":
+        yield path
+        return
+    suffix = path.with_suffix("").suffix if path.suffix.lower() == ".gz" else path.suffix
+    with tempfile.TemporaryDirectory(prefix="surfrecon-") as folder:
+        plain = Path(folder, f"unpacked{suffix}")
+        with gzip.open(path) as source, plain.open("wb") as target:
+            try:
+                while target.write(source.read(1 << 20)):
+                    if target.tell() > _LARGEST_UNPACKED:
+                        limit = f"{_LARGEST_UNPACKED / 1e9:g} GB"
+                        raise InputError(f"it unpacks to more than {limit}; unpack it first")
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise InputError(
+                    f"truncated or damaged: gzip stopped with {quote(str(error))}"
+                ) from None
+        if identify(plain) == "gzip":
+            raise InputError("it is compressed with gzip twice; unpack it first")
+        yield plain
 
 
 @contextmanager

@@ -114,15 +114,19 @@ def _is_color(triple: np.ndarray, whole: np.ndarray) -> bool:
 
 
 def _likeliest(sample: np.ndarray, starts: list[int]) -> list[int]:
-    """Prefer bytes to fractions, and channels that vary to a constant alpha or intensity."""
+    """Prefer bytes, then channels that vary, then fractions that were bytes once."""
     varies = np.ptp(sample, axis=0) > 0
-    merits = [(sample[:, at : at + 3].max() > 1, varies[at : at + 3].sum()) for at in starts]
+    was_byte = (abs(255 * sample - np.rint(255 * sample)) < 0.15).all(axis=0)
+    triples = [slice(at, at + 3) for at in starts]
+    merits = [(sample[:, t].max() > 1, varies[t].sum(), was_byte[t].all()) for t in triples]
     return [at for at, merit in zip(starts, merits, strict=True) if merit == max(merits)]
 
 
 def _most_alike(sample: np.ndarray, starts: list[int]) -> int:
-    """Pick the channels that rise and fall together, as light and shade make them do."""
-    likeness = [np.nan_to_num(np.corrcoef(sample[:, at : at + 3].T)).min() for at in starts]
-    # With no evidence: one column more is an intensity before the colour, several follow it.
-    likeness[1 if len(starts) == 2 else 0] += 0.3
+    """Pick the channels that depend on one another, as light and shade make them do."""
+    likeness = [abs(np.nan_to_num(np.corrcoef(sample[:, at : at + 3].T))).min() for at in starts]
+    # With no evidence, follow custom: scanners write one intensity before a colour in bytes, and
+    # other programs write alpha or their own values after it.
+    as_scanners_do = len(starts) == 2 and sample[:, starts[0] : starts[0] + 4].max() > 1
+    likeness[int(as_scanners_do)] += 0.3
     return starts[int(np.argmax(likeness))]

@@ -1,6 +1,5 @@
 """Points from LAS and LAZ, through laspy."""
 
-import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surfrecon.errors import InputError
+from surfrecon.formats.crs import in_units
 from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import library_errors
 from surfrecon.formats.scan import NORMAL, Scan, locate
@@ -19,10 +19,10 @@ from surfrecon.formats.scan import NORMAL, Scan, locate
 _PIECE = 1 << 20
 # GeoTIFF keys, and the codes from which on they are not EPSG's.
 _MODEL, _GEOGRAPHIC, _PROJECTED, _VERTICAL = 1024, 2048, 3072, 4096
+_PLAN_UNIT, _HEIGHT_UNIT = 3076, 4099
 _USER_DEFINED = 32767
 _NOISE = (7, 18)  # The specification's "low point" and "high noise".
 _NOT_FIELDS = ("X", "Y", "Z", "red", "green", "blue", "classification", "withheld")
-_DEGREES = "its x and y are degrees, which distorts every shape; project it first (to UTM, say)"
 
 
 def read(path: Path, chunk: int | None, wanted: FieldChoice) -> Iterator[Scan]:
@@ -52,7 +52,6 @@ def read(path: Path, chunk: int | None, wanted: FieldChoice) -> Iterator[Scan]:
                 noise_classes=_NOISE,
                 fields={name: np.asarray(records[name]) for name in field_names},
                 crs=crs,
-                remark=_DEGREES if _is_in_degrees(header, crs) else None,
             )
 
 
@@ -103,10 +102,12 @@ def _check_records(file: BinaryIO, size: int) -> None:
 def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
     """Refuse a LAZ chunk table that is cut off, or that lazrs would abort the process over."""
     start = file.tell()
-    laszip = header.vlrs.get("LasZipVlr")[0].record_data
+    record = header.vlrs.get("LasZipVlr")[0]
+    laszip = record.record_data
     compressor, chunk_size = struct.unpack_from("<H10xI", laszip)
-    # The first compressor had no chunks.
     if compressor == 1:
+        # LASzip 1 had no chunks, and left their size unset. lazrs needs one that is never reached.
+        record.record_data = laszip[:12] + struct.pack("<I", 2**32 - 2) + laszip[16:]
         return
     (table,) = struct.unpack("<q", file.read(8))
     if table == -1:
@@ -141,12 +142,8 @@ def _crs(header: Any) -> str | None:
     )
     if not 0 < plane < _USER_DEFINED:
         return None
-    return f"EPSG:{plane}+{height}" if 0 < height < _USER_DEFINED else f"EPSG:{plane}"
-
-
-def _is_in_degrees(header: Any, crs: str | None) -> bool:
-    is_geographic = re.match(r"EPSG:4[0-9]{3}\b|(?!.*PROJ).*GEOGC", crs or "", re.DOTALL)
-    return bool(is_geographic and abs(header.maxs[0]) <= 360 and abs(header.maxs[1]) <= 90)
+    crs = f"EPSG:{plane}+{height}" if 0 < height < _USER_DEFINED else f"EPSG:{plane}"
+    return in_units(crs, keys.get(_PLAN_UNIT), keys.get(_HEIGHT_UNIT))
 
 
 def _truncated(points: int) -> InputError:

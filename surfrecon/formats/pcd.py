@@ -17,6 +17,7 @@ from surfrecon.errors import InputError
 from surfrecon.formats.colors import with_packed_colors
 from surfrecon.formats.fields import as_declared
 from surfrecon.formats.scan import Scan, assemble
+from surfrecon.formats.stations import is_station
 from surfrecon.formats.text import all_values, decode, number, odd_line, quote, whole_number
 
 _DATA = r"(?im)^[ \t]*DATA[ \t]+(\w+)[ \t\r]*(?:\n|\Z)"
@@ -63,8 +64,11 @@ def read(path: Path) -> Iterator[Scan]:
             scan, points=np.where(empty, np.nan, scan.points) if empty.sum() > 1 else scan.points
         )
     # Any writer fills in the identity, which only a sensor's own grid of pixels makes credible.
-    if header.is_grid or header.pose != _IDENTITY:
-        scan = replace(scan, viewpoint=np.array(header.pose[:3]))
+    position, from_sensor = np.array(header.pose[:3]), header.is_grid
+    if header.pose != _IDENTITY:
+        from_sensor = is_station(scan.points, position, is_turned=any(header.pose[4:]))
+    if from_sensor:
+        scan = replace(scan, viewpoint=position)
     yield scan
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from surfrecon.formats import e57, las, meshes, npy, obj, pcd, ply, ptx, xyz
 from surfrecon.formats.colors import full_scale, to_bytes
+from surfrecon.formats.crs import distortion
 from surfrecon.formats.fields import FieldChoice
-from surfrecon.formats.files import identify
+from surfrecon.formats.files import identify, unpacked
 from surfrecon.formats.rounding import float32_damage
 from surfrecon.formats.scan import Scan
 
@@ -29,6 +30,13 @@ def read_scans(
     path: Path, chunk: int | None, columns: dict[str, int] | None, wanted: FieldChoice
 ) -> Iterator[Scan]:
     """Yield the parts of a file with uint8 colours, all on one scale, and each remark once."""
+    with unpacked(path) as plain:
+        yield from _on_one_scale(plain, chunk, columns, wanted)
+
+
+def _on_one_scale(
+    path: Path, chunk: int | None, columns: dict[str, int] | None, wanted: FieldChoice
+) -> Iterator[Scan]:
     kept = None if chunk else list(_parts(path, None, columns, wanted))
     scale = 0
     for scan in _parts(path, chunk, columns, wanted) if kept is None else kept:
@@ -40,10 +48,14 @@ def read_scans(
             break
     has_remarked = False
     for scan in _parts(path, chunk, columns, wanted) if kept is None else kept:
-        remarks = [] if has_remarked else [scan.remark, float32_damage(scan.points)]
-        remark = "; also, ".join(filter(None, remarks)) or None
+        remark = None if has_remarked else _remark(scan)
         has_remarked |= remark is not None
         yield replace(scan, colors=to_bytes(scan.colors, scale), remark=remark)
+
+
+def _remark(scan: Scan) -> str | None:
+    remarks = scan.remark, distortion(scan.crs, scan.points), float32_damage(scan.points)
+    return "; also, ".join(filter(None, remarks)) or None
 
 
 def _parts(

@@ -75,7 +75,8 @@ def test_bad_filters(tmp_path, options, message):
         ("a.laz", b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
         ("a.ply", b"\n<!DOCTYPE html>", "web page"),
         ("a.csv", b"PK\x03\x04", "ZIP"),
-        ("a.xyz", gzip.compress(b"1 2 3", mtime=0), "gzip"),
+        ("a.xyz", gzip.compress(b"1 2 3")[:-3], "truncated"),
+        ("a.xyz.gz", gzip.compress(gzip.compress(b"1 2 3")), "twice"),
         ("a.e57", b"", "empty"),
         ("a.las", b"1 2 3", "not in LAS format"),
         ("a.docx", b"1 2 3", "unknown format.*[.]ply"),
@@ -86,6 +87,15 @@ def test_wrong_files_are_named(tmp_path, name, data, message):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(InputError, match=f"{name}: .*{message}"):
         read_points(tmp_path / name)
+
+
+@pytest.mark.parametrize(("write", "name"), [(ply, "a.gz"), (xyz, "a.XYZ.GZ"), (xyz, "a.txt")])
+def test_gzip_is_unpacked_up_to_a_limit(tmp_path, monkeypatch, write, name):
+    (path := tmp_path / name).write_bytes(gzip.compress(write(tmp_path / "plain").read_bytes()))
+    np.testing.assert_array_equal(read_points(path).points, POINTS)
+    monkeypatch.setattr("surfrecon.formats.files._LARGEST_UNPACKED", 1000)
+    with pytest.raises(InputError, match=f"{name}: it unpacks to more than"):
+        read_points(path)
 
 
 def test_what_is_no_file(tmp_path):
@@ -161,7 +171,9 @@ def test_reading_ply_loads_no_heavy_library(tmp_path):
     loaded = subprocess.check_output(
         [sys.executable, "-c", code, ply(tmp_path / "a.ply")], text=True
     )
-    assert not {"numba", "scipy", "trimesh", "laspy", "pypcd4", "pye57"} & set(loaded.split())
+    assert not {"numba", "scipy", "trimesh", "laspy", "pypcd4", "pye57", "pyproj"} & set(
+        loaded.split()
+    )
 
 
 def test_arrays_and_clouds():

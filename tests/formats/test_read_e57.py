@@ -80,6 +80,16 @@ def test_spherical_coordinates_and_invalid_rows(tmp_path, monkeypatch):
     assert not cloud.viewpoints.any()
 
 
+def test_a_global_shift_moves_the_points_and_is_no_sensor(tmp_path):
+    pose = {"translation": {"x": 5e5, "y": 54e5, "z": 0.0}}
+    cloud = read_points(
+        e57(tmp_path / "a.e57", (CARTESIAN | {"intensity": COLORS[:, 0]}, {"pose": pose}))
+    )
+    np.testing.assert_array_equal(cloud.points, np.add(POINTS, [5e5, 54e5, 0]))
+    np.testing.assert_array_equal(cloud.fields["intensity"], COLORS[:, 0])
+    assert cloud.viewpoints is None
+
+
 def test_a_grid_was_seen_from_its_origin(tmp_path):
     cloud = read_points(e57(tmp_path / "a.e57", (CARTESIAN | {"rowIndex": np.arange(50)}, {})))
     assert cloud.viewpoints.tolist() == [[0, 0, 0]] * 50

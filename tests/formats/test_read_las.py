@@ -4,12 +4,14 @@ import struct
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 from laspy.vlrs.known import WktCoordinateSystemVlr
 from laspy.vlrs.vlrlist import VLRList
 
 from surfrecon import InputError, InputWarning, read_points
 from surfrecon.cloud.read import count_points, stream_points
+from surfrecon.formats.crs import units_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -88,13 +90,46 @@ def test_coordinate_systems(tmp_path, records, crs):
     assert read_points(las(tmp_path / "a.laz", 6, **records)).crs == crs
 
 
-def test_degrees_get_a_warning(tmp_path):
+@pytest.mark.parametrize(
+    "record",
+    [
+        *(geo_keys({1024: 2, 2048: code}) for code in (4326, 6318, 7844, 6668)),
+        WktCoordinateSystemVlr(pyproj.CRS(4326).to_wkt("WKT2_2015")),
+    ],
+)
+def test_degrees_get_a_warning(tmp_path, record):
     data = laspy.LasData(laspy.LasHeader())
     data.x, data.y, data.z = [8.5, 8.6], [47.3, 47.4], [400, 410]
-    data.vlrs.append(geo_keys({1024: 2, 2048: 4326}))
+    data.vlrs.append(record)
     data.write(tmp_path / "a.las")
     with pytest.warns(InputWarning, match="degrees"):
         assert len(read_points(tmp_path / "a.las")) == 2
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{4096: 6360}, {4099: 9003}, {4096: 5703, 4099: 9003}, {4096: 5103, 4099: 9003}],
+)
+def test_feet_over_metres_are_named_and_left_as_they_are(tmp_path, keys):
+    path = las(tmp_path / "a.las", vlrs=[geo_keys({3072: 26910, 3076: 9001} | keys)])
+    with pytest.warns(InputWarning, match=r"'metre'.*'US survey foot'.*3\.28"):
+        cloud = read_points(path)
+    np.testing.assert_allclose(cloud.points, POINTS, rtol=0, atol=1e-8)
+    assert units_of(cloud.crs).height_scale == pytest.approx(1200 / 3937)
+
+
+def test_feet_all_round_need_no_word(tmp_path):
+    cloud = read_points(las(tmp_path / "a.las", vlrs=[geo_keys({3072: 2992, 4099: 9002})]))
+    assert (cloud.crs, units_of(cloud.crs).height_metres) == ("EPSG:2992", 0.3048)
+
+
+def test_a_file_without_chunks_as_laszip_1_wrote_them(tmp_path):
+    path = las(tmp_path / "a.laz")
+    data, start = bytearray(path.read_bytes()), laspy.read(path).header.offset_to_point_data
+    record = data.index(b"laszip encoded") + 52
+    data[record : record + 2], data[record + 12 : record + 16] = b"\1\0", b"\xff" * 4
+    path.write_bytes(data[:start] + data[start + 8 :])
+    np.testing.assert_allclose(read_points(path).points, POINTS, rtol=0, atol=1e-8)
 
 
 def test_merging_two_coordinate_systems_warns(tmp_path):

@@ -158,10 +158,11 @@ def test_pcd_padding_and_arrays_are_skipped(read):
         ({"WIDTH": 1, "HEIGHT": 40}, None),
         ({"WIDTH": 8, "HEIGHT": 5}, [0, 0, 0]),
         ({"VIEWPOINT": "0 0 0 0 1 0 0"}, [0, 0, 0]),
-        ({"VIEWPOINT": "4.2e+06 2 3 1 0 0 0"}, [4.2e6, 2, 3]),
+        ({"VIEWPOINT": "4.2e+01 2 3 1 0 0 0"}, [42, 2, 3]),
+        ({"VIEWPOINT": "500000 5400000 -300 1 0 0 0"}, None),
     ],
 )
-def test_the_default_viewpoint_counts_only_for_a_grid(read, header, viewpoint):
+def test_neither_a_default_viewpoint_nor_a_shift_is_a_sensor(read, header, viewpoint):
     cloud = read("a.pcd", pcd(POINTS, **header))
     np.testing.assert_array_equal(cloud.points, POINTS)
     np.testing.assert_array_equal(cloud.viewpoints, viewpoint and [viewpoint] * 40)

@@ -178,6 +178,18 @@ def test_colour_beside_an_intensity_on_its_scale_is_guessed_aloud(read):
     np.testing.assert_array_equal(read(table("xyzrgbi"), columns="x,y,z,r,g,b").colors, COLORS)
 
 
+@pytest.mark.parametrize("extra", ["123f", "f123", "uvw123f"])
+def test_fractions_that_were_bytes_are_the_colours(read, extra):
+    np.testing.assert_array_equal(read(table("xyz" + extra)).colors, COLORS)
+
+
+def test_with_no_other_evidence_fractional_colours_come_before_a_fourth_value(read):
+    values = _random.random((80, 4))
+    text = "".join(" ".join(map(str, row)) + "\n" for row in np.hstack([POINTS, values]))
+    with pytest.warns(InputWarning, match="ambiguous.*column 4"):
+        np.testing.assert_array_equal(read(text).colors, np.rint(255 * values[:, :3]))
+
+
 def test_a_first_column_that_may_be_a_time_is_remarked_on(read):
     with pytest.warns(InputWarning, match="if it is a time"):
         assert read(table("nxyz").replace(" 512", ".5 512")).points[0, 0] == 1.5
