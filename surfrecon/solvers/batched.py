@@ -1,8 +1,9 @@
 """Many small dual ridge solves at once, and the values of their solutions.
 
 Each system is [[K + cΛ, P], [Pᵀ, 0]] [a; β] = [t; 0], with P the polynomial tail, and its solution
-is f(x) = k(x)ᵀa + p(x)ᵀβ. Sites have shape (systems, dimensions, n), with n a multiple of 8,
-and should lie near the unit ball.
+is f(x) = k(x)ᵀa + p(x)ᵀβ. Sites have shape (systems, dimensions, n), with n a multiple of 8.
+The tail is well conditioned only near the unit ball, so sites that lie elsewhere come with
+`tail_sites`: the same points, shifted and scaled into it.
 """
 
 from functools import cache
@@ -42,6 +43,7 @@ def solve_batch(
     *,
     order: int,
     bases: np.ndarray | None = None,
+    tail_sites: np.ndarray | None = None,
 ) -> BatchSolution:
     """Solve each system once for each of its `factors` (systems, factors) on the diagonal `noise`.
 
@@ -53,12 +55,13 @@ def solve_batch(
     powers = exponents(dimensions, order).astype(np.int64)
     terms = len(powers)
     lanes = _interleave(sites)
+    tail_lanes = lanes if tail_sites is None else _interleave(tail_sites)
     bases = np.full(size, -1) if bases is None else bases.astype(np.int64)
     shape = (len(lanes) * WIDTH, factors.shape[1])
     solution = BatchSolution(np.empty((*shape, size + terms)), np.empty(shape), np.empty(shape))
     extra = -(-(terms + 1) // ROW_BLOCK) * ROW_BLOCK
     _solve(
-        _gram_blocks(kernel, lanes), lanes, powers, bases,
+        _gram_blocks(kernel, lanes), tail_lanes, powers, bases,
         _interleave(targets), _interleave(noise), _interleave(factors),
         _aligned(size + extra, size), _aligned(size + extra, size), _aligned(extra, extra),
         *solution,
@@ -74,11 +77,12 @@ def predict_batch(
     queries: np.ndarray,
     *,
     order: int,
+    tail_queries: np.ndarray | None = None,
 ) -> np.ndarray:
     """The value at each of the (q, dimensions) queries of the solution that `systems` names."""
     dimensions, size = sites.shape[1:]
     values = np.empty(len(queries))
-    if (program := kernel.program()) is not None:
+    if (program := kernel.program(dimensions)) is not None:
         _sum_profiles(program, sites, weights, systems, queries, values, np.empty(4 * _RUN * size))
     elif len(systems):
         by_system = np.argsort(systems, kind="stable")
@@ -86,7 +90,8 @@ def predict_batch(
             system = systems[rows[0]]
             cross = kernel(queries[rows], sites[system].T.astype(np.float64))
             values[rows] = cross @ weights[system, :size]
-    _add_tail(_factors(dimensions, order), weights, systems, queries, values)
+    tail_queries = queries if tail_queries is None else tail_queries
+    _add_tail(_factors(dimensions, order), weights, systems, tail_queries, values)
     return values
 
 
@@ -117,8 +122,8 @@ def _aligned(rows: int, columns: int) -> np.ndarray:
 
 def _gram_blocks(kernel: Kernel, lanes: np.ndarray) -> np.ndarray:
     """Each system's lower triangle, row after row: (groups, n(n + 1)/2 · lanes)."""
-    size = lanes.shape[2]
-    if (program := kernel.program()) is None:
+    dimensions, size = lanes.shape[1:3]
+    if (program := kernel.program(dimensions)) is None:
         lower = np.tril_indices(size)
         blocks = [kernel(sites.T)[lower] for group in lanes for sites in np.moveaxis(group, -1, 0)]
         return _interleave(np.array(blocks)).reshape(len(lanes), -1)

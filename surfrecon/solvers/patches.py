@@ -1,4 +1,4 @@
-"""Overlapping balls, each with its own kernel regression, and their blend."""
+"""Partition of unity: overlapping balls, each with its own kernel regression, and their blend."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from surfrecon._support.compiled import uncounted
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.batched import predict_batch
-from surfrecon.solvers.tail import monomials
+from surfrecon.solvers.local import posterior_variances, shared_noise  # noqa: F401
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
 
 _SHARED = 1.0  # in patch radii: queries this close together share one walk of the tree
@@ -36,15 +36,6 @@ def tail_order(kernel: Kernel) -> int:
     return max(kernel.order, 2)
 
 
-def shared_noise(noise: np.ndarray, bases: np.ndarray) -> np.ndarray:
-    """The full Λ of one patch: a step carries its base's noise as well as its own."""
-    rows = np.arange(len(bases))
-    sources = np.where(bases < 0, rows, bases)
-    matrix = (sources[:, None] == sources) * noise[sources].astype(np.float64)
-    matrix[rows, rows] += np.where(bases < 0, 0, noise)
-    return matrix
-
-
 class Overlaps(NamedTuple):
     """One entry for each query in each patch's support."""
 
@@ -68,13 +59,18 @@ def weighted_means(
 
 def find_overlaps(patches: Patches, queries: np.ndarray) -> Overlaps:
     """Which patches hold which queries."""
+    return ball_overlaps(patches.tree, patches.radii, patches.support, queries)
+
+
+def ball_overlaps(tree: Tree, radii: np.ndarray, support: float, queries: np.ndarray) -> Overlaps:
+    """Which balls of `support · radii` hold which queries. `tree` comes from `around_balls`."""
     room, stack = 8 * len(queries), np.empty(MAX_DEPTH, np.int64)
-    near = np.empty(len(patches.radii), np.int32)
+    near = np.empty(len(radii), np.int32)
     while True:
         found = Overlaps(
             np.empty(room, np.intp), np.empty(room, np.intp), np.empty((room, 3)), np.empty(room)
         )
-        count = _overlap(patches.tree, patches.radii, patches.support, queries, *found, stack, near)
+        count = _overlap(tree, radii, support, queries, *found, stack, near)
         if count <= room:
             return Overlaps(*(part[:count] for part in found))
         room = count
@@ -90,23 +86,12 @@ def local_values(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarra
 
 
 def local_deviations(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarray:
-    """Each entry's posterior standard deviation. Factors are too large to keep, so this refits."""
-    from surfrecon.solvers.ridge import solve_ridge
-
-    deviations, order = np.empty(len(found.patches)), tail_order(kernel)
-    by_patch = np.argsort(found.patches, kind="stable")
-    starts = np.flatnonzero(np.diff(found.patches[by_patch], prepend=-1))
-    for entries in np.split(by_patch, starts)[1:]:
-        patch, places = found.patches[entries[0]], found.places[entries]
-        used = patches.noise[patch] < np.inf
-        sites = patches.sites[patch].T[used].astype(np.float64)
-        noise = shared_noise(patches.noise[patch, used], patches.bases[used])
-        fit = solve_ridge(kernel(sites), noise, np.zeros(len(sites)), tail=monomials(sites, order))
-        variance = fit.variance(
-            kernel(places, sites), kernel.diag(places), monomials(places, order)
-        )
-        deviations[entries] = patches.radii[patch] * np.sqrt(patches.amplitudes[patch] * variance)
-    return deviations
+    """Each entry's posterior standard deviation."""
+    variances = posterior_variances(
+        kernel, patches.sites, patches.noise, found.patches, found.places,
+        order=tail_order(kernel), bases=patches.bases,
+    )  # fmt: skip
+    return patches.radii[found.patches] * np.sqrt(patches.amplitudes[found.patches] * variances)
 
 
 @uncounted
