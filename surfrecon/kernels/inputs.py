@@ -14,10 +14,25 @@ Samples = NDArray[Any]
 """An array with one sample per index of its first axis: rows of numbers, or any objects."""
 
 
+class _NotNumbersError(InputError, TypeError):
+    """An array holds objects that are not numbers. scikit-learn expects a TypeError of that."""
+
+
 def vectors(X: Any, name: str = "X") -> Floats:
-    """Return `X` as an (n, dim) array of finite float64."""
+    """Return `X` as an (n, dim) array of finite float64. The errors use scikit-learn's phrases."""
+    if isinstance(X, np.ndarray) and X.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {name} must be an array of real numbers")
+    if isinstance(X, np.ndarray) and X.dtype == object:
+        try:
+            np.array(X.tolist(), np.float64)
+        except (TypeError, ValueError) as error:
+            raise _NotNumbersError(f"{name} must be an array of real numbers: {error}") from None
     array = floats(name, X)
-    if array.ndim != 2 or array.shape[1] == 0:
+    if array.ndim == 2 and array.shape[1] == 0:
+        raise InputError(
+            f"{name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    if array.ndim != 2:
         raise InputError(
             f"{name} must have shape (samples, features), not {array.shape}. Reshape your data: "
             f"{name}[:, None] is one feature and {name}[None] is one sample"

@@ -4,6 +4,7 @@ from surfrecon.learn.bayesian import BayesianLinearRegression
 from surfrecon.learn.clustering import SpectralClustering
 from surfrecon.learn.components import KernelCCA, KernelPCA
 from surfrecon.learn.fisher import KernelFisher
+from surfrecon.learn.local import LocalKernelRidge
 from surfrecon.learn.ridge import GaussianProcess, KernelRidge
 from surfrecon.learn.smoother import NadarayaWatson
 from surfrecon.learn.svm import SVC, SVR, OneClassSVM
@@ -17,6 +18,7 @@ __all__ = [
     "KernelFisher",
     "KernelPCA",
     "KernelRidge",
+    "LocalKernelRidge",
     "NadarayaWatson",
     "OneClassSVM",
     "SpectralClustering",

@@ -53,6 +53,7 @@ class BayesianLinearRegression(Regressor, Estimator):
     def predict(self, X: Any, *, return_std: bool = False) -> Any:
         """Return mᵀφ(x), and on request the (n,) deviation of a new target, √(1/β + φᵀSφ)."""
         self._require_fit()
+        X = self._same_width(vectors_or_objects(X) if self._basis else vectors(X))
         design = matching(self._design(X), self.covariance_)
         mean = design @ self.coef_.T
         if not return_std:

@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
+import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -10,7 +13,7 @@ from numpy.typing import NDArray
 
 from surfrecon._support.arguments import Floats, floats
 from surfrecon._support.memory import require_memory
-from surfrecon.errors import InputError
+from surfrecon.errors import InputError, InputWarning
 from surfrecon.kernels.base import Kernel, require_kernel
 from surfrecon.kernels.distance import Gaussian
 from surfrecon.kernels.inputs import Samples
@@ -20,6 +23,10 @@ DEFAULT_KERNEL = Gaussian()
 
 class NotFittedError(InputError, AttributeError):
     """A machine was used before `fit`."""
+
+
+class DataConversionWarning(InputWarning):
+    """An array was given another shape."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -67,7 +74,18 @@ class Estimator:
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+            message = f"this {type(self).__name__} is not fitted yet: call fit first"
+            raise _also_sklearns(NotFittedError)(message)
+
+    def _same_width(self, X: Samples) -> Samples:
+        """Return `X`, unless it is a table of numbers with other features than `fit` saw."""
+        expected = getattr(self, "n_features_in_", None)
+        if X.ndim == 2 and X.dtype.kind == "f" and expected not in (None, X.shape[1]):
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {expected} "
+                "features as input"
+            )
+        return X
 
 
 @dataclasses.dataclass(eq=False)
@@ -83,7 +101,7 @@ class Machine(Estimator):
 
     def _queries(self, X: Any) -> Samples:
         self._require_fit()
-        return self._kernel.samples(X)
+        return self._same_width(self._kernel.samples(X))
 
     def _require_definite(self, kernel: Kernel) -> None:
         """For machines with a bias or centring, which is all the tail that order 1 needs."""
@@ -173,6 +191,7 @@ def labels(y: Any, count: int) -> NDArray[Any]:
 def classes(y: Any, count: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """Return the distinct labels, sorted if they can be, and each sample's index among them."""
     array = labels(y, count)
+    warn_of_column(y)
     if array.dtype == object:
         distinct = list(dict.fromkeys(array))
         with contextlib.suppress(TypeError):
@@ -186,6 +205,25 @@ def classes(y: Any, count: int) -> tuple[NDArray[Any], NDArray[np.intp]]:
     if array.dtype.kind == "f" and len(names) == count > 20 and (names % 1).any():
         raise InputError("y is continuous, with a class for every sample: use a regressor")
     return names, codes
+
+
+def warn_of_column(y: Any) -> None:
+    """Warn, as scikit-learn does, where a machine for one target is given an (n, 1) array."""
+    if hasattr(y, "__array__") and np.asarray(y).ndim == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()"
+        warnings.warn(message, _also_sklearns(DataConversionWarning), stacklevel=3)
+
+
+def _also_sklearns(ours: Any) -> Any:
+    """An exception class that scikit-learn's of the same name catches too, if that is loaded."""
+    theirs = getattr(sys.modules.get("sklearn.exceptions"), ours.__name__, None)
+    return _derived(ours, theirs) if theirs else ours
+
+
+@functools.cache
+def _derived(ours: Any, theirs: Any) -> type:
+    # It pickles as ours, since no other process could import it.
+    return type(ours.__name__, (ours, theirs), {"__reduce__": lambda self: (ours, self.args)})
 
 
 def _given(y: Any) -> Any:

@@ -22,6 +22,18 @@ _INSTEAD = (
 _AUTO = np.logspace(-10, 3, 53)
 
 
+def candidate_alphas(alpha: Any) -> Floats | None:
+    """Return the values in a number or a list of them, or None for "auto"."""
+    if isinstance(alpha, str):
+        if alpha != "auto":
+            raise InputError(f'alpha must be a number, a list or "auto", not {alpha!r}')
+        return None
+    alphas = [number("alpha", a, zero=True) for a in (alpha if np.iterable(alpha) else [alpha])]
+    if not alphas:
+        raise InputError("the list of alphas is empty")
+    return np.array(alphas)
+
+
 class _DualRegression(Regressor, Machine):
     """f(x) = k(x)ᵀa, plus the polynomial tail that the kernel's order asks for."""
 
@@ -88,12 +100,7 @@ class KernelRidge(_DualRegression):
         return residuals
 
     def _best_alpha(self) -> float:
-        if isinstance(self.alpha, str):
-            if self.alpha != "auto":
-                raise InputError(f'alpha must be a number, a list or "auto", not {self.alpha!r}')
-            alphas = None
-        elif not len(alphas := np.array([number("alpha", a, zero=True) for a in self.alpha])):
-            raise InputError("the list of alphas is empty")
+        alphas = candidate_alphas(self.alpha)
         # Scaling rows and columns by √w turns Λ = α/w into αI.
         root = np.sqrt(self._weights)
         K = self._dense(2)

@@ -11,7 +11,15 @@ from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
 from surfrecon.kernels.dot import Linear
 from surfrecon.kernels.inputs import Samples
-from surfrecon.learn.estimator import Classifier, Machine, Regressor, classes, targets, weights
+from surfrecon.learn.estimator import (
+    Classifier,
+    Machine,
+    Regressor,
+    classes,
+    targets,
+    warn_of_column,
+    weights,
+)
 from surfrecon.solvers.gram import gram_of
 from surfrecon.solvers.smo import DualSolution, solve_dual
 
@@ -162,6 +170,7 @@ class SVR(Regressor, _SupportVectorMachine):
         t = targets(y, len(X)).ravel()
         if len(t) != len(X):
             raise InputError("SVR takes one target per sample. KernelRidge takes several")
+        warn_of_column(y)
         epsilon = number("epsilon", self.epsilon, zero=True)
         limits = number("C", self.C) * weights(sample_weight, len(X))
         zero = np.zeros(len(X))
