@@ -40,3 +40,8 @@ def on_sphere(count, seed=0):
     """Random points on the unit sphere."""
     points = np.random.default_rng(seed).normal(size=(count, 3))
     return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def least_angles(mesh):
+    """Of each face, in degrees."""
+    return np.degrees(trimesh.triangles.angles(mesh.vertices[mesh.faces]).min(axis=1))

@@ -12,7 +12,12 @@ from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 _TIE = 1e-9  # Squared distances this close, relatively, are to the same edge or vertex.
 
 
-def deviation(vertices: np.ndarray, faces: np.ndarray, points: np.ndarray) -> np.ndarray:
+def deviation(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    points: np.ndarray,
+    stage: str | None = "Measuring deviation",
+) -> np.ndarray:
     """Each point's exact distance to the nearest triangle, negative if it lies behind it."""
     anchor = vertices[0]
     vertices, points = vertices - anchor, np.ascontiguousarray(points - anchor, np.float64)
@@ -28,7 +33,7 @@ def deviation(vertices: np.ndarray, faces: np.ndarray, points: np.ndarray) -> np
         balls = tree.points, radii, tree.spans, tree.boxes
         _measure(vertices, faces, *balls, points[start:stop], result[start:stop], stack)
 
-    map_blocks(measure, len(points), 8192, "Measuring deviation")
+    map_blocks(measure, len(points), 8192, stage)
     return result
 
 

@@ -1,156 +1,128 @@
-"""Fewer faces with the same topology.
+"""Fewer faces with the same topology, to a count or to a tolerance.
 
-fast-simplification chooses edges to collapse by quadric error and places the vertices. It does not
-look at topology, and pinches thin parts and swallows small ones. So its collapses are replayed
-here, leaving out those that fail the link condition, until few enough faces remain.
+Edges collapse in sweeps under a rising threshold (see `collapse`), which needs no priority queue
+and suits threads. The few collapses that make faces cross, fold or stray are then undone (`undo`).
 """
-
-import threading
 
 import numpy as np
 
-from surfrecon._support.compiled import inner, jit
-from surfrecon._support.parallel import report
-from surfrecon.mesh.topology import drop_unused, topology
-from surfrecon.spatial.graph import components
+from surfrecon._support.parallel import map_blocks, report
+from surfrecon.mesh.collapse import Collapsing, sweep
+from surfrecon.mesh.fans import MOST_FACES, make_fans
+from surfrecon.mesh.repair import corners_of, grown, unsound_faces, untangled
+from surfrecon.mesh.undo import Log, Simplified, replay_soundly
+from surfrecon.spatial.tree import build_tree
 
-_LIBRARY = threading.Lock()  # It keeps its mesh in global variables.
-# Its error thresholds are absolute. With edges this long they rise in small steps.
-_EDGE = 30.0
-# A vertex whose collapse is left out stays put while its neighbours move, so rounds are short.
-_ROUND = 4
-_ATTEMPTS = 8
+AREA_POWER = 0.25  # an error counts for more on a large face, where it is felt over more surface
+_BLOCK = 16384  # vertices, whose arrays fit in a core's cache
+_LEVELS = 0.25, 0.4, 0.6, 0.8  # of the tolerance, in the first sweeps: cheap collapses go first
+_PEAK = 2.2  # the largest departure from the input, over the error of the last collapse
+_SHARE = 0.25  # of the vertices, the most that one sweep towards a face count tries to remove
+_ATTEMPTS = 12  # at a face count, each of which steers round the faults of the one before
 
 
 def simplify(vertices: np.ndarray, faces: np.ndarray, target: int) -> tuple[np.ndarray, np.ndarray]:
     """Vertices and faces, at most `target` of the latter unless no safe collapse is left."""
-    total, failures = len(faces) - target, 0
-    is_open = topology(faces, len(vertices)).holes > 0
-    while len(faces) > target and failures < _ATTEMPTS:
+    limits, total, aim = np.ones(len(vertices)), len(faces) - target, target
+    for _ in range(_ATTEMPTS):
         report("Simplifying", total - (len(faces) - target), total)
-        # After a failure, ask for more than is needed, since the same collapses will fail again.
-        surplus = min((len(faces) - target) << failures, len(faces) - len(faces) // _ROUND)
-        before = len(faces)
-        vertices, faces = _round(vertices, faces, surplus, is_open)
-        failures += before - len(faces) < (before - max(target, before // _ROUND)) / 4
+        log = _collapse(vertices, faces, limits, np.inf, False, AREA_POWER, aim)
+        # Faces that cross already, as in two parts that overlap, may go on doing so.
+        excused = corners_of(faces[unsound_faces(vertices, faces)], len(vertices))
+        (vertices, faces, sources), undone = replay_soundly(vertices, faces, log, excused=excused)
+        if len(faces) <= target or not len(log.ends):
+            break
+        limits = limits[sources] / np.where(grown(faces, undone, 1), 4, 1)
+        aim = target - min(len(faces) - target, target // 20)
     report("Simplifying", total, total)
     return vertices, faces
 
 
-def _round(
-    vertices: np.ndarray, faces: np.ndarray, surplus: int, is_open: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Remove about `surplus` faces."""
-    import fast_simplification
+def simplify_within(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    tolerances: np.ndarray,
+    *,
+    strict: bool,
+    locked: np.ndarray | bool = False,
+    longest: np.ndarray | float = np.inf,
+    fallback: np.ndarray | None = None,
+) -> Simplified:
+    """As few faces as each vertex's tolerance allows.
 
-    real = len(faces)
-    centre = vertices.mean(axis=0)
-    edge = np.linalg.norm(vertices[faces[:, 0]] - vertices[faces[:, 1]], axis=1).mean()
-    unit = edge / _EDGE or 1.0
-    points = (vertices - centre) / unit
-    # Exact planes and faces with no area make its quadrics singular, and it stalls on them.
-    points += np.random.default_rng(0).normal(scale=1e-5 * _EDGE, size=points.shape)
-    if is_open:
-        points, faces = _with_fins(points, faces)
-    with _LIBRARY:
-        moved, _, collapses = fast_simplification.simplify(
-            points, faces, target_count=max(real - surplus, 1), return_collapses=True
-        )
-    collapses = np.array(collapses, np.int32, order="C").reshape(-1, 2)
-    points[_survivors(len(points), faces, collapses)] = moved
-
-    faces = faces[:real].copy()
-    first, following = np.full(len(points), -1, np.int32), np.empty(faces.size, np.int32)
-    _replay(faces.reshape(-1), collapses, first, following, np.zeros(len(points), np.int64))
-    faces, kept = drop_unused(faces[faces[:, 0] >= 0], len(points))
-    return points[kept] * unit + centre, faces
-
-
-def _with_fins(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Stand a triangle upright on each rim edge. Without its plane, a flat rim shrinks for free."""
-    tails, heads = faces.ravel().astype(np.int64), np.roll(faces, -1, axis=1).ravel()
-    keys = np.minimum(tails, heads) * len(points) + np.maximum(tails, heads)
-    _, edges, uses = np.unique(keys, return_index=True, return_counts=True)
-    rim = edges[uses == 1]
-    a, b, c = points[faces[rim // 3].T]
-    normals = np.cross(b - a, c - a)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
-    tips = (points[tails[rim]] + points[heads[rim]]) / 2 + _EDGE * normals
-    fins = np.column_stack([heads[rim], tails[rim], len(points) + np.arange(len(rim))])
-    return np.vstack([points, tips]), np.vstack([faces, fins], dtype=np.int32)
-
-
-def _survivors(count: int, faces: np.ndarray, collapses: np.ndarray) -> np.ndarray:
-    """The rows of the vertices that the library returns: never removed, and still in a face."""
-    groups = components(count, collapses[:, 0], collapses[:, 1])
-    merged = groups[faces]
-    in_a_face = np.zeros(count, bool)
-    in_a_face[merged[(merged != np.roll(merged, 1, axis=1)).all(axis=1)]] = True
-    alive = in_a_face[groups]
-    alive[collapses[:, 1]] = False
-    return np.flatnonzero(alive)
-
-
-@jit
-def _replay(
-    corners: np.ndarray,
-    collapses: np.ndarray,
-    first: np.ndarray,
-    following: np.ndarray,
-    marks: np.ndarray,
-) -> None:
-    """Merge each pair's second vertex into its first where that is safe. Lost faces become -1.
-
-    `first` and `following` chain the corners of each vertex.
+    strict: no vertex of the input ends up further than its tolerance from the result. Otherwise
+        the tolerance bounds each collapse: its mean error times its area to the `AREA_POWER`.
+    locked: vertices that stay where they are. No new edge joins two of them.
+    longest: for each vertex, the longest edge by which it may merge with another.
+    fallback: places for the vertices at which the input is sound, if it may not be as it is.
     """
-    for corner in range(len(corners)):
-        following[corner], first[corners[corner]] = first[corners[corner]], corner
-    for step in range(len(collapses)):
-        kept, lost = collapses[step, 0], collapses[step, 1]
-        stamp = 2 * step + 1
-        near_kept, _, fan_kept, shared = _ring(corners, first, following, marks, kept, lost, stamp)
-        near_lost, common, fan_lost, _ = _ring(
-            corners, first, following, marks, lost, kept, stamp + 1
-        )
-        joins_rims = shared == 2 and near_kept > fan_kept and near_lost > fan_lost
-        flattens = near_kept + near_lost - 2 - common <= common  # a tetrahedron, a lone triangle
-        into_fin_tip = fan_kept == 0  # This only renames the vertex.
-        if not into_fin_tip and (not 0 < shared == common <= 2 or joins_rims or flattens):
-            continue
-        corner, first[lost] = first[lost], -1
-        while corner >= 0:
-            face, later = corner - corner % 3, following[corner]
-            if corners[face] == kept or corners[face + 1] == kept or corners[face + 2] == kept:
-                corners[face] = corners[face + 1] = corners[face + 2] = -1
-            elif corners[corner] >= 0:
-                corners[corner], following[corner], first[kept] = kept, first[kept], corner
-            corner = later
+    limits, power = (tolerances / _PEAK, 0.0) if strict else (tolerances, AREA_POWER)
+    log = _collapse(vertices, faces, limits, longest, locked, power, None)
+    fewer, suspects = replay_soundly(
+        vertices, faces, log, fallback=fallback, tolerances=tolerances if strict else None
+    )
+    if not suspects.any():
+        return fewer
+    fixed = np.broadcast_to(locked, len(vertices))[fewer.sources]
+    return fewer._replace(vertices=untangled(fewer.vertices, fewer.faces, fixed, suspects))
 
 
-@inner
-def _ring(
-    corners: np.ndarray,
-    first: np.ndarray,
-    following: np.ndarray,
-    marks: np.ndarray,
-    vertex: int,
-    partner: int,
-    stamp: int,
-) -> tuple[int, int, int, int]:
-    """Stamp a vertex's neighbours.
+def _collapse(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    limits: np.ndarray,
+    longest: np.ndarray | float,
+    locked: np.ndarray | bool,
+    power: float,
+    target: int | None,
+) -> Log:
+    """Sweep until `target` faces are left, or without one, until every collapse costs over 1."""
+    count, tree = len(vertices), build_tree(vertices)
+    order, ranks = tree.order, np.empty(count, np.int32)
+    ranks[order] = np.arange(count)
+    fans, on_rim, faulty = make_fans(ranks[faces], count)
+    mesh = Collapsing(
+        fans,
+        tree.points,
+        on_rim,
+        locked=faulty | np.broadcast_to(locked, count)[order],
+        limits=np.column_stack([limits[order], np.broadcast_to(longest, count)[order]]),
+        costs=np.zeros(count),
+        sweeps=np.full(count, -1, np.int32),
+        merges=np.full((count, 3), -1, np.int32),
+        places=np.empty((count, 3)),
+    )
+    left, level, done = len(faces), 0.0, 0
+    while left > (target or 0):
+        if target is None:
+            level = _LEVELS[done] if done < len(_LEVELS) else 1.0
+        removed = _sweep_all(mesh, done, level, power)
+        left, done = left - removed, done + 1
+        if target is None:
+            if level == 1 and removed <= left // 200:
+                break
+        elif (costs := mesh.costs[(mesh.costs > level) & (mesh.costs < np.inf)]).size:
+            wanted = int(min(_SHARE * left, max(left - target, 0)) / 2)
+            if (more := min(wanted - removed // 4, len(costs) - 1)) >= 0:
+                level = np.partition(costs, more)[more]
+        elif not removed:
+            break
 
-    Count them, those that bore the stamp before this one, its faces, and those with `partner`.
-    """
-    neighbours = common = fan = shared = 0
-    corner = first[vertex]
-    while corner >= 0:
-        if corners[corner] >= 0:
-            fan += 1
-            for turn in range(1, 3):
-                other = corners[corner - corner % 3 + (corner + turn) % 3]
-                shared += other == partner
-                common += marks[other] == stamp - 1
-                neighbours += marks[other] != stamp
-                marks[other] = stamp
-        corner = following[corner]
-    return neighbours, common, fan, shared
+    lost = np.flatnonzero(mesh.merges[:, 0] >= 0)
+    lost = lost[np.argsort(mesh.sweeps[lost].astype(np.uint16), kind="stable")]
+    if target is not None:
+        gone = np.cumsum(1 + (mesh.merges[lost, 2] >= 0))
+        lost = lost[: np.searchsorted(gone, len(faces) - target) + 1]
+    ends = np.append(order, np.int32(-1))[np.column_stack([lost, mesh.merges.take(lost, axis=0)])]
+    return Log(ends, mesh.places.take(lost, axis=0))
+
+
+def _sweep_all(mesh: Collapsing, done: int, level: float, power: float) -> int:
+    """Sweep blocks of vertices on all threads, and then what lies on their borders."""
+
+    def block(start: int, stop: int, number: int = 2 * done) -> int:
+        scratch = np.empty((2, MOST_FACES, 3), np.int32), np.empty(MOST_FACES)
+        return sweep(mesh, start, stop, number, float(level), power, *scratch)
+
+    count = len(mesh.points)
+    return sum(map_blocks(block, count, _BLOCK)) + block(0, count, 2 * done + 1)

@@ -2,9 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from known_meshes import SURVEY, sheet, sphere, together, torus
+from known_meshes import SURVEY, least_angles, sheet, sphere, together, torus
 
 from surfrecon import InputError, InputWarning, Mesh
+from surfrecon._support.parallel import running
+from surfrecon.mesh.distance import deviation
+from surfrecon.mesh.repair import unsound_faces
+from surfrecon.mesh.simplify import simplify_within
 
 
 @pytest.mark.parametrize(("origin", "scale"), [((0, 0, 0), 1), (-SURVEY, 1), ((0, 0, 0), 1e-6)])
@@ -72,3 +76,72 @@ def test_threads_get_the_same_result():
         results = list(pool.map(lambda mesh: mesh.simplified(200), meshes))
     for mesh, result in zip(meshes, results, strict=True):
         assert np.array_equal(result.vertices, mesh.simplified(200).vertices)
+
+
+def test_blocks_give_the_same_bytes_on_any_number_of_threads():
+    mesh, results = sphere(6), []
+    for threads in (1, 3):
+        with running(threads):
+            results.append(mesh.simplified(3000))
+    assert np.array_equal(results[0].vertices, results[1].vertices)
+    assert np.array_equal(results[0].faces, results[1].faces)
+    # Chords of this size would cut off 0.4% of the volume.
+    assert results[0].volume == pytest.approx(mesh.volume, rel=5e-4)
+    assert least_angles(results[0]).min() > 5
+
+
+def shell(wall):
+    inner = sphere(4).transformed(scale=1 - wall)
+    tilt = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    return together(sphere(4), Mesh(inner.vertices @ tilt, inner.faces[:, ::-1]))
+
+
+def test_the_sides_of_a_thin_wall_do_not_cross():
+    mesh = shell(0.01)
+    fewer = simplify_within(
+        mesh.vertices, mesh.faces, np.full(len(mesh.vertices), 0.1), strict=True
+    )
+    for result in (Mesh(*fewer[:2]), mesh.simplified(1500)):
+        assert len(result.faces) < len(mesh.faces) / 3
+        assert result.topology == mesh.topology
+        assert not unsound_faces(result.vertices, result.faces).any()
+
+
+def test_parts_that_overlap_already_still_reach_their_count():
+    fewer = together(sphere(4), sphere(4, (1, 0.1, 0.2))).simplified(200)
+    assert len(fewer.faces) <= 200
+
+
+def test_edges_of_three_faces_are_left_alone():
+    mesh = sphere()
+    fin = [*mesh.faces[0, :2], len(mesh.vertices)]
+    fewer = Mesh([*mesh.vertices, 2 * mesh.vertices[fin[0]]], [*mesh.faces, fin]).simplified(200)
+    assert len(fewer.faces) <= 200
+    assert fewer.topology.genus is None
+
+
+@pytest.mark.parametrize("tolerance", [0.003, 0.03])
+def test_no_vertex_strays_beyond_a_strict_tolerance(tolerance):
+    mesh = sheet(80)
+    x, y, _ = mesh.vertices.T
+    heights = 0.1 * np.sin(6 * x) * y + 0.05 * (np.arange(len(x)) % 997 == 0)
+    vertices = np.column_stack([x, y + 0.02 * np.sin(30 * x), heights])
+    fewer = simplify_within(vertices, mesh.faces, np.full(len(x), tolerance), strict=True)
+    assert np.abs(deviation(fewer.vertices, fewer.faces, vertices)).max() <= tolerance
+    assert len(fewer.faces) < len(mesh.faces) / 8
+
+
+def test_halves_with_a_locked_seam_weld_into_a_closed_mesh():
+    mesh, halves = sphere(4), []
+    upper, places = mesh.vertices[mesh.faces, 2].mean(axis=1) > 0.1, mesh.vertices.copy()
+    seam = np.isin(np.arange(len(places)), np.intersect1d(mesh.faces[upper], mesh.faces[~upper]))
+    for faces in (mesh.faces[upper], mesh.faces[~upper]):
+        half = simplify_within(
+            mesh.vertices, faces, np.full(len(places), 0.02), strict=False, locked=seam
+        )
+        places[half.sources] = half.vertices
+        halves.append(half.sources[half.faces])
+    assert np.array_equal(places[seam], mesh.vertices[seam])
+    welded = Mesh(places, np.concatenate(halves))
+    assert len(welded.faces) < len(mesh.faces) / 4
+    assert (*welded.topology, welded.topology.crossings) == (True, 1, 0, 0, 0)

@@ -1,0 +1,116 @@
+"""From a marched mesh to a lean and sound one, with faces where the shape needs them."""
+
+import numpy as np
+
+from surfrecon._support.compiled import uncounted
+from surfrecon.extract.marching import Field
+from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.repair import moved_safely, untangled
+from surfrecon.mesh.simplify import AREA_POWER, simplify_within
+from surfrecon.mesh.smoothing import relax
+from surfrecon.mesh.undo import Simplified
+from surfrecon.spatial.triples import dot, face_normal
+from surfrecon.spatial.vectors import dots
+from surfrecon.surface.blend import Closest
+
+# The error that a collapse may make on a face as large as a sample's area. With these two, the
+# mean distance from the true surface rises by a few percent.
+_NOISE = 0.5  # of the sample's noise
+_SPACING = 0.015  # of its spacing: θ is unsure between the samples even if they are exact
+_MEASURED = 2.0  # spacings from a sample, beyond which the mesh spans a gap and need not follow θ
+_GAIN = 0.85  # the middle of a chord sags more than the chord does on average
+_SHADES = 24  # of 255: the change in colour that an edge may bridge
+
+
+def refine(
+    field: Field | None,
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    closest: Closest,
+    *,
+    locked: np.ndarray | None = None,
+    tolerance: float | None = None,
+    even: bool = False,
+    colors: np.ndarray | None = None,
+) -> Simplified:
+    """A mesh of `field` = 0 with as few faces as the tolerance allows, none of which cross.
+
+    field: θ, or None to take the marched faces for the surface.
+    closest: the sample nearest to each vertex.
+    locked: a mask of the vertices that must stay as they are, such as those of a seam.
+    tolerance: the most that the result may depart from the surface. By default it follows the
+        noise and spacing of the samples.
+    even: keep all the faces.
+    colors: (n, 3) of the vertices. By default, faces stay small where these vary.
+    """
+    if not len(faces):
+        return Simplified(vertices[:0], faces, np.arange(0))
+    locked = np.zeros(len(vertices), bool) if locked is None else locked
+    wanted = vertices
+    if field is not None:
+        measured = closest.gaps < _MEASURED * np.sqrt(closest.areas)
+        wanted = _balanced(field, vertices, faces, measured & ~locked)
+    if even:
+        vertices = untangled(moved_safely(vertices, faces, wanted), faces, locked)
+        return Simplified(vertices, faces, np.arange(len(vertices)))
+    if tolerance is not None:
+        # Balancing moves a vertex by about as much as its faces then stray from the surface.
+        left = np.maximum(tolerance - np.linalg.norm(wanted - vertices, axis=1), 0)
+        return simplify_within(wanted, faces, left, strict=True, locked=locked, fallback=vertices)
+    errors = np.sqrt(_NOISE**2 * closest.variances + _SPACING**2 * closest.areas)
+    return simplify_within(
+        wanted,
+        faces,
+        errors * closest.areas**AREA_POWER,
+        strict=False,
+        locked=locked,
+        longest=np.inf if colors is None else _even_reach(colors, faces, np.sqrt(closest.areas)),
+        fallback=vertices,
+    )
+
+
+def _even_reach(colors: np.ndarray, faces: np.ndarray, spacings: np.ndarray) -> np.ndarray:
+    """How far from each vertex the colour stays about the same.
+
+    The colour's spread around the vertex is taken for its change over one spacing. Faces that are
+    smaller than that show nothing more.
+    """
+    colors = relax(colors, faces, 2)  # the camera's noise is not worth any faces
+    means = relax(np.column_stack([colors, dots(colors, colors)]), faces, 2)
+    spread = np.sqrt(np.maximum(means[:, 3] - dots(means[:, :3], means[:, :3]), 1e-9) / 3)
+    return spacings * np.maximum(_SHADES / 2 / spread, 1)
+
+
+def _balanced(
+    field: Field, vertices: np.ndarray, faces: np.ndarray, free: np.ndarray
+) -> np.ndarray:
+    """The `free` vertices moved along their normals, so that the faces straddle the surface.
+
+    Marching cubes puts corners near the surface, which leaves each face a chord on its inner side.
+    """
+    # The largest face of each vertex is enough to measure that by, and they are a third of all.
+    largest, sizes = np.zeros(len(vertices), np.int64), np.zeros(len(vertices))
+    _largest_faces(vertices, faces, largest, sizes)
+    rows = np.flatnonzero(np.bincount(largest[free]))
+    chosen = faces.take(rows, axis=0)
+    a, b, c = (vertices.take(corner, axis=0) for corner in chosen.T)
+    values = np.nan_to_num(field((a + b + c) / 3)) if len(rows) else np.zeros(0)
+    sums, counts = (
+        np.bincount(chosen.ravel(), part, len(vertices)) for part in (values.repeat(3), None)
+    )
+    most = np.sqrt(sizes) / 3
+    moves = free * np.clip(_GAIN * sums / np.maximum(counts, 1), -most, most)
+    return vertices - moves[:, None] * Mesh(vertices, faces).normals
+
+
+@uncounted
+def _largest_faces(
+    vertices: np.ndarray, faces: np.ndarray, largest: np.ndarray, sizes: np.ndarray
+) -> None:
+    """For each vertex, its largest face and twice that face's area."""
+    for face in range(len(faces)):
+        normal = face_normal(vertices, faces[face, 0], faces[face, 1], faces[face, 2])
+        size = np.sqrt(dot(normal, normal))
+        for corner in range(3):
+            if size > sizes[faces[face, corner]]:
+                largest[faces[face, corner]], sizes[faces[face, corner]] = face, size

@@ -1,0 +1,109 @@
+"""Keep a mesh sound: no face crosses another or lacks an area, in double or in single precision."""
+
+import numpy as np
+
+from surfrecon._support.compiled import uncounted
+from surfrecon.mesh.crossings import crossing_faces
+from surfrecon.mesh.smoothing import relax
+from surfrecon.spatial.triples import cross, dot, minus, row
+from surfrecon.spatial.vectors import spread_rows
+
+_COARSEST = 0.05  # of a typical edge: a coarser rounding ruins any mesh, and is not allowed for
+_FLAT = 1e-6  # the least height of a face, over its longest side
+_HALVINGS = 5  # of a move that makes faces cross, before it is given up
+_ROUNDS = 24  # of smoothing, which by then has spread over a dozen edges
+
+
+def unsound_faces(
+    vertices: np.ndarray, faces: np.ndarray, moved: np.ndarray | None = None
+) -> np.ndarray:
+    """A mask of the faces that cross or are degenerate, as they are or rounded to float32.
+
+    Given a mask of the vertices that have `moved`, only their surroundings are searched.
+    """
+    if not len(faces):
+        return np.zeros(0, bool)
+    some = faces[spread_rows(len(faces), 1000)]
+    edge = np.median(np.linalg.norm(vertices[some[:, 0]] - vertices[some[:, 1]], axis=1))
+    versions = np.ascontiguousarray(vertices[None], np.float64)
+    if np.finfo(np.float32).eps * np.abs(vertices[some]).max() < _COARSEST * edge:
+        versions = np.concatenate([versions, versions.astype(np.float32)])
+    suspects = None if moved is None else touching(faces, moved)
+    unsound = crossing_faces(versions, faces, suspects)
+    for version in versions:
+        _mark_degenerate(version, np.require(faces, np.int32, ["C", "W"]), unsound)
+    return unsound
+
+
+def touching(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """A mask of the faces that have a `chosen` vertex."""
+    return chosen[faces[:, 0]] | chosen[faces[:, 1]] | chosen[faces[:, 2]]
+
+
+def corners_of(faces: np.ndarray, count: int) -> np.ndarray:
+    """A mask of those of `count` vertices that the faces have."""
+    chosen = np.zeros(count, bool)
+    chosen[faces] = True
+    return chosen
+
+
+def moved_safely(
+    vertices: np.ndarray, faces: np.ndarray, wanted: np.ndarray, locked: np.ndarray | None = None
+) -> np.ndarray:
+    """The vertices at their `wanted` places, or short of them where faces would become unsound."""
+    moves = wanted - vertices
+    if locked is not None:
+        moves[locked] = 0
+    changed = moves.any(axis=1)
+    shares, rounds = changed.astype(float), 0
+    while changed.any():
+        places = vertices + shares[:, None] * moves
+        blamed = corners_of(faces[unsound_faces(places, faces, changed)], len(vertices))
+        blamed &= shares > 0
+        # The neighbours give way too, and more of them each time, so that no spike is left.
+        around = relax(blamed, faces, 1 + rounds, grown(faces, blamed, 1 + rounds))
+        fewer = shares * (1 - np.minimum(2 * around, 0.5))
+        fewer[blamed] = shares[blamed] / 2 if rounds < _HALVINGS else 0
+        changed, shares, rounds = fewer != shares, fewer, min(rounds + 1, _HALVINGS)
+    return vertices + shares[:, None] * moves
+
+
+def untangled(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    locked: np.ndarray | None = None,
+    moved: np.ndarray | None = None,
+) -> np.ndarray:
+    """The vertices, with unsound faces smoothed until they are sound. The last resort.
+
+    Smoothing undoes a fold, and draws two bulges out of each other. It cannot part sheets that
+    run right through each other: where it fails, the state with the fewest faults is returned.
+    `moved` is as for `unsound_faces`.
+    """
+    best, fewest = vertices, len(faces) + 1
+    for done in range(_ROUNDS):
+        unsound = unsound_faces(vertices, faces, moved)
+        if (count := np.count_nonzero(unsound)) < fewest:
+            best, fewest = vertices, count
+        if not count:
+            break
+        moved = grown(faces, corners_of(faces[unsound], len(vertices)), done // 4)
+        free = moved if locked is None else moved & ~locked
+        vertices = relax(vertices, faces, 1 + done // 2, free * min(0.25 * (1 + done), 1))
+    return best
+
+
+def grown(faces: np.ndarray, chosen: np.ndarray, rings: int) -> np.ndarray:
+    """A mask of the vertices within so many edges of a `chosen` one."""
+    for _ in range(rings if chosen.any() else 0):
+        chosen = corners_of(faces[touching(faces, chosen)], len(chosen))
+    return chosen
+
+
+@uncounted
+def _mark_degenerate(vertices: np.ndarray, faces: np.ndarray, marks: np.ndarray) -> None:
+    for face in range(len(faces)):
+        a = row(vertices, faces[face, 0])
+        u, v = minus(row(vertices, faces[face, 1]), a), minus(row(vertices, faces[face, 2]), a)
+        normal = cross(u, v)
+        marks[face] |= dot(normal, normal) <= (_FLAT * max(dot(u, u), dot(v, v))) ** 2
