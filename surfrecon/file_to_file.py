@@ -2,27 +2,31 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.parallel import Progress, report, running
 from surfrecon.cloud.clean import Kind
+from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import Paths
-from surfrecon.errors import InputError
-from surfrecon.formats.atomic import PathLike, check_writable
-from surfrecon.formats.write_file import MESH_SUFFIXES, check_format
+from surfrecon.export.options import OutputOptions
+from surfrecon.export.result import write_result
+from surfrecon.extract.options import FillHoles, Meshing, checked_meshing
+from surfrecon.extract.surface import mesh_surface
+from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
-from surfrecon.mesh.mesh import Mesh
-from surfrecon.pipeline import check_lengths, reconstruct
-from surfrecon.surface.fit import checked_fitting
+from surfrecon.pipeline import fit_surface, split_viewpoint
+from surfrecon.surface.fit import Fitting, checked_fitting
 from surfrecon.tiles.budget import memory_budget
 from surfrecon.tiles.source import Source, as_source
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from surfrecon.tiles.run import Tiling
 
 
 def reconstruct_file(
@@ -32,6 +36,7 @@ def reconstruct_file(
     memory: str | float | None = None,
     client: "Client | None" = None,
     workdir: PathLike | None = None,
+    save_surface: PathLike | None = None,
     columns: str | Sequence[str] | None = None,
     crop: ArrayLike | None = None,
     classes: int | Iterable[int] | None = None,
@@ -43,92 +48,132 @@ def reconstruct_file(
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
     voxel_size: float | None = None,
+    tolerance: float | None = None,
+    bounds: ArrayLike | None = None,
     trim: float | None = None,
-    fill_holes: float | None = None,
+    fill_holes: FillHoles = None,
     keep_largest: bool = False,
+    ascii: bool = False,
+    faces: int | None = None,
+    preview: PathLike | None = None,
+    clip: ArrayLike | None = None,
+    thickness: float | None = None,
+    up: str | None = None,
+    size: float | None = None,
+    on_bed: bool = False,
     origin: ArrayLike | None = None,
     scale: float | None = None,
+    texture: int | None = None,
+    fields: str | Sequence[str] | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Turn scans of any size into a mesh file, and return the mesh's report.
 
-    Scans that do not fit in memory are streamed into tiles, which takes binary PLY, LAS or LAZ and
-    writes PLY. The report then has the key "tiles". If such a run is interrupted, the same call
-    goes on from its finished tiles.
+    Scans that do not fit in memory are streamed into tiles, which takes binary PLY, LAS or LAZ. The
+    report then has the key "tiles". If such a run is interrupted, the same call goes on from its
+    finished tiles. A mesh that does not fit either can only be written as PLY.
 
     memory: the most that a process may take, in bytes or as "2GB". By default what is available.
     client: a Dask client, on whose workers the tiles then run, however small the scan.
     workdir: where the tiles' folder is made, which workers must share. By default beside `output`.
+    save_surface: a file to keep θ in, for `load_surface`.
+    ascii: write PLY or STL as text.
+    faces: simplify to at most this many faces.
+    preview: a PNG file, to draw the mesh and its deviation from the points in.
+    clip: the corners (low, high) of the box to cut the mesh to, in the scan's coordinates.
+    thickness: of a wall behind a sheet, in the scan's units, or with `size` in those of the size.
+    up: the scan's up axis, such as "y" or "-z". The mesh is turned to the format's own.
+    size: the length to scale the longest side to.
+    on_bed: centre the mesh, and stand it on zero.
+    origin, scale: write `(point - origin) * scale`.
+    texture: the side in pixels of an image that holds the scan's colour, for GLB and OBJ.
+    fields: names of the scan's per-point properties to carry to the vertices of a PLY.
 
-    The other options are those of `read_points`, `reconstruct` and `Mesh.transformed`.
+    The other options are those of `read_points` and `reconstruct`.
     """
     start = time.perf_counter()
-    source = as_source(paths, columns=columns, crop=crop, classes=classes)
-    check_writable(output, inputs=source.paths)
-    check_format(output, MESH_SUFFIXES)
+    writing = OutputOptions(
+        ascii=bool(ascii),
+        faces=faces,
+        preview=preview,
+        clip=clip,
+        thickness=thickness,
+        up=up,
+        size=size,
+        on_bed=bool(on_bed),
+        origin=origin,
+        scale=scale,
+        texture=texture,
+        fields=fields,
+    )
+    viewpoint, viewpoints = split_viewpoint(viewpoint)
+    source = as_source(
+        paths,
+        columns=columns,
+        crop=crop,
+        classes=classes,
+        fields=writing.field_names,
+        keep_outliers=bool(keep_outliers),
+        viewpoints=viewpoints,
+    )
+    writing.check_files(output, source.paths, surface=save_surface)
     fitting = checked_fitting(
         kernel, "patches", noise, smooth, surface, keep_outliers, viewpoint, flip
     )
-    check_lengths(voxel_size, trim, fill_holes)
-    meshing: dict[str, Any] = {"voxel_size": voxel_size, "trim": trim, "fill_holes": fill_holes}
-    meshing["keep_largest"] = keep_largest
-    frame: dict[str, Any] = {"origin": origin, "scale": scale}
-    frame = {name: value for name, value in frame.items() if value is not None}
-    if frame:
-        Mesh(np.empty((0, 3)), np.empty((0, 3), int)).transformed(**frame)
+    meshing = checked_meshing(voxel_size, tolerance, bounds, trim, fill_holes, keep_largest)
     budget = memory_budget(memory)
     with running(threads, progress):
-        clouds = [source.whole(budget, voxel_size) if client is None else None]
-        if clouds[0] is None:
-            facts = in_tiles(
-                source, output, budget, client, workdir, threads, frame, fitting._asdict(), meshing
-            )
+        cloud = source.whole(budget, meshing) if client is None else None
+        if cloud is not None:
+            facts = _in_memory(cloud, fitting, meshing, writing, Path(output), save_surface)
         else:
-            facts = save_mesh(
-                reconstruct(clouds.pop(), **fitting._asdict(), **meshing), output, frame
-            )
+            from surfrecon.tiles.run import Tiling
+
+            folder = Path(output).parent if workdir is None else Path(workdir)
+            tiling = Tiling(budget, client, threads, folder)
+            facts = _in_tiles(source, fitting, meshing, writing, Path(output), save_surface, tiling)
     return facts | {"seconds": time.perf_counter() - start}
 
 
-def in_tiles(
+def _in_memory(
+    cloud: PointCloud,
+    fitting: Fitting,
+    meshing: Meshing,
+    writing: OutputOptions,
+    output: Path,
+    save_surface: PathLike | None,
+) -> dict[str, Any]:
+    writing.check_scan(cloud)
+    theta = fit_surface(cloud, **fitting._asdict())
+    mesh = mesh_surface(theta, meshing)
+    if save_surface is not None:
+        report("Saving the surface", 0, 0)
+        theta.save(save_surface)
+    del theta
+    return write_result(mesh, lambda: [cloud], output, writing)
+
+
+def _in_tiles(
     source: Source,
-    output: PathLike,
-    budget: float,
-    client: "Client | None",
-    workdir: PathLike | None,
-    threads: int | None,
-    frame: dict[str, Any],
-    fit: dict[str, Any],
-    meshing: dict[str, Any],
+    fitting: Fitting,
+    meshing: Meshing,
+    writing: OutputOptions,
+    output: Path,
+    save_surface: PathLike | None,
+    tiling: "Tiling",
 ) -> dict[str, Any]:
-    """The tiled half of `reconstruct_file`. `fit` and `meshing` are keywords of `reconstruct`."""
-    from surfrecon.tiles.run import reconstruct_tiled
-    from surfrecon.tiles.workers import Workers
+    from surfrecon.tiles.run import in_tiles
+    from surfrecon.tiles.stream import must_stream, stream_ply
 
-    target = Path(output)
-    if target.suffix.lower() != ".ply":
-        raise InputError(
-            f"cannot write {target}: this scan is reconstructed in tiles, and only binary PLY can "
-            "be streamed out; end the name in .ply"
-        )
-    return reconstruct_tiled(
-        source,
-        target,
-        checked_fitting(**fit),
-        budget=budget,
-        workers=Workers(client, threads),
-        workdir=target.parent if workdir is None else Path(workdir),
-        frame=frame,
-        **meshing,
-    )
-
-
-def save_mesh(
-    mesh: Mesh, output: PathLike, frame: dict[str, Any], ascii: bool = False
-) -> dict[str, Any]:
-    """Write the mesh in its final frame, and return its report."""
-    report("Writing", 0, 0)
-    mesh = mesh.transformed(**frame) if frame else mesh
-    mesh.save(output, ascii=ascii)
-    return dict(mesh.report)
+    if writing.needs_scan:
+        writing.check_scan(next(source.stream(1000, "Reading")))
+    with in_tiles(source, output, fitting, meshing, tiling) as (open_field, welded, facts):
+        streamed = must_stream(welded.faces, tiling.budget, output, writing)
+        if save_surface is not None:
+            report("Saving the surface", 0, 0)
+            open_field().whole(facts, tiling.budget).save(save_surface)
+        if streamed:
+            return stream_ply(welded, output, writing, facts)
+        scan = partial(source.stream, 100_000, "Reading")
+        return write_result(welded.whole(facts), scan, output, writing)

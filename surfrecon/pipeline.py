@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon._support.arguments import floats, number
+from surfrecon._support.arguments import floats
 from surfrecon._support.parallel import Progress, running
 from surfrecon.cloud.clean import Kind
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud
 from surfrecon.errors import InputError
-from surfrecon.extract.grids import cells_around, make_grid, require_room, rough_area, search_cells
-from surfrecon.extract.marching import march
+from surfrecon.extract.function import mesh_function
+from surfrecon.extract.options import FillHoles, checked_meshing, require_room, rough_area
 from surfrecon.extract.surface import mesh_surface
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.mesh import Mesh
@@ -35,8 +35,10 @@ def reconstruct(
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
     voxel_size: float | None = None,
+    tolerance: float | None = None,
+    bounds: ArrayLike | None = None,
     trim: float | None = None,
-    fill_holes: float | None = None,
+    fill_holes: FillHoles = None,
     keep_largest: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -48,10 +50,12 @@ def reconstruct(
     >>> mesh.topology.closed, round(mesh.volume, 2)
     (True, 4.19)
     """
-    check_lengths(voxel_size, trim, fill_holes)
+    options = checked_meshing(voxel_size, tolerance, bounds, trim, fill_holes, keep_largest)
     with running(threads, progress):
-        cloud = as_cloud(cloud)
-        check_voxel_size(cloud.points, voxel_size)
+        viewpoint, viewpoints = split_viewpoint(viewpoint)
+        cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
+        if options.voxel_size and bounds is None:  # refused now, and not after the fit
+            require_room(rough_area(cloud.points), options.voxel_size)
         theta = fit_surface(
             cloud,
             kernel=kernel,
@@ -67,6 +71,8 @@ def reconstruct(
         return extract_mesh(
             theta,
             voxel_size=voxel_size,
+            tolerance=tolerance,
+            bounds=bounds,
             trim=trim,
             fill_holes=fill_holes,
             keep_largest=keep_largest,
@@ -86,9 +92,10 @@ def clean_cloud(
 
     The options are those of `fit_surface`.
     """
+    viewpoint, viewpoints = split_viewpoint(viewpoint)
     fitting = checked_fitting(keep_outliers=keep_outliers, viewpoint=viewpoint, flip=flip)
     with running(threads, progress):
-        cloud = as_cloud(cloud)
+        cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         found = fitting.clean(cloud)
     kept = found.places >= 0
     return replace(cloud.select(kept), normals=found.normals[found.places[kept]])
@@ -116,17 +123,19 @@ def fit_surface(
     smooth: multiplies the noise. Above 1 it smooths even a scan that has none.
     surface: "closed" for a solid, "open" for a sheet, or "auto" to tell from the normals.
     keep_outliers: keep the points that lie on no surface.
-    viewpoint: a position that the surface faces, in place of the cloud's own sensors.
+    viewpoint: a position that the surface faces, in place of the cloud's own sensors, or one for
+        each of several inputs.
     flip: face the other way. A solid then becomes a room, which is open.
     threads: by default, every core. The result does not depend on it.
     progress: called with a stage's name, the work done and the work in all (0 if unknown).
     """
     start = time.perf_counter()
+    viewpoint, viewpoints = split_viewpoint(viewpoint)
     fitting = checked_fitting(
         kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip
     )
     with running(threads, progress):
-        found = [fitting.clean(as_cloud(cloud))]
+        found = [fitting.clean(as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints))]
         del cloud
         closed, facts = found[0].closed, found[0].report
         samples, levels = fitting.fit(found)
@@ -138,10 +147,11 @@ def extract_mesh(
     function: ImplicitSurface | Callable[[np.ndarray], ArrayLike],
     *,
     voxel_size: float | None = None,
+    tolerance: float | None = None,
     bounds: ArrayLike | None = None,
     seeds: ArrayLike | None = None,
     trim: float | None = None,
-    fill_holes: float | None = None,
+    fill_holes: FillHoles = None,
     keep_largest: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -150,81 +160,33 @@ def extract_mesh(
 
     Negative is inside. Memory grows with the surface, not with the volume.
 
-    voxel_size: the side of a cell. By default about a fitted surface's spacing, or 1/128 of the
-        longest side of the bounds.
+    voxel_size: the side of a cell. Alone, it gives an even mesh. By default cells follow a fitted
+        surface's local spacing, or are 1/128 of the longest side of a function's bounds.
+    tolerance: the most that the mesh may depart from a fitted surface, whose faces are then as
+        large as that allows. By default it follows the surface's own uncertainty.
     bounds: (low, high) corners, which a plain function needs. A solid is capped where they cut it.
     seeds: points within a voxel of a plain function's surface; only the parts that they touch are
         meshed. Without them a lattice of 128 steps along the longest side is searched, which can
         miss a part that holds no ball 1/70 of that side across. NaN values end the surface.
     trim: how far an open surface reaches past its points. By default one local spacing.
-    fill_holes: the diameter up to which its inner gaps close. By default six local spacings.
+    fill_holes: the diameter up to which its inner gaps close, or "all". By default six local
+        spacings.
     keep_largest: keep only the part on which most points lie.
     """
     start = time.perf_counter()
-    check_lengths(voxel_size, trim, fill_holes)
-    box = None if bounds is None else floats("bounds", bounds)
-    if box is not None and (box.shape != (2, 3) or (box[0] >= box[1]).any()):
-        raise InputError("bounds must be two corners (low, high), with low < high on every axis")
+    options = checked_meshing(voxel_size, tolerance, bounds, trim, fill_holes, keep_largest)
     with running(threads, progress):
-        if isinstance(function, ImplicitSurface):
-            if seeds is not None:
-                raise InputError("a fitted surface is followed from its own points: omit seeds")
-            mesh = mesh_surface(
-                function,
-                voxel_size=voxel_size,
-                bounds=box,
-                trim=trim,
-                fill_holes=fill_holes,
-                keep_largest=keep_largest,
-            )
-        elif trim is not None or fill_holes is not None or keep_largest:
-            raise InputError("trim, fill_holes and keep_largest need a surface from fit_surface")
+        if not isinstance(function, ImplicitSurface):
+            mesh = mesh_function(function, options, seeds)
+        elif seeds is None:
+            mesh = mesh_surface(function, options)
         else:
-            mesh = _mesh_function(function, voxel_size, box, seeds)
+            raise InputError("a fitted surface is followed from its own points: omit seeds")
     mesh._history["seconds"] = mesh._history.get("seconds", 0) + time.perf_counter() - start
     return mesh
 
 
-def check_voxel_size(points: np.ndarray, voxel_size: float | None) -> None:
-    """Refuse, before any fit, a voxel size whose mesh would not fit in memory."""
-    if voxel_size is not None:
-        require_room(rough_area(points), number("voxel_size", voxel_size))
-
-
-def _mesh_function(
-    function: Callable[[np.ndarray], ArrayLike],
-    voxel_size: float | None,
-    box: np.ndarray | None,
-    seeds: ArrayLike | None,
-) -> Mesh:
-    if not callable(function) or box is None:
-        raise InputError("extract_mesh needs a fitted surface, or a function and its bounds")
-
-    def field(points: np.ndarray) -> np.ndarray:
-        values = np.asarray(function(points), np.float64)
-        if values.shape not in ((len(points),), (len(points), 1)):
-            raise InputError(
-                f"the function must give one value for each of {len(points)} points, "
-                f"but gave shape {values.shape}"
-            )
-        return values.reshape(-1)
-
-    grid = make_grid(box[0], box[1], voxel_size or float(np.ptp(box, axis=0).max()) / 128)
-    if seeds is None:
-        cells = search_cells(field, grid)
-    elif (places := floats("seeds", seeds)).shape[-1:] == (3,):
-        cells = cells_around(grid, places.reshape(-1, 3))
-    else:
-        raise InputError(f"seeds must have shape (n, 3), not {places.shape}")
-    vertices, faces = march(field, grid, cells)
-    if not len(faces):
-        where = "in the bounds" if seeds is None else "within a voxel of the seeds"
-        raise InputError(f"no surface found: the function does not change its sign {where}")
-    return Mesh(vertices, faces, report={"voxel_size": grid.voxel_size})
-
-
-def check_lengths(voxel_size: float | None, trim: float | None, fill_holes: float | None) -> None:
-    """Refuse lengths that are not finite, or too small."""
-    for name, value in (("voxel_size", voxel_size), ("trim", trim), ("fill_holes", fill_holes)):
-        if value is not None:
-            number(name, value, zero=name != "voxel_size")
+def split_viewpoint(viewpoint: ArrayLike | None) -> tuple[ArrayLike | None, ArrayLike | None]:
+    """One viewpoint, which is for the fit, or else one for each input, which are for the reader."""
+    several = viewpoint is not None and floats("viewpoint", viewpoint).ndim == 2
+    return (None, viewpoint) if several else (viewpoint, None)

@@ -7,14 +7,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import surfrecon
-from surfrecon._support.parallel import report
 from surfrecon.cli import options
 from surfrecon.cli.kernel import kernel_files, load_kernel
-from surfrecon.cli.look import measure
 from surfrecon.cli.outputs import check_outputs
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
-from surfrecon.cli.tiling import connected, refuse_in_tiles
+from surfrecon.cli.tiling import connected
 
 
 def reconstruct(
@@ -55,36 +53,23 @@ def reconstruct(
     check_outputs([*scans, *kernel_files(kernel)], *outputs, ascii=to.ascii)
     with working(run):
         fit = {"kernel": load_kernel(kernel), **vars(cleaning), **vars(fitting)}
-        from surfrecon.file_to_file import in_tiles, save_mesh
-        from surfrecon.tiles.budget import memory_budget
-        from surfrecon.tiles.source import as_source
-
-        source, budget = as_source(scans, **reading.keywords()), memory_budget(tiling.memory)
-        # Names are kept only for what is needed later, since they hold on to memory.
-        whole = None if tiling.scheduler is not None else source.whole(budget, meshing.voxel_size)
-        if whole is None:
-            source.declared()
-            refuse_in_tiles(ascii=to.ascii, faces=faces, preview=preview, save_surface=save_surface)
-            with connected(tiling.scheduler, kernel) as client:
-                place = client, tiling.workdir, run.threads
-                facts = in_tiles(
-                    source, to.output, budget, *place, frame.given(), fit, vars(meshing)
-                )
-        else:
-            clouds, points = [whole], whole.points if preview else None
-            del whole
-            if save_surface:
-                theta = surfrecon.fit_surface(clouds.pop(), **fit)
-                result = surfrecon.extract_mesh(theta, **vars(meshing))
-            else:
-                result = surfrecon.reconstruct(clouds.pop(), **fit, **vars(meshing))
-            result = result.simplified(faces) if faces else result
-            facts = save_mesh(result, to.output, frame.given(), to.ascii)
-            if save_surface:
-                report("Saving the surface", 0, 0)
-                theta.save(save_surface)
-            if points is not None:
-                facts["deviation"] = measure(result, points, preview)
+        with connected(tiling.scheduler, kernel) as client:
+            facts = surfrecon.reconstruct_file(
+                scans,
+                to.output,
+                memory=tiling.memory,
+                client=client,
+                workdir=tiling.workdir,
+                save_surface=save_surface,
+                ascii=to.ascii,
+                faces=faces,
+                preview=preview,
+                threads=run.threads,
+                **reading.keywords(),
+                **fit,
+                **vars(meshing),
+                **frame.given(),
+            )
     _conclude(facts, to, run, started)
 
 
@@ -113,12 +98,13 @@ def mesh(
 
     check_outputs([surface, *kernel_files(kernel)], (to.output, MESH_SUFFIXES), ascii=to.ascii)
     with working(run):
-        from surfrecon.file_to_file import save_mesh
+        from surfrecon.export.options import OutputOptions
+        from surfrecon.export.result import write_result
 
         theta = surfrecon.load_surface(surface, kernel=load_kernel(kernel))
         result = surfrecon.extract_mesh(theta, **vars(meshing))
-        result = result.simplified(faces) if faces else result
-        facts = save_mesh(result, to.output, frame.given(), to.ascii)
+        writing = OutputOptions(ascii=to.ascii, faces=faces, **frame.given())
+        facts = write_result(result, None, to.output, writing)
     _conclude(facts, to, run, started)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon.extract.marching import Grid, march
+from surfrecon.extract.nodes import grown, new_nodes
 from surfrecon.pipeline import reconstruct
 
 
@@ -14,6 +14,4 @@ def rehearse() -> None:
     points = np.column_stack([radii * np.cos(around), radii * np.sin(around), 0.4 * np.sin(across)])
     points = np.vstack([points, points[:9]])
     _ = reconstruct(points, noise=0.08, surface="closed", voxel_size=0.1).volume
-    # A surface that outgrows its table of nodes.
-    grid = Grid(np.zeros(3), 1.0, np.full(3, 140), capped=False)
-    march(lambda places: places[:, 2] - 1.5, grid, np.ones((1, 3), np.int32))
+    grown(new_nodes(1))

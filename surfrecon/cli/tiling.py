@@ -9,23 +9,6 @@ from surfrecon._support.extras import require
 from surfrecon.cli.kernel import kernel_files, kernel_module
 from surfrecon.errors import InputError
 
-_INSTEAD = {
-    "ascii": "only binary PLY can be streamed out",
-    "faces": "a larger --voxel-size gives fewer faces",
-    "preview": "`surfrecon compare` draws a part that --crop has cut out",
-    "save_surface": "it can be used with --crop, or with more --memory",
-}
-
-
-def refuse_in_tiles(**given: object) -> None:
-    """Raise `InputError` for an option that needs the whole mesh or the whole fit in memory."""
-    for name, value in given.items():
-        if value:
-            raise InputError(
-                f"this scan is reconstructed in tiles, where --{name.replace('_', '-')} cannot "
-                f"work; {_INSTEAD[name]}"
-            )
-
 
 @contextmanager
 def connected(address: str | None, kernel: str | None) -> Iterator[Any]:

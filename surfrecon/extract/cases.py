@@ -23,16 +23,16 @@ def _edge(a: int, b: int) -> int:
     return 3 * min(a, b) + (a ^ b).bit_length() - 1
 
 
-_RINGS = [_ring(axis, side) for axis in range(3) for side in range(2)]
-_FACE_EDGES = [{_edge(ring[i - 1], ring[i]) for i in range(4)} for ring in _RINGS]
-FACE_MASKS = np.array([sum(1 << corner for corner in ring) for ring in _RINGS])
+RINGS = [_ring(axis, side) for axis in range(3) for side in range(2)]
+_FACE_EDGES = [{_edge(ring[i - 1], ring[i]) for i in range(4)} for ring in RINGS]
+FACE_MASKS = np.array([sum(1 << corner for corner in ring) for ring in RINGS])
 """The corners of the faces at low x, high x, low y and so on, as bits."""
 
 
 def _loops(case: int) -> list[list[int]]:
     """The closed polygons of crossed edges. Bit c of `case` says that corner c is inside."""
     following = {}
-    for ring in _RINGS:
+    for ring in RINGS:
         inside = [case >> corner & 1 for corner in ring] * 2
         for first in range(4):
             if inside[first] and not inside[first - 1]:

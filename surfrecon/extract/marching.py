@@ -1,7 +1,7 @@
-"""Marching cubes that follows the surface from cell to cell, on a grid that is never stored whole.
+"""Marching cubes (Lorensen and Cline 1987) that follows the surface through an octree's leaves.
 
-Nodes live in blocks of 4³, which a hash table makes as the surface reaches them. A node's slot is
-64·(its block) + its place in the block, and a cell is known by the slot of its lowest corner.
+Only the leaves that the surface reaches are visited, a batch at a time, so that the function is
+asked for many values at once.
 """
 
 from collections import deque
@@ -15,201 +15,318 @@ from surfrecon._support.memory import available_memory
 from surfrecon._support.parallel import report
 from surfrecon.errors import InputError
 from surfrecon.extract.cases import FACE_MASKS, MOST_TRIANGLES, triangle_table
+from surfrecon.extract.nodes import (
+    ASKED,
+    CUT,
+    VISITED,
+    Nodes,
+    flags_at,
+    grown,
+    new_nodes,
+    node_slot,
+)
+from surfrecon.extract.octree import MIDDLE, Grid, Octree, find_leaves
+from surfrecon.extract.polygons import (
+    CORNERS,
+    MOST_FACETS,
+    STEPS,
+    Transition,
+    Triangles,
+    add_face,
+    add_vertex,
+    cut_transition,
+    find_facets,
+    new_transition,
+)
+from surfrecon.spatial.boxes import EVERYWHERE, holds
 
-Field = Callable[[np.ndarray], np.ndarray]
-MOST_CELLS = 2**23 - 8  # along one axis: three block numbers of 21 bits make one key
-_BATCH = 1 << 17  # cells between calls of the function
-_ASKED, _VISITED = 1, 2
-_MARGIN = 1e-3  # of an edge, between a vertex and a node, so that no triangle collapses
+Function = Callable[[np.ndarray], np.ndarray]
+_BATCH = 1 << 16  # cells between calls of the function
 
 
-class Grid(NamedTuple):
-    """Node (i, j, k) lies at origin + voxel_size·(i, j, k), for i from 0 to cells[0], and so on."""
+class Contour(NamedTuple):
+    """The surface in one box. Cells are the (level, i, j, k) rows of `octree`."""
 
-    origin: np.ndarray
-    voxel_size: float
-    cells: np.ndarray
-    capped: bool = True  # whether the boundary closes a solid, or just ends a sheet
-
-    def cells_at(self, points: np.ndarray) -> np.ndarray:
-        """The cell of each point that lies on the grid."""
-        places = (points - self.origin) / self.voxel_size
-        return places[((places >= 0) & (places < self.cells)).all(axis=1)].astype(np.int32)
-
-
-class _Nodes(NamedTuple):
-    table: np.ndarray  # (2·blocks, 2): key and block, or -1
-    flags: np.ndarray  # (slots,)
-    values: np.ndarray  # (slots,) in voxels
-    vertices: np.ndarray  # (slots, 3): 1 + the vertex on the edge along each axis, or 0
-    counts: np.ndarray  # blocks and vertices so far
+    vertices: np.ndarray
+    faces: np.ndarray
+    cells: np.ndarray  # the leaves that it crosses
+    exits: np.ndarray  # the leaves outside the box into which it runs on
 
 
 def march(
-    function: Field, grid: Grid, seeds: np.ndarray, expected_faces: int = 0
-) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices and faces of every sheet of function = 0 that crosses one of the `seeds` cells.
+    function: Function,
+    grid: Grid,
+    octree: Octree,
+    seeds: np.ndarray,
+    box: np.ndarray = EVERYWHERE,
+    expected_faces: int = 0,
+    widen: bool = False,
+) -> Contour:
+    """Every sheet of function = 0 that crosses one of the `seeds` cells.
 
-    Nodes on a capped grid's boundary are outside. A cell with a NaN corner ends the sheet.
+    With `widen`, a seed with no surface in or beside it stands for the 26 cells around it too. A
+    sheet ends at a leaf with a NaN node, and at one whose lowest corner is outside `box`, which is
+    in finest cells.
     """
-    # A block holds some 40 faces.
-    nodes = _allocate(1024 << (expected_faces // 30_000).bit_length())
-    # All seeds go first. A front that ran ahead of them would come in batches too thin for threads.
-    waiting = deque(seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH))
-    vertices, faces, made = [np.empty((0, 3))], [np.empty((0, 3), np.int32)], 0
-    while waiting:
-        cells = waiting.popleft()
-        while waiting and len(cells) + len(waiting[0]) <= _BATCH:
-            cells = np.concatenate([cells, waiting.popleft()])
-        fresh = np.empty((len(cells), 11), np.int32)  # cell, and the slots of its corners
-        asked = np.empty((8 * len(cells), 4), np.int32)  # node, and its slot
-        progress = np.zeros(3, np.int64)
-        while not _visit(nodes, cells, fresh, asked, progress):
-            nodes = _grown(nodes)
-        fresh, asked = fresh[: progress[1]], asked[: progress[2]]
-        if len(asked):
-            nodes.values[asked[:, 3]] = _sample(function, grid, asked[:, :3])
-
-        places = np.empty((12 * len(fresh), 3))
-        triangles = np.empty((MOST_TRIANGLES * len(fresh), 3), np.int32)
-        onward = np.empty((6 * len(fresh), 3), np.int32)
-        counts = _cut(nodes, triangle_table(), fresh, places, triangles, onward)
-        vertices.append(grid.origin + grid.voxel_size * places[: counts[0]])
-        faces.append(triangles[: counts[1]].copy())
-        onward = onward[: counts[2]]
-        waiting += [onward[at : at + _BATCH].copy() for at in range(0, len(onward), _BATCH)]
-        made += counts[1]
-        report("Meshing", made, expected_faces and max(expected_faces, made + bool(waiting)))
+    nodes = new_nodes(1024 << (expected_faces // 30_000).bit_length())  # a brick has some 40 faces
+    none = np.empty((0, 4), np.int32)
+    found = [Contour(np.empty((0, 3)), np.empty((0, 3), np.int32), none, none)]
+    made = 0
+    for around in range(1 + widen):
+        if around:
+            seeds = _around_lonely(nodes, octree, seeds)
+        seeds = seeds[holds(box, seeds[:, 1:]) & holds(grid.limits, seeds[:, 1:], 1)]
+        # All seeds go first. A front that ran ahead would come in batches too thin for threads.
+        waiting, seeding = deque(_batches(seeds)), -(-len(seeds) // _BATCH)
+        while waiting:
+            cells = waiting.popleft()
+            while seeding <= 0 and waiting and len(cells) + len(waiting[0]) <= _BATCH:
+                cells = np.concatenate([cells, waiting.popleft()])
+            leaves, exits = _sorted_out(find_leaves(octree, cells), grid, box)
+            nodes, fresh = _sampled(nodes, function, grid, leaves)
+            contour, onward = _cut(nodes, grid, fresh)
+            found.append(contour if seeding > 0 else contour._replace(exits=exits))
+            waiting += _batches(onward)
+            made, seeding = made + len(contour.faces), seeding - 1
+            report("Meshing", made, expected_faces and max(expected_faces, made + 1))
     report("Meshing", made, made)
-    return np.concatenate(vertices), np.concatenate(faces)
+    del nodes
+    return Contour(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _sample(function: Field, grid: Grid, nodes: np.ndarray) -> np.ndarray:
-    values = function(grid.origin + grid.voxel_size * nodes) / grid.voxel_size
-    if nodes.min() == 0 or nodes.max() >= grid.cells.min():
-        boundary = ((nodes == 0) | (nodes == grid.cells)).any(axis=1)
-        values[boundary] = np.maximum(values[boundary], 0) if grid.capped else np.nan
-    return values.clip(-1e300, 1e300)
+def _batches(cells: np.ndarray) -> list[np.ndarray]:
+    return [cells[start : start + _BATCH] for start in range(0, len(cells), _BATCH)]
 
 
-def _allocate(blocks: int) -> _Nodes:
-    slots = 64 * blocks
-    return _Nodes(
-        np.full((2 * blocks, 2), -1, np.int64),
-        np.zeros(slots, np.uint8),
-        np.zeros(slots, np.float64),
-        np.zeros((slots, 3), np.int32),
-        np.zeros(2, np.int64),
+def _sorted_out(leaves: np.ndarray, grid: Grid, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the leaves that overlap the grid's limits, those that the box owns, and the others."""
+    lows = leaves[:, 1:4]
+    within = np.ones(len(leaves), bool)
+    for column, low, high in zip(lows.T, *grid.limits, strict=True):
+        within &= (column + (1 << leaves[:, 0]) > low) & (column < high)
+    own = holds(box, lows)
+    return leaves.compress(within & own, axis=0), leaves[within & ~own, :4]
+
+
+def _around_lonely(nodes: Nodes, octree: Octree, seeds: np.ndarray) -> np.ndarray:
+    """The cells around each seed that has no surface in or beside it."""
+    lonely = np.empty(len(seeds), np.bool_)
+    _find_lonely(nodes, np.ascontiguousarray(seeds, np.int32), lonely)
+    leaves = np.unique(find_leaves(octree, seeds[lonely])[:, :4], axis=0)
+    cells = np.repeat(leaves[:, None], 27, axis=1)
+    cells[:, :, 1:] += (STEPS - 1).astype(np.int32) << cells[:, :, :1]
+    return cells.reshape(-1, 4)
+
+
+def _sampled(
+    nodes: Nodes, function: Function, grid: Grid, leaves: np.ndarray
+) -> tuple[Nodes, np.ndarray]:
+    """Give the leaves' nodes their values. Returns the new leaves, each with its corners' slots."""
+    fresh = np.empty((len(leaves), 13), np.int32)
+    asked = np.empty((8 * len(leaves) + 19 * np.count_nonzero(leaves[:, 4]), 4), np.int32)
+    progress, facets = np.zeros(3, np.int64), new_transition().facets
+    while not _visit(nodes, leaves, facets, fresh, asked, progress):
+        needed = 4 * sum(part.nbytes for part in nodes)  # twice as many nodes, and their faces
+        if needed > 1e9 and needed > available_memory():
+            raise InputError("the surface is too large for memory; use a larger voxel size")
+        nodes = grown(nodes)
+    if len(asked := asked[: progress[2]]):
+        values = function(grid.origin + grid.size * asked[:, :3]) / grid.size
+        nodes.values[asked[:, 3]] = values.clip(-1e300, 1e300)
+    return nodes, fresh[: progress[1]]
+
+
+def _cut(nodes: Nodes, grid: Grid, fresh: np.ndarray) -> tuple[Contour, np.ndarray]:
+    """The surface in the leaves, and the cells into which it runs on."""
+    facets = MOST_FACETS * np.count_nonzero(fresh[:, 4])
+    made = Triangles(
+        np.empty((12 * len(fresh) + 3 * facets, 3)),
+        np.empty((MOST_TRIANGLES * (len(fresh) + facets), 3), np.int32),
+        np.array([0, 0, nodes.counts[1]]),
     )
-
-
-def _grown(nodes: _Nodes) -> _Nodes:
-    needed = 4 * sum(part.nbytes for part in nodes)  # twice as many nodes, and their faces
-    if needed > 1e9 and needed > available_memory():
-        raise InputError("the surface is too large for memory at this voxel size; use a larger one")
-    larger = _allocate(len(nodes.table))
-    for old, new in zip(nodes[1:], larger[1:], strict=True):
-        new[: len(old)] = old
-    _rehash(nodes.table, larger.table)
-    return larger
+    onward = np.empty((6 * len(fresh) + facets, 4), np.int32)
+    listed = _cut_cubes(nodes, triangle_table(), fresh, made, onward)
+    if facets:
+        halved = fresh[fresh[:, 4] != 0]
+        listed += _cut_transitions(
+            nodes, triangle_table(), halved, new_transition(), made, onward[listed:]
+        )
+    nodes.counts[1] += made.counts[0]
+    vertices = grid.origin + grid.size * made.places[: made.counts[0]]
+    cells = fresh[:, :4].compress(nodes.flags[fresh[:, 5]] & CUT, axis=0)
+    contour = Contour(vertices, made.faces[: made.counts[1]].copy(), cells, cells[:0])
+    return contour, onward[:listed].copy()
 
 
 @inner
-def _probe(table: np.ndarray, key: int) -> int:
-    """The row that holds `key`, or the free one where it belongs."""
-    row = (key ^ key >> 29) * 0x2545F4914F6CDD1D >> 32 & len(table) - 1
-    while table[row, 0] != key and table[row, 0] >= 0:
-        row = row + 1 & len(table) - 1
-    return row
+def _cell(cells: np.ndarray, row: int) -> tuple[int, int, int, int]:
+    """A row's level, and its place counted in that level's cells."""
+    level = np.int64(cells[row, 0])
+    return level, cells[row, 1] >> level, cells[row, 2] >> level, cells[row, 3] >> level
 
 
 @uncounted
-def _rehash(old: np.ndarray, new: np.ndarray) -> None:
-    for entry in range(len(old)):
-        if old[entry, 0] >= 0:
-            row = _probe(new, old[entry, 0])
-            new[row, 0], new[row, 1] = old[entry, 0], old[entry, 1]
+def _find_lonely(nodes: Nodes, seeds: np.ndarray, lonely: np.ndarray) -> None:
+    for row in range(len(seeds)):
+        level, i, j, k = _cell(seeds, row)
+        lonely[row] = True
+        for turn in range(27):
+            n = (MIDDLE + turn) % 27
+            x, y, z = i + STEPS[n, 0] - 1, j + STEPS[n, 1] - 1, k + STEPS[n, 2] - 1
+            if flags_at(nodes, level, x, y, z) & CUT:
+                lonely[row] = False
+                break
 
 
 @uncounted
 def _visit(
-    nodes: _Nodes, cells: np.ndarray, fresh: np.ndarray, asked: np.ndarray, progress: np.ndarray
+    nodes: Nodes,
+    leaves: np.ndarray,
+    facets: np.ndarray,
+    fresh: np.ndarray,
+    asked: np.ndarray,
+    progress: np.ndarray,
 ) -> bool:
-    """List the cells not seen before, and their corners without a value. False if out of room."""
-    table, flags, _, _, counts = nodes
-    last_key = block = -1
-    for cell in range(progress[0], len(cells)):
-        if 2 * (counts[0] + 8) > len(table):
-            progress[0] = cell
+    """List the leaves not seen before, and their nodes without a value. False if out of room."""
+    for leaf in range(progress[0], len(leaves)):
+        if 2 * (nodes.counts[0] + 16) > len(nodes.table):
+            progress[0] = leaf
             return False
+        level, i, j, k = _cell(leaves, leaf)
+        first = node_slot(nodes, level, i, j, k)
+        if nodes.flags[first] & VISITED:
+            continue
+        nodes.flags[first] |= VISITED
+        row = progress[1]
+        progress[1] += 1
+        for column in range(5):
+            fresh[row, column] = leaves[leaf, column]
         for corner in range(8):
-            i = cells[cell, 0] + (corner & 1)
-            j = cells[cell, 1] + (corner >> 1 & 1)
-            k = cells[cell, 2] + (corner >> 2)
-            key = i >> 2 | j >> 2 << 21 | k >> 2 << 42
-            if key != last_key:
-                row = _probe(table, key)
-                if table[row, 0] < 0:
-                    table[row, 0], table[row, 1] = key, counts[0]
-                    counts[0] += 1
-                last_key, block = key, table[row, 1]
-            slot = 64 * block + (i & 3) + 4 * (j & 3) + 16 * (k & 3)
-            if corner == 0:
-                if flags[slot] & _VISITED:
-                    break
-                flags[slot] |= _VISITED
-                fresh[progress[1], 0], fresh[progress[1], 1], fresh[progress[1], 2] = i, j, k
-                progress[1] += 1
-            fresh[progress[1] - 1, 3 + corner] = slot
-            if not flags[slot] & _ASKED:
-                flags[slot] |= _ASKED
-                row = progress[2]
-                asked[row, 0], asked[row, 1], asked[row, 2], asked[row, 3] = i, j, k, slot
-                progress[2] += 1
+            x, y, z = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
+            if (x ^ i | y ^ j | z ^ k) < 4:  # in the same brick
+                slot = first + (x - i) + 4 * (y - j) + 16 * (z - k)
+            else:
+                slot = node_slot(nodes, level, x, y, z)
+            fresh[row, 5 + corner] = slot
+            _ask(nodes, slot, x << level, y << level, z << level, asked, progress)
+        if leaves[leaf, 4]:
+            level, wanted = level - 1, 1 << MIDDLE
+            for facet in range(find_facets(leaves[leaf, 4], facets)):
+                for place in range(4):
+                    wanted |= 1 << facets[facet, place]
+            for corner in range(8):
+                wanted &= ~(1 << CORNERS[corner])
+            for n in range(27):
+                x, y, z = 2 * i + STEPS[n, 0], 2 * j + STEPS[n, 1], 2 * k + STEPS[n, 2]
+                slot = node_slot(nodes, level, x, y, z)
+                if wanted >> n & 1:
+                    _ask(nodes, slot, x << level, y << level, z << level, asked, progress)
+    return True
+
+
+@inner
+def _ask(
+    nodes: Nodes, slot: int, i: int, j: int, k: int, asked: np.ndarray, progress: np.ndarray
+) -> None:
+    if not nodes.flags[slot] & ASKED:
+        nodes.flags[slot] |= ASKED
+        row = progress[2]
+        asked[row, 0], asked[row, 1], asked[row, 2], asked[row, 3] = i, j, k, slot
+        progress[2] += 1
+
+
+@inner
+def _go_on(nodes: Nodes, level: int, i: int, j: int, k: int, onward: np.ndarray, row: int) -> bool:
+    """List a cell in this row, unless it has been visited."""
+    if min(i, j, k) < 0 or flags_at(nodes, level, i, j, k) & VISITED:
+        return False
+    onward[row, 0], onward[row, 1] = level, i << level
+    onward[row, 2], onward[row, 3] = j << level, k << level
     return True
 
 
 @uncounted
-def _cut(
-    nodes: _Nodes,
-    cases: np.ndarray,
-    fresh: np.ndarray,
-    places: np.ndarray,
-    triangles: np.ndarray,
-    onward: np.ndarray,
-) -> tuple[int, int, int]:
-    """Triangulate the cells, and list the neighbours into which the surface runs on."""
-    _, flags, values, vertices, counts = nodes
-    placed = corners = listed = 0
-    for cell in range(len(fresh)):
+def _cut_cubes(
+    nodes: Nodes, cases: np.ndarray, fresh: np.ndarray, made: Triangles, onward: np.ndarray
+) -> int:
+    """Triangulate the leaves without a finer neighbour. Returns the number of cells onward."""
+    values, numbers, listed = nodes.values, nodes.numbers, 0
+    for leaf in range(len(fresh)):
         case, known = 0, True
         for corner in range(8):
-            value = values[fresh[cell, 3 + corner]]
+            value = values[fresh[leaf, 5 + corner]]
             case |= (value < 0) << corner
             known &= value == value
-        if not known or case in (0, 255):
+        if fresh[leaf, 4] or not known or case in (0, 255):
             continue
-        entry = 0
+        nodes.flags[fresh[leaf, 5]] |= CUT
+        level, i, j, k = _cell(fresh, leaf)
+        side, entry, first, second = float(1 << level), 0, 0, 0
         while cases[case, entry] >= 0:
-            corner, axis = divmod(cases[case, entry], 3)
-            slot = fresh[cell, 3 + corner]
-            if not vertices[slot, axis]:
-                low, high = values[slot], values[fresh[cell, 3 + corner + (1 << axis)]]
-                for c in range(3):
-                    places[placed, c] = fresh[cell, c] + (corner >> c & 1)
-                places[placed, axis] += min(max(low / (low - high), _MARGIN), 1 - _MARGIN)
-                placed += 1
-                vertices[slot, axis] = counts[1] + placed
-            triangles[corners // 3, corners % 3] = vertices[slot, axis] - 1
-            corners += 1
+            corner, axis = divmod(np.int64(cases[case, entry]), 3)
+            slot, bit = fresh[leaf, 5 + corner], 1 << axis
+            if not numbers[slot, bit - 1]:
+                x, y, z = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
+                step = side * (axis == 0), side * (axis == 1), side * (axis == 2)
+                low, high = values[slot], values[fresh[leaf, 5 + corner + bit]]
+                number = add_vertex(made, (side * x, side * y, side * z), step, low, high)
+                numbers[slot, bit - 1] = 1 + number
+            third = numbers[slot, bit - 1] - 1
             entry += 1
+            if entry % 3 == 0:
+                add_face(made, first, second, third)
+            first, second = second, third
         for face in range(6):
-            axis, high_side = face >> 1, face & 1
-            seen = high_side and flags[fresh[cell, 3 + (1 << axis)]] & _VISITED
-            if 0 < case & FACE_MASKS[face] < FACE_MASKS[face] and not seen:
-                for c in range(3):
-                    onward[listed, c] = fresh[cell, c]
-                onward[listed, axis] += 2 * high_side - 1
-                listed += 1
-    counts[1] += placed
-    return placed, corners // 3, listed
+            if 0 < case & FACE_MASKS[face] < FACE_MASKS[face]:
+                axis, way = face >> 1, 2 * (face & 1) - 1
+                x, y, z = i + way * (axis == 0), j + way * (axis == 1), k + way * (axis == 2)
+                listed += _go_on(nodes, level, x, y, z, onward, listed)
+    return listed
+
+
+@uncounted
+def _cut_transitions(
+    nodes: Nodes,
+    cases: np.ndarray,
+    fresh: np.ndarray,
+    cell: Transition,
+    made: Triangles,
+    onward: np.ndarray,
+) -> int:
+    """Triangulate leaves with a finer neighbour. Returns the number of cells onward."""
+    facets, values, slots, _ = cell
+    listed = 0
+    for leaf in range(len(fresh)):
+        level, i, j, k = _cell(fresh, leaf)
+        for n in range(27):
+            x, y, z = 2 * i + STEPS[n, 0], 2 * j + STEPS[n, 1], 2 * k + STEPS[n, 2]
+            slots[0, n] = node_slot(nodes, level - 1, x, y, z)
+            values[n] = nodes.values[slots[0, n]]
+        for corner in range(8):
+            slots[1, CORNERS[corner]] = fresh[leaf, 5 + corner]
+            values[CORNERS[corner]] = nodes.values[fresh[leaf, 5 + corner]]
+        known = True
+        for n in range(27):
+            known &= values[n] == values[n]
+        if not known:
+            continue
+        count, before = find_facets(fresh[leaf, 4], facets), made.counts[1]
+        low = float(i << level), float(j << level), float(k << level)
+        cut_transition(cell, count, low, float(1 << level - 1), cases, nodes.numbers, made)
+        if made.counts[1] == before:
+            continue
+        nodes.flags[fresh[leaf, 5]] |= CUT
+        for facet in range(count):
+            inside = 0
+            for place in range(4):
+                inside += values[facets[facet, place]] < 0
+            if 0 < inside < 4:
+                face, corner = facets[facet, 4], facets[facet, 1]
+                x, y, z = i + STEPS[face, 0] - 1, j + STEPS[face, 1] - 1, k + STEPS[face, 2] - 1
+                finer = fresh[leaf, 4] >> face & 1
+                if finer:  # the neighbour's child that touches this square's corner of the leaf
+                    x = 2 * x + (STEPS[corner, 0] >> 1 ^ (STEPS[face, 0] != 1))
+                    y = 2 * y + (STEPS[corner, 1] >> 1 ^ (STEPS[face, 1] != 1))
+                    z = 2 * z + (STEPS[corner, 2] >> 1 ^ (STEPS[face, 2] != 1))
+                listed += _go_on(nodes, level - finer, x, y, z, onward, listed)
+    return listed

@@ -3,7 +3,7 @@
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-from surfrecon.extract.marching import Field
+from surfrecon.extract.marching import Function
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.repair import moved_safely, untangled
 from surfrecon.mesh.simplify import AREA_POWER, simplify_within
@@ -23,7 +23,7 @@ _SHADES = 24  # of 255: the change in colour that an edge may bridge
 
 
 def refine(
-    field: Field | None,
+    field: Function | None,
     vertices: np.ndarray,
     faces: np.ndarray,
     closest: Closest,
@@ -82,7 +82,7 @@ def _even_reach(colors: np.ndarray, faces: np.ndarray, spacings: np.ndarray) -> 
 
 
 def _balanced(
-    field: Field, vertices: np.ndarray, faces: np.ndarray, free: np.ndarray
+    field: Function, vertices: np.ndarray, faces: np.ndarray, free: np.ndarray
 ) -> np.ndarray:
     """The `free` vertices moved along their normals, so that the faces straddle the surface.
 

@@ -80,3 +80,11 @@ def box_gaps(boxes: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray
     with np.errstate(invalid="ignore"):  # between an empty box and an endless one
         steps = np.maximum(np.maximum(boxes[..., 0, :] - high, low - boxes[..., 1, :]), 0)
     return np.sqrt(np.einsum("...i,...i->...", steps, steps))
+
+
+def box_distances(box: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """How far each point lies beyond the plane of any of a box's faces: negative inside the box."""
+    distances = np.full(len(points), -np.inf)
+    for column, low, high in zip(points.T, *box, strict=True):
+        np.maximum(distances, np.maximum(low - column, column - high), out=distances)
+    return distances

@@ -1,10 +1,12 @@
 """Arrays in a file from which only the pages that are touched come into memory. No pickle.
 
-The arrays come first, then a JSON description of the value, then where that starts.
+The arrays come first, then a JSON description of the value, then where that starts, and
+last a mark by which a file that was cut short is known.
 """
 
 import json
 import mmap
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 from surfrecon.formats.atomic import replacing
 
 _ALIGNMENT = 64
+END = b"complete"
 
 
 def save(path: Path, value: Any) -> None:
@@ -26,34 +29,45 @@ def save(path: Path, value: Any) -> None:
                 file.write(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
                 return {"array": place}
             if isinstance(item, tuple):
-                return {"tuple": type(item).__name__, "fields": [described(part) for part in item]}
+                kind = [type(item).__module__, type(item).__name__]
+                return {"tuple": kind, "fields": [described(part) for part in item]}
             if isinstance(item, list):
                 return [described(part) for part in item]
             return {"value": item.item() if isinstance(item, np.generic) else item}
 
         text = json.dumps(described(value)).encode()
-        file.write(text + file.tell().to_bytes(8, "little"))
+        file.write(text + file.tell().to_bytes(8, "little") + END)
 
 
-def load(path: Path, *kinds: type) -> Any:
-    """The value that was saved, whose named tuples are of `kinds`.
+def is_complete(path: Path) -> bool:
+    """Whether a file ends as it was written."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - len(END), 0))
+        return file.read() == END
+
+
+def load(path: Path) -> Any:
+    """The value that was saved.
 
     The file stays mapped for as long as any of its arrays is held.
     """
     with path.open("rb") as file:
         # Compiled loops would compile again for arrays that cannot be written to.
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    description = json.loads(content[int.from_bytes(content[-8:], "little") : -8])
-    return _built(description, content, {kind.__name__: kind for kind in kinds})
+    stop = -8 - len(END)
+    description = json.loads(content[int.from_bytes(content[stop : stop + 8], "little") : stop])
+    return _built(description, content)
 
 
-def _built(item: Any, content: mmap.mmap, kinds: dict[str, type]) -> Any:
+def _built(item: Any, content: mmap.mmap) -> Any:
     # Not a closure: one that calls itself is a cycle, which would keep the file in memory.
     if isinstance(item, list):
-        return [_built(part, content, kinds) for part in item]
+        return [_built(part, content) for part in item]
     if "array" in item:
         shape, dtype, offset = item["array"]
         return np.ndarray(shape, dtype, content, offset)
     if "tuple" in item:
-        return kinds[item["tuple"]](*_built(item["fields"], content, kinds))
+        module, name = item["tuple"]
+        # Only a named tuple has `_make`, so a file cannot have anything else called.
+        return getattr(sys.modules[module], name)._make(_built(item["fields"], content))
     return item["value"]

@@ -1,16 +1,19 @@
 """θ over all tiles. It is one function, whoever asks, so meshes of it meet exactly."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
+from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel
 from surfrecon.spatial.boxes import box_gaps, holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.blend import Blend, Closest, Level, Local, closest_in, level_means
+from surfrecon.surface.implicit import ImplicitSurface
 from surfrecon.tiles.fit import Tile, load_tile
 from surfrecon.tiles.guide import load_guide
 
@@ -39,34 +42,41 @@ def index_tiles(folder: Path, count: int, depth: int) -> Index:
 
 
 class TiledSurface:
-    """Reads the tiles as queries reach them, so its memory grows with the region that is asked."""
+    """A `Field` that reads tiles as queries reach them: its memory grows with the region asked."""
 
-    def __init__(self, folder: Path, index: Index, kernel: Kernel) -> None:
-        self._folder, self._index, self._kernel = folder, index, kernel
+    def __init__(self, folder: Path, index: Index, kernel: Kernel, closed: bool) -> None:
+        self._folder, self._index, self._kernel, self.closed = folder, index, kernel, closed
         self._tiles: dict[int, Tile] = {}
+        self._guide = load_guide(folder)
 
-    def blend(self) -> Blend:
+    def values(self, points: np.ndarray) -> np.ndarray:
+        blend = self._blend()
+        parts = map_blocks(lambda start, stop: blend.values(points[start:stop]), len(points), 4096)
+        return np.concatenate([np.empty(0), *parts])
+
+    def _blend(self) -> Blend:
         """The tiles' levels, then the guide's."""
-        guide = load_guide(self._folder)
+        guide = self._guide
         levels: list[Level] = [partial(self._means, n) for n in range(len(self._index.patches))]
         levels += [partial(level_means, level, self._kernel) for level in guide.levels]
         return Blend(levels, self._closest, guide.guard)
 
-    def points_in(self, box: np.ndarray) -> list[np.ndarray]:
-        """The samples' positions in a box, by tile."""
-        found = []
+    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for number in np.flatnonzero(box_gaps(self._index.samples, *box) == 0):
             # Not through the cache: a tile that only touches the box would stay in memory.
-            if samples := load_tile(self._folder, int(number)).samples:
-                found.append(samples.tree.points[holds(box, samples.tree.points)])
-        return found
+            samples = load_tile(self._folder, int(number)).samples
+            if samples and (inside := holds(box, samples.tree.points)).any():
+                yield samples.tree.points[inside], samples.areas[inside]
 
-    def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray, np.ndarray | None]:
-        """Each point's nearest sample, a number that is that sample's alone, and its colour."""
+    def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         parts = map_blocks(lambda start, stop: self._search(points[start:stop]), len(points), 8192)
         tiles, rows, gaps = (np.concatenate(part) for part in zip(*parts, strict=True))
         colors = np.full(points.shape, _GREY, np.uint8) if self._index.colored else None
-        return self._gathered(tiles, rows, gaps, colors), tiles << 32 | rows, colors
+        return self._gathered(tiles, rows, gaps, colors), colors
+
+    def whole(self, report: dict[str, Any], budget: float) -> ImplicitSurface:
+        """The same θ in memory, if it fits."""
+        raise InputError("the surface of a run in tiles cannot be saved; allow more memory")
 
     def _tile(self, number: int | np.integer) -> Tile:
         if (number := int(number)) not in self._tiles:

@@ -10,7 +10,7 @@ from surfrecon.errors import InputError
 from surfrecon.solvers.patches import Patches, make_patches
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.fit import Fitting
 from surfrecon.tiles import archive
@@ -33,15 +33,14 @@ class Tile(NamedTuple):
 
 def load_tile(folder: Path, number: int) -> Tile:
     """A tile that `fit_tile` has finished."""
-    return archive.load(tile_file(folder, "fit", number), Tile, Samples, Patches, Tree)
+    return archive.load(tile_file(folder, "fit", number))
 
 
 def fit_tile(folder: Path, number: int, plan: Plan, fitting: Fitting) -> None:
-    """Replace a tile's points with its finest levels."""
+    """Save the finest levels of a tile's points."""
     points, result = tile_file(folder, "points", number), tile_file(folder, "fit", number)
     if not result.exists():
         archive.save(result, _fitted(folder, points, number, plan, fitting))
-    points.unlink(missing_ok=True)
 
 
 def _fitted(folder: Path, path: Path, number: int, plan: Plan, fitting: Fitting) -> Tile:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from surfrecon.errors import InputError
+from surfrecon.tiles.archive import is_complete
 
 MARKER = "surfrecon.lock"
-_STEPS = r"plan|guide|(points|fit|march|rim|piece|fair)-[0-9a-f]+"
+_STEPS = r"plan|guide|(points|fit|march|piece)-[0-9]+"
 _OURS = re.compile(rf"({_STEPS})\.tile|\.surfrecon-[0-9a-f]{{16}}\.part")
 
 
@@ -37,6 +38,7 @@ def working_folder(parent: Path, key: str) -> Iterator[Path]:
         with marker:
             _lock(marker, folder)
             locked = True
+            _discard_damaged(folder)
             yield folder
             clear(folder)
     finally:
@@ -52,6 +54,15 @@ def clear(folder: Path) -> None:
     for path in folder.iterdir():
         if _OURS.fullmatch(path.name):
             path.unlink(missing_ok=True)
+
+
+def _discard_damaged(folder: Path) -> None:
+    """Delete the files that were cut short, so that they are made again."""
+    for path in folder.glob("*.tile"):
+        if _OURS.fullmatch(path.name) and not is_complete(path):
+            if path.name.startswith(("plan", "guide", "points")):  # these come only all together
+                return clear(folder)
+            path.unlink()
 
 
 def _lock(marker: BinaryIO, folder: Path) -> None:

@@ -12,9 +12,8 @@ from surfrecon.solvers.patches import Patches
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots
-from surfrecon.spatial.winding import Dipoles
 from surfrecon.surface.blend import Guard, make_guard
 from surfrecon.surface.fit import Fitting
 from surfrecon.tiles import archive
@@ -45,7 +44,7 @@ def fit_guide(subsample: PointCloud, count: int, fitting: Fitting) -> Guide:
 
 def load_guide(folder: Path) -> Guide:
     """The guide of the run in `folder`."""
-    return archive.load(tile_file(folder, "guide"), Guide, Samples, Patches, Tree, Guard, Dipoles)
+    return archive.load(tile_file(folder, "guide"))
 
 
 def turns(found: Clean, guide: Guide, hinted: bool) -> np.ndarray:

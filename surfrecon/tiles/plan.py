@@ -36,7 +36,7 @@ def make_plan(
 ) -> Plan:
     """The plan of an earlier run if it fits `capacity`, else a new one for `slots` workers."""
     if (path := tile_file(folder, "plan")).exists():
-        plan = archive.load(path, Plan)
+        plan = archive.load(path)
         if plan.capacity <= _LEEWAY * capacity:
             return plan._replace(boxes=np.array(plan.boxes), counts=np.array(plan.counts))
         del plan

@@ -1,56 +1,55 @@
-"""A tiled reconstruction, from files to a file."""
+"""A reconstruction in tiles: the ordinary stages, with their results kept in a folder."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.extract.grids import default_voxel_size
-from surfrecon.extract.surface import surface_grid
-from surfrecon.extract.trim import Reach
+from surfrecon.extract.cells import choose_cells, for_many_blocks
+from surfrecon.extract.options import BYTES_PER_FACE, FACES_PER_AREA, Meshing
+from surfrecon.extract.seams import Welded
+from surfrecon.extract.surface import mesh_blocks
 from surfrecon.kernels.profile import digest
-from surfrecon.spatial.boxes import hull
+from surfrecon.spatial.boxes import EVERYWHERE, divide
 from surfrecon.surface.fit import Fitting
 from surfrecon.surface.store import fingerprint
-from surfrecon.tiles.blocks import Meshing
 from surfrecon.tiles.budget import (
     BYTES_PER_POINT,
-    BYTES_PER_VALUE,
+    BYTES_PER_SAMPLE,
     require_mesh_room,
     tile_capacity,
 )
-from surfrecon.tiles.field import index_tiles
+from surfrecon.tiles.field import TiledSurface, index_tiles
 from surfrecon.tiles.fit import fit_tile, load_tile
 from surfrecon.tiles.folder import working_folder
 from surfrecon.tiles.guide import load_guide
-from surfrecon.tiles.mesh import mesh_blocks
 from surfrecon.tiles.plan import Plan, make_plan
 from surfrecon.tiles.source import Source
-from surfrecon.tiles.weld import write_pieces
+from surfrecon.tiles.store import FolderStore
 from surfrecon.tiles.workers import Workers
 
-_AREAS = 200_000  # that the default voxel size is taken from
+
+class Tiling(NamedTuple):
+    """The options of `surfrecon.reconstruct_file` that say where tiles run."""
+
+    budget: float
+    client: Any
+    threads: int | None
+    workdir: Path
 
 
-def reconstruct_tiled(
-    source: Source,
-    output: Path,
-    fitting: Fitting,
-    *,
-    budget: float,
-    workers: Workers,
-    workdir: Path,
-    voxel_size: float | None,
-    trim: float | None,
-    fill_holes: float | None,
-    keep_largest: bool,
-    frame: dict[str, Any],
-) -> dict[str, Any]:
-    """See `surfrecon.reconstruct_file`. The options have been checked."""
-    declared = source.declared()
+@contextmanager
+def in_tiles(
+    source: Source, output: Path, fitting: Fitting, meshing: Meshing, tiling: Tiling
+) -> Iterator[tuple[Callable[[], TiledSurface], Welded, dict[str, Any]]]:
+    """What opens θ, its mesh, and their report. Their files go if the context ends well."""
+    declared, budget = source.declared(), tiling.budget
+    workers = Workers(tiling.client, tiling.threads)
     capacity = min(
         tile_capacity(budget, declared),
         tile_capacity(min(budget, workers.memory), declared, " for each thread of a worker"),
@@ -61,39 +60,49 @@ def reconstruct_tiled(
         tuple(source.identity()),
         str(output.resolve()),
         (repr(fitting.kernel), fingerprint(fitting.kernel), *fitting[1:]),
-        (voxel_size, trim, fill_holes),
+        tuple(meshing),
     )
-    with working_folder(workdir, key) as folder:
-        plan = make_plan(folder, source, fitting, capacity, workers.slots, voxel_size)
-        tasks = [partial(fit_tile, folder, n, plan, fitting) for n in range(len(plan.boxes))]
-        workers.run(folder, "Fitting tiles", tasks)
-        facts, areas, largest, samples = _survey(folder, plan)
-        voxel_size = voxel_size or default_voxel_size(areas, samples)
-        require_mesh_room(folder, samples * float(areas.mean()), voxel_size)
-
-        index = index_tiles(folder, len(tasks), plan.depth)
-        reach = Reach(voxel_size, trim, fill_holes) if facts["surface"] == "open" else None
-        grid = surface_grid(hull(index.samples), voxel_size, reach, largest)
-        room = BYTES_PER_POINT * plan.capacity
-        values = room // BYTES_PER_VALUE
-        meshing = Meshing(folder, index, fitting.kernel, grid, reach, largest, values)
-        pieces = mesh_blocks(meshing, room, workers)
-        facts |= {"voxel_size": voxel_size, "tiles": len(tasks)}
-        return write_pieces(pieces, output, facts, keep_largest, frame)
+    with working_folder(tiling.workdir, key) as folder:
+        store = FolderStore(folder, workers)
+        voxel_size = meshing.voxel_size if meshing.bounds is None else None
+        open_field, facts, capacity = fit_tiles(source, fitting, store, capacity, voxel_size)
+        cells = choose_cells(open_field(), meshing)
+        size = cells.grid.size
+        require_mesh_room(folder, cells.faces / FACES_PER_AREA * size**2, size)
+        cells, samples, faces = for_many_blocks(open_field(), cells)
+        loads = (BYTES_PER_SAMPLE * samples + BYTES_PER_FACE * faces) / (BYTES_PER_POINT * capacity)
+        boxes = plan_blocks(cells.shared[-1].places, loads)
+        welded = mesh_blocks(open_field, cells, boxes, store)
+        yield open_field, welded, facts | {"voxel_size": size}
 
 
-def _survey(folder: Path, plan: Plan) -> tuple[dict[str, Any], np.ndarray, float, int]:
-    """The report of the fit, some samples' areas, the largest, and the count of samples."""
-    reports, areas, samples, largest = [], [], 0, 0.0
-    for number in range(len(plan.boxes)):
-        tile = load_tile(folder, number)
-        reports.append(tile.report)
-        if tile.samples is not None:
-            areas.append(np.array(tile.samples.areas[:: plan.points // _AREAS + 1]))
-            samples += len(tile.samples.areas)
-            largest = max(largest, tile.samples.areas.max())
+def plan_blocks(places: np.ndarray, loads: np.ndarray) -> list[np.ndarray]:
+    """Boxes that each hold a load of 1. They are not the tiles, whose faces can be far too many."""
+    return divide(EVERYWHERE, places, loads, np.zeros(len(loads)))
+
+
+def fit_tiles(
+    source: Source, fitting: Fitting, store: FolderStore, capacity: int, voxel_size: float | None
+) -> tuple[Callable[[], TiledSurface], dict[str, Any], int]:
+    """Fit the scan. Returns what opens θ in any process, the report, and the tiles' capacity.
+
+    That is an interrupted run's capacity, if this one goes on from it. A `voxel_size` whose mesh
+    would not fit on the disk is refused early.
+    """
+    folder = store.folder
+    plan = make_plan(folder, source, fitting, capacity, store.workers.slots, voxel_size)
+    tasks = [partial(fit_tile, folder, number, plan, fitting) for number in range(len(plan.boxes))]
+    store.workers.run(folder, "Fitting tiles", tasks)
+    facts, index = _fit_report(folder, plan), index_tiles(folder, len(tasks), plan.depth)
+    closed = facts["surface"] == "closed"
+    return partial(TiledSurface, folder, index, fitting.kernel, closed), facts, plan.capacity
+
+
+def _fit_report(folder: Path, plan: Plan) -> dict[str, Any]:
+    """The report of the fit."""
+    reports = [load_tile(folder, number).report for number in range(len(plan.boxes))]
     failed = [report for report in reports if "failure" in report]
-    if not samples:
+    if not any(report["points_used"] for report in reports):
         raise InputError(failed[0]["failure"] if failed else "no surface was found in any tile")
     if lost := sum(report["points"] for report in failed):
         _warn(f"{lost:,} points in {len(failed)} tiles gave no surface: {failed[0]['failure']}")
@@ -116,8 +125,8 @@ def _survey(folder: Path, plan: Plan) -> tuple[dict[str, Any], np.ndarray, float
     for name in ("spacing", "noise"):
         values = [report[name] for report in fitted]
         facts[name] = float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
-    return facts, np.concatenate(areas), largest, samples
+    return facts | {"tiles": len(reports)}
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=5)
+    warnings.warn(message, InputWarning, stacklevel=2)

@@ -11,7 +11,8 @@ from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
 from surfrecon.cloud.read import Paths, _files, count_points, read_points, stream_points
 from surfrecon.errors import InputError
-from surfrecon.extract.grids import FACES_PER_AREA, default_voxel_size, rough_area
+from surfrecon.extract.cells import cell_ratio
+from surfrecon.extract.options import FACES_PER_AREA, Meshing, rough_area
 from surfrecon.formats.files import shown
 from surfrecon.tiles.budget import BASE, shown_size, tile_capacity, whole_bytes
 
@@ -45,7 +46,7 @@ class Source(NamedTuple):
 
     def subsample(self, size: int) -> tuple[PointCloud, int]:
         """Up to `size` random points that carry the count of dropped rows, and the count of all."""
-        random, threshold, count, dropped = np.random.default_rng(0), 1.0, 0, 0
+        random, threshold, count, dropped, noise = np.random.default_rng(0), 1.0, 0, 0, 0
         clouds: list[PointCloud] = []
         keys: list[np.ndarray] = []
 
@@ -57,20 +58,21 @@ class Source(NamedTuple):
 
         for cloud in self.stream(size, "Reading"):
             count, dropped = count + len(cloud), dropped + cloud.dropped
+            noise += cloud.classed_as_noise
             drawn = random.random(len(cloud))
             clouds.append(cloud.select(drawn < threshold))
             keys.append(drawn[drawn < threshold])
             if sum(map(len, keys)) > 2 * size:
                 threshold = lowest()
         lowest()
-        return with_dropped(clouds[0], dropped), count
+        return with_dropped(clouds[0], dropped, noise), count
 
-    def whole(self, budget: float, voxel_size: float | None) -> PointCloud | None:
+    def whole(self, budget: float, meshing: Meshing) -> PointCloud | None:
         """The cloud if it can be reconstructed in one piece, and None if it needs tiles."""
         counts = [count_points(path) for path in self.paths]
         unread = [path for path, count in zip(self.paths, counts, strict=True) if count is None]
         needed = whole_bytes(sum(count or 0 for count in counts))
-        cloud = None
+        cloud, voxel_size = None, meshing.voxel_size if meshing.bounds is None else None
         if unread:
             needed = max(needed, BASE + _READING * sum(map(os.path.getsize, unread)))
         if needed <= budget:
@@ -107,7 +109,7 @@ def _needed(cloud: PointCloud, voxel_size: float | None) -> float:
     if voxel_size:
         voxels = rough_area(cloud.points) / voxel_size / voxel_size
     else:
-        voxels = len(cloud) / default_voxel_size(np.ones(1), len(cloud)) ** 2
+        voxels = len(cloud) / cell_ratio(len(cloud)) ** 2
     return whole_bytes(len(cloud), FACES_PER_AREA * voxels)
 
 

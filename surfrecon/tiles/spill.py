@@ -7,9 +7,11 @@ import numpy as np
 
 from surfrecon.cloud.cloud import PointCloud, merge
 from surfrecon.spatial.boxes import route
+from surfrecon.tiles.archive import END
 from surfrecon.tiles.folder import tile_file
 
-_FIELDS = {"points": "<f8", "normals": "<f4", "colors": "u1", "viewpoints": "<f8"}
+_FIELDS = {"points": "3f8", "normals": "3f4", "colors": "3u1", "viewpoints": "3f8"}
+_FIELDS["weights"] = "f8"
 
 
 def spill(
@@ -19,13 +21,16 @@ def spill(
     counts = [0] * len(boxes)
     for cloud, halos in clouds:
         names = [name for name in _FIELDS if getattr(cloud, name) is not None]
-        records = np.empty(len(cloud), [(name, _FIELDS[name], 3) for name in names])
+        records = np.empty(len(cloud), [(name, _FIELDS[name]) for name in names])
         for name in names:
             records[name] = getattr(cloud, name)
         for number, rows in route(boxes, cloud.points, halos):
             with tile_file(folder, "points", number).open("ab") as file:
                 np.save(file, records[rows])
             counts[number] += len(rows)
+    for number in range(len(boxes)):
+        with tile_file(folder, "points", number).open("ab") as file:
+            file.write(END)
     return counts
 
 
@@ -33,7 +38,7 @@ def read_spilled(path: Path, share: float) -> PointCloud:
     """The points of a tile's file, or a random `share` of them."""
     random, clouds = np.random.default_rng(0), []
     with path.open("rb") as file:
-        while file.tell() < path.stat().st_size:
+        while file.tell() < path.stat().st_size - len(END):
             records = np.load(file)
             if share < 1:
                 records = records[random.random(len(records)) < share]

@@ -6,7 +6,9 @@ run again by a later run, or by another worker when Dask finds that the first ha
 
 import math
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +32,15 @@ class Workers:
             return
         if not isinstance(client, require("distributed", "distributed").Client):
             raise InputError(f"client must be a dask.distributed.Client, not {client!r}")
-        try:
-            client.wait_for_workers(1, timeout=_PATIENCE)
-        except TimeoutError:
-            raise InputError(f"the cluster got no worker in {_PATIENCE} seconds") from None
-        means = client.run(_means).values()
+        report("Waiting for a worker", 0, 0)
+        with _connection():
+            # A task, and not a wait: an adaptive cluster starts workers only when there is work.
+            probe = client.submit(_means, pure=False)
+            try:
+                first = probe.result(timeout=_PATIENCE)
+            except TimeoutError:
+                raise InputError(f"the cluster got no worker in {_PATIENCE} seconds") from None
+            means = list(client.run(_means).values()) or [first]
         for slots, limit in means:
             self.memory = min(self.memory, _USABLE * (limit or math.inf) / slots)
         self.slots = sum(slots for slots, _ in means)
@@ -49,31 +55,52 @@ class Workers:
                 report(stage, done, len(tasks))
             return
         import cloudpickle
-        from distributed import KilledWorker, as_completed
+        from distributed import as_completed
 
         name = stage.lower().replace(" ", "_")
-        futures = self._client.map(
-            _remotely,
-            [cloudpickle.dumps(task) for task in tasks],
-            key=name,
-            pure=False,
-            folder=folder,
-            threads=self._threads or 1,
-        )
-        try:
-            for done, future in enumerate(as_completed(futures, loop=self._client.loop), 1):
-                future.result()
-                report(stage, done, len(tasks))
-        except KilledWorker as error:
-            raise InputError(
-                "one tile ended several workers in turn; give them more memory, or set less"
-            ) from error
-        finally:
-            self._client.cancel(futures)
+        with _connection():
+            futures = self._client.map(
+                _remotely,
+                [cloudpickle.dumps(task) for task in tasks],
+                key=name,
+                pure=False,
+                folder=folder,
+                threads=self._threads or 1,
+            )
+            try:
+                for done, future in enumerate(as_completed(futures, loop=self._client.loop), 1):
+                    future.result()
+                    report(stage, done, len(tasks))
+            finally:
+                for future in futures:
+                    future.release()
 
 
-def _means(dask_worker: Any) -> tuple[int, int | None]:
-    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
+@contextmanager
+def _connection() -> Iterator[None]:
+    """Turn the ways in which a cluster fails into one line each."""
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise InputError(
+            "one tile ended several workers in turn; give them more memory, or set less"
+        ) from error
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise InputError(
+            "the Dask scheduler was lost; the same run will go on from the finished tiles"
+        ) from error
+
+
+def _means(dask_worker: Any = None) -> tuple[int, int | None]:
+    """A worker's threads and its memory limit."""
+    from distributed import get_worker
+
+    worker = dask_worker or get_worker()
+    return worker.state.nthreads, worker.memory_manager.memory_limit
 
 
 def _remotely(task: bytes, folder: Path, threads: int) -> None:

@@ -30,11 +30,6 @@ def test_the_summary_describes_the_streamed_file(command):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("-o a.ply --faces 100", "--faces cannot work"),
-        ("-o a.ply --ascii", "--ascii cannot work"),
-        ("-o a.ply --preview a.png", "--preview cannot work"),
-        ("-o a.ply --save-surface a.surface", "--save-surface cannot work"),
-        ("-o a.stl", "only binary PLY"),
         ("-o a.ply ball.xyz", "ball.xyz: this needs at least"),
         ("-o a.ply --memory 1MB", "would do"),
         ("-o a.ply --memory lots", "such as 2GB"),

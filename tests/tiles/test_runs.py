@@ -144,8 +144,6 @@ def test_formats_that_do_not_stream_say_so(ball, tight, tmp_path):
     np.savetxt(text := tmp_path / "scan.xyz", shapes.sphere(16_000))
     with pytest.raises(InputError, match="only binary PLY, LAS and LAZ can be streamed"):
         reconstruct_file(text, tmp_path / "mesh.ply", memory=tight)
-    with pytest.raises(InputError, match="only binary PLY can be streamed out"):
-        reconstruct_file(ball, tmp_path / "mesh.obj", memory=tight)
     with pytest.raises(InputError, match="also an input"):
         reconstruct_file(ball, ball, memory=tight)
 

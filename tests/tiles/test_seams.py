@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 
 import surfrecon
 from surfrecon.spatial.boxes import EVERYWHERE
-from surfrecon.tiles import mesh as tile_mesh
+from surfrecon.tiles import run
 
 COUNT = 20_000
 
@@ -52,10 +52,9 @@ def test_blocks_make_the_mesh_that_one_block_makes(scan, tiled, monkeypatch, opt
         np.array([[steps[i] for i in cell], [steps[i + 1] for i in cell]])
         for cell in np.ndindex(4, 4, 4)
     ]
-    monkeypatch.setattr(tile_mesh, "_plan", lambda *_: boxes)
+    monkeypatch.setattr(run, "plan_blocks", lambda *_: boxes)
     many = tiled(path, **options)[0]
-    monkeypatch.setattr(tile_mesh, "_plan", lambda *_: [EVERYWHERE])
-    monkeypatch.setattr("surfrecon.tiles.run.BYTES_PER_VALUE", 1)
+    monkeypatch.setattr(run, "plan_blocks", lambda *_: [EVERYWHERE])
     one = tiled(path, **options)[0]
     assert (many.topology, len(many.faces)) == (one.topology, len(one.faces))
     assert many.topology.closed == (options["surface"] == "closed")
@@ -63,19 +62,6 @@ def test_blocks_make_the_mesh_that_one_block_makes(scan, tiled, monkeypatch, opt
     assert apart.max() < 0.025 / 100
     whole = surfrecon.reconstruct(path, **options)
     assert shapes.area(many) == pytest.approx(shapes.area(whole), rel=0.01)
-
-
-def test_a_cap_runs_through_blocks_without_points(scan, tiled, monkeypatch):
-    # One block is too much for memory, so it is halved wherever its surface is.
-    monkeypatch.setattr(tile_mesh, "_plan", lambda *_: [EVERYWHERE])
-    monkeypatch.setattr("surfrecon.tiles.run.BYTES_PER_VALUE", 2000)
-    stages = []
-    options = {"surface": "closed", "voxel_size": 0.03}
-    path = scan(shapes.dome(COUNT))
-    mesh = tiled(path, progress=lambda *step: stages.append(step), **options)[0]
-    assert mesh.topology == shapes.solid()
-    assert mesh.volume == pytest.approx(surfrecon.reconstruct(path, **options).volume, rel=0.05)
-    assert max(total for stage, _, total in stages if stage == "Finishing tiles") > 4
 
 
 @pytest.mark.parametrize("flip", [False, True])

@@ -1,0 +1,244 @@
+"""The work on one block: march it, and then trim it, clean it and make it lean.
+
+Between the two steps, the blocks settle which of the regions that cross their seams are cut away.
+A vertex on a seam is never moved, and is found by the next block at the same place.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.parallel import report
+from surfrecon.extract.cells import Cells
+from surfrecon.extract.field import Field, is_solid
+from surfrecon.extract.marching import march
+from surfrecon.extract.octree import make_octree
+from surfrecon.extract.refine import refine
+from surfrecon.extract.trim import TRIM, clip, find_excess, find_regions, is_fillable
+from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.handles import cut_handles
+from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.topology import drop_unused, topology
+from surfrecon.spatial.boxes import box_distances, holds, widened
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots
+from surfrecon.surface.blend import Closest
+
+FEWEST_SAMPLES = 20  # that a separate part needs: fewer do not even fill one patch
+_LONGEST_LOOP = 16.0  # in spacings: a longer handle is larger than the patches, so they saw it
+_MOST_EDGES = 100  # of a handle's loop, which bounds the search
+_REAL_HANDLE = 0.8  # the mean cosine between a loop's normals and the samples' on a real handle
+
+
+class Surface(NamedTuple):
+    """A marched mesh, with each vertex's closest sample and whether it lies on a seam."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    closest: Closest
+    colors: np.ndarray | None
+    seam: np.ndarray
+
+    def changed(self, vertices: np.ndarray, faces: np.ndarray, sources: np.ndarray) -> "Surface":
+        """Another mesh, without unused vertices. Each lies between its old `sources`."""
+        faces, kept = drop_unused(faces, len(vertices))
+        sources = sources.reshape(len(vertices), -1).take(kept, axis=0)
+        rows = sources[:, 0]
+        colors = None if self.colors is None else self.colors.take(rows, axis=0)
+        seam = self.seam[rows] & self.seam[sources[:, -1]]
+        return Surface(vertices.take(kept, axis=0), faces, self.closest.select(rows), colors, seam)
+
+    def clipped(self, values: np.ndarray) -> "Surface":
+        """The part where `values` ≤ 0."""
+        return self.changed(*clip(self.vertices, self.faces, values)) if values.max() > 0 else self
+
+
+class Marched(NamedTuple):
+    """A block before it is trimmed."""
+
+    surface: Surface
+    excess: np.ndarray  # of each vertex, over the trimming distance
+    regions: np.ndarray  # of each vertex
+    unfilled: np.ndarray  # for each region, whether this block has a reason to cut it away
+    cells: np.ndarray  # see `Contour`
+    exits: np.ndarray
+
+    def trimmed(self, unfilled: np.ndarray) -> Surface:
+        """The surface without the regions that this block cuts, or that others do."""
+        cut = self.unfilled.copy()
+        cut[self.regions[self.surface.seam][unfilled]] = True
+        return self.surface.clipped(np.where(cut[self.regions], self.excess, -np.abs(self.excess)))
+
+
+class Piece(NamedTuple):
+    """A block's share of the mesh, before the parts with too few samples are dropped."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    colors: np.ndarray | None
+    quality: np.ndarray
+    seam: np.ndarray  # a mask
+    parts: np.ndarray  # of each vertex
+    support: np.ndarray  # for each part, the block's samples that lie on it
+
+
+def march_block(
+    open_field: Callable[[], Field], cells: Cells, box: np.ndarray, seeds: np.ndarray | None
+) -> Marched | None:
+    """Follow the surface through a box of finest cells, from `seeds` or else from its samples."""
+    field, grid = open_field(), cells.grid
+    around = widened(grid.origin + grid.size * box, cells.margin)
+    sites = [cells.sites(*samples) for samples in field.samples(around)]
+    octree, expected = make_octree(*sites, *cells.shared), 0
+    if first := seeds is None:
+        count = sum(len(group.levels) for group in sites)
+        places, _, levels = (column[:count] for column in octree.sites)
+        seeds = np.column_stack([levels, places]).astype(np.int32)
+        expected = round(cells.faces * holds(box, places).sum() / cells.count)
+    del sites
+    assert seeds is not None
+    contour = march(partial(_capped, field, cells), grid, octree, seeds, box, expected, first)
+    vertices, faces = contour.vertices, contour.faces
+    if not len(faces):
+        return None
+    report("Finishing", 0, 0)
+    seam = np.zeros(len(vertices), bool)
+    if len(contour.exits):
+        seam[rim_edges(link(faces, len(vertices)))[0]] = True
+    closest, colors = field.closest(vertices)
+    solid, spacings = is_solid(field, closest), _spacings(cells, closest)
+    excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
+    unfilled = np.zeros(1, bool)
+    if not solid.all():
+        excess = find_excess(faces, closest.gaps, spacings, cells.options.trim, seam | solid)
+        excess[solid] = -1.0
+        regions = find_regions(faces, excess)
+        # A region that runs out of the grid's limits is no inner gap.
+        fillable = is_fillable(closest.gaps, spacings, cells.options.fill_holes)
+        fillable &= holds(grid.limits, grid.places(vertices), -1e-3)
+        unfilled = np.bincount(regions, (excess > 0) & ~fillable) > 0
+    surface = Surface(vertices, faces, closest, colors, seam)
+    return Marched(surface, excess, regions, unfilled, contour.cells, contour.exits)
+
+
+def _capped(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
+    """θ, with each solid cut down to the walls."""
+    values, outside = field.values(points), box_distances(cells.walls, points)
+    if (rows := np.flatnonzero(outside > values)).size:
+        rows = rows[is_solid(field, field.closest(points[rows])[0])]
+        values[rows] = outside[rows]
+    return values
+
+
+def _spacings(cells: Cells, closest: Closest) -> np.ndarray:
+    """The samples' spacings, or half a voxel if that is more: no finer gap can be told."""
+    return np.maximum(np.sqrt(closest.areas), (cells.options.voxel_size or 0.0) / 2)
+
+
+def find_rim(marched: Marched, unfilled: np.ndarray) -> np.ndarray:
+    """The points at which trimming ends a block's surface."""
+    surface = marched.trimmed(unfilled)
+    tails, heads = rim_edges(link(surface.faces, len(surface.vertices)))
+    inner = ~(surface.seam[tails] & surface.seam[heads])
+    return surface.vertices[np.union1d(tails[inner], heads[inner])]
+
+
+def finish_block(
+    open_field: Callable[[], Field],
+    cells: Cells,
+    box: np.ndarray,
+    load: Callable[[], Marched],
+    unfilled: np.ndarray,
+    rim: np.ndarray,
+) -> Piece | None:
+    """The piece of a marched block, given which vertices of its seam are in `unfilled` regions.
+
+    `rim` holds the points of `find_rim`, of all blocks, if the rim is to be pulled in.
+    """
+    field, options, surface = open_field(), cells.options, load().trimmed(unfilled)
+    if len(rim) and len(surface.faces):
+        # A trim under one spacing would eat into the sheet, so it is measured from the rim.
+        margins = TRIM * _spacings(cells, surface.closest) - (options.trim or 0.0)
+        surface = surface.clipped(margins - nearest(build_tree(rim), surface.vertices, 1)[1])
+    if options.bounds is not None and len(surface.faces):
+        outside = box_distances(options.bounds, surface.vertices)
+        surface = surface.clipped(np.where(is_solid(field, surface.closest), -1.0, outside))
+    if not len(surface.faces):
+        return None
+    surface, parts, support = _likely_parts(surface, cells, box)
+    surface, parts = _without_false_handles(surface, parts, cells)
+    vertices, faces, closest, colors, seam = surface
+    closest = closest._replace(areas=_spacings(cells, closest) ** 2)
+    vertices, faces, sources = refine(
+        partial(_capped, field, cells),
+        vertices,
+        faces,
+        closest,
+        locked=seam,
+        tolerance=options.tolerance,
+        even=bool(options.voxel_size) and options.tolerance is None,
+        colors=colors,
+    )
+    closest, colors = field.closest(vertices)
+    quality = _quality(cells, closest)
+    return Piece(vertices, faces, colors, quality, seam[sources], parts[sources], support)
+
+
+def _quality(cells: Cells, closest: Closest) -> np.ndarray:
+    """From 1 on measured surface to 0 on filled surface."""
+    # Nineteen in twenty places of a randomly sampled surface lie within one spacing of a point.
+    beyond = np.maximum(closest.gaps / _spacings(cells, closest) - 1, 0)
+    return (1 / (1 + beyond**2)).astype(np.float32)
+
+
+def _likely_parts(
+    surface: Surface, cells: Cells, box: np.ndarray
+) -> tuple[Surface, np.ndarray, np.ndarray]:
+    """The surface without the parts that are sure to go, its vertices' parts, and their support."""
+    faces, count = surface.faces, len(surface.vertices)
+    parts = components(count, faces[:, :2].ravel(), faces[:, 1:].ravel())
+    if not parts.any() and np.isinf(box).all():
+        return surface, parts, np.ones(1)
+    support = np.bincount(parts, _samples_at(surface.closest, cells, box))
+    kept = (support >= min(FEWEST_SAMPLES, support.max())) | (np.bincount(parts, surface.seam) > 0)
+    if not kept.all():
+        surface = surface.changed(
+            surface.vertices, faces[kept[parts[faces[:, 0]]]], np.arange(count)
+        )
+    return surface, parts[kept[parts]], support
+
+
+def _samples_at(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:
+    """For each vertex, how many of the block's samples lie on the surface there.
+
+    A sample counts for the nearest of the vertices that have it as their closest.
+    """
+    bits = closest.points.view(np.int64)
+    names = bits[:, 0] + 0x2545F4914F6CDD1D * bits[:, 1] + 0x61C8864680B583EB * bits[:, 2]
+    samples = np.unique(names, return_inverse=True)[1]
+    least = np.full(samples.max() + 1, np.inf)
+    np.minimum.at(least, samples, closest.gaps)
+    counted = (closest.gaps == least[samples]) & (closest.gaps < _spacings(cells, closest))
+    counted &= holds(box, cells.grid.places(closest.points))
+    # In cells much wider than the spacing, a vertex stands for many samples.
+    return counted * np.maximum(2 / cells.faces_of(closest.areas), 1)
+
+
+def _without_false_handles(
+    surface: Surface, parts: np.ndarray, cells: Cells
+) -> tuple[Surface, np.ndarray]:
+    """Cut the short handles along which the mesh's normals disagree with the samples'."""
+    vertices, faces, closest = surface.vertices, surface.faces, surface.closest
+    if not topology(faces, len(vertices)).genus:
+        return surface, parts
+    cosines = dots(Mesh(vertices, faces).normals, closest.normals)
+    edges = _LONGEST_LOOP * np.sqrt(closest.areas) / cells.sizes(closest.areas)
+    longest = edges.clip(4, _MOST_EDGES).astype(np.int32)
+    vertices, faces, sources = cut_handles(
+        vertices, faces, longest, lambda loop: cosines[loop].mean() < _REAL_HANDLE
+    )
+    return surface.changed(vertices, faces, sources), parts[sources]

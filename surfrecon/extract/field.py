@@ -1,0 +1,50 @@
+"""All that extraction knows of a fitted surface, whether its patches are in memory or on disk."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from surfrecon.spatial.boxes import holds
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.surface.blend import Closest, closest_in
+from surfrecon.surface.implicit import ImplicitSurface
+
+
+class Field(Protocol):
+    """θ and its samples. An answer depends on the point alone, so that blocks meet exactly."""
+
+    closed: bool
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """θ at (n, 3) points."""
+
+    def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
+        """The sample nearest to each point, and its colour if the scan has any."""
+
+    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The positions and areas of the samples in a box, in parts that fit in memory."""
+
+
+def is_solid(field: Field, closest: Closest) -> np.ndarray:
+    """Whether each of these samples lies on a solid, and not on a sheet."""
+    return np.full(len(closest.gaps), field.closed)
+
+
+class FieldInMemory:
+    """The `Field` of an `ImplicitSurface`."""
+
+    def __init__(self, theta: ImplicitSurface) -> None:
+        self._theta, self._samples, self.closed = theta, theta._samples, theta.closed
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        return self._theta(points)
+
+    def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
+        rows, gaps = nearest(self._samples.tree, points, 1)
+        rows, colors = rows[:, 0], self._samples.colors
+        return closest_in(self._samples, rows, gaps), None if colors is None else colors[rows]
+
+    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        inside = holds(box, self._samples.tree.points)
+        yield self._samples.tree.points.compress(inside, axis=0), self._samples.areas[inside]

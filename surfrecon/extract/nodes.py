@@ -1,0 +1,86 @@
+"""The nodes of an octree's leaves, in a hash table of bricks of 4³ nodes of one level.
+
+A node's slot is 64·(its brick) + its place in the brick. Places are counted in the level's cells.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.compiled import inner, uncounted
+
+ASKED = 1  # the node has its value, or is about to get it
+VISITED = 2  # the leaf whose lowest corner it is has been seen,
+CUT = 4  # and the surface crosses it
+
+
+class Nodes(NamedTuple):
+    table: np.ndarray  # (2·bricks, 3): two words of a key, then the brick, or -1
+    flags: np.ndarray  # (slots,)
+    values: np.ndarray  # (slots,) in finest cells
+    numbers: np.ndarray  # (slots, 7): 1 + the vertex on each edge that starts there, or 0
+    counts: np.ndarray  # bricks and vertices so far
+
+
+def new_nodes(bricks: int) -> Nodes:
+    """Room for so many bricks, a power of two."""
+    slots = 64 * bricks
+    return Nodes(
+        np.full((2 * bricks, 3), -1, np.int64),
+        np.zeros(slots, np.uint8),
+        np.zeros(slots, np.float64),
+        np.zeros((slots, 7), np.int32),
+        np.zeros(2, np.int64),
+    )
+
+
+def grown(nodes: Nodes) -> Nodes:
+    """The same nodes, with twice the room."""
+    larger = new_nodes(len(nodes.table))
+    for old, new in zip(nodes[1:], larger[1:], strict=True):
+        new[: len(old)] = old
+    _rehash(nodes.table, larger.table)
+    return larger
+
+
+@inner
+def node_slot(nodes: Nodes, level: int, i: int, j: int, k: int) -> int:
+    """A node's slot. Its brick is made if need be, so there must be room for one."""
+    first, second = _key(level, i, j, k)
+    table = nodes.table
+    row = _probe(table, first, second)
+    if table[row, 2] < 0:
+        table[row, 0], table[row, 1], table[row, 2] = first, second, nodes.counts[0]
+        nodes.counts[0] += 1
+    return 64 * table[row, 2] + (i & 3) + 4 * (j & 3) + 16 * (k & 3)
+
+
+@inner
+def flags_at(nodes: Nodes, level: int, i: int, j: int, k: int) -> int:
+    """A node's flags, which are 0 if it has no brick."""
+    brick = nodes.table[_probe(nodes.table, *_key(level, i, j, k)), 2]
+    return 0 if brick < 0 else nodes.flags[64 * brick + (i & 3) + 4 * (j & 3) + 16 * (k & 3)]
+
+
+@inner
+def _key(level: int, i: int, j: int, k: int) -> tuple[int, int]:
+    return i >> 2 | j >> 2 << 32, k >> 2 | level << 32
+
+
+@inner
+def _probe(table: np.ndarray, first: int, second: int) -> int:
+    """The row that holds a key, or the free one where it belongs."""
+    mixed = first + second * 0x61C8864680B583EB
+    row = (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 32 & len(table) - 1
+    while table[row, 2] >= 0 and (table[row, 0] != first or table[row, 1] != second):
+        row = row + 1 & len(table) - 1
+    return row
+
+
+@uncounted
+def _rehash(old: np.ndarray, new: np.ndarray) -> None:
+    for entry in range(len(old)):
+        if old[entry, 2] >= 0:
+            row = _probe(new, old[entry, 0], old[entry, 1])
+            for column in range(3):
+                new[row, column] = old[entry, column]
