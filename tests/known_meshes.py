@@ -45,3 +45,14 @@ def on_sphere(count, seed=0):
 def least_angles(mesh):
     """Of each face, in degrees."""
     return np.degrees(trimesh.triangles.angles(mesh.vertices[mesh.faces]).min(axis=1))
+
+
+def assert_sound(mesh):
+    """Closed, and with no faces that cross or have no area, also in single precision."""
+    for vertices in (mesh.vertices, mesh.vertices.astype(np.float32)):
+        rounded = Mesh(vertices, mesh.faces)
+        assert rounded.topology.closed
+        assert rounded.topology.crossings == 0
+        assert len(np.unique(vertices, axis=0)) == len(vertices)
+        a, b, c = rounded.vertices[mesh.faces.T]
+        assert np.cross(b - a, c - a).any(axis=1).all()

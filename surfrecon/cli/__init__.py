@@ -1,62 +1,13 @@
 """The command line. Commands import their work when they run, so that `--help` is quick."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-import typer
-
-from surfrecon.cli import look, make
-from surfrecon.cli.options import flattened
-from surfrecon.cli.terminal import say
-from surfrecon.errors import InputError, InputWarning
-
-_HELP = """Turn scanned point clouds into meshes.
-
-\b
-Examples:
-  surfrecon reconstruct scan.ply -o mesh.obj
-  surfrecon info scan.laz
-  surfrecon reconstruct --help
-"""
+from surfrecon.cli.signals import leaving_quietly
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command in `arguments`, or else in `sys.argv`, and return its exit status."""
-    app = typer.Typer(
-        help=_HELP,
-        add_completion=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback(invoke_without_command=True)(_without_command)
-    for command in (make.reconstruct, make.mesh, make.normals, look.info, look.compare, look.view):
-        app.command()(flattened(command))
-    try:
-        with _plain_warnings():
-            run = typer.main.get_command(app).main
-            return run(arguments, prog_name="surfrecon", standalone_mode=False) or 0
-    except typer.TyperException as error:
-        message, status = error.format_message(), error.exit_code
-    except InputError as error:
-        message, status = str(error), 1
-    except OSError as error:
-        message, status = f"{error.filename}: {error.strerror}" if error.filename else str(error), 1
-    except MemoryError:
-        message, status = "out of memory; try --memory, a larger --voxel-size, or --crop", 1
-    say(f"error: {message}")
-    return status
+    with leaving_quietly():
+        from surfrecon.cli.app import run
 
-
-def _without_command(context: typer.Context) -> None:
-    if context.invoked_subcommand is None:
-        typer.echo(context.get_help(), err=True)
-        raise typer.Exit(2)
-
-
-@contextmanager
-def _plain_warnings() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", InputWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-        yield
+        return run(arguments)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,17 +12,15 @@ import surfrecon
 from surfrecon._support.extras import require
 from surfrecon._support.parallel import report
 from surfrecon.cli import options
-from surfrecon.cli.outputs import check_outputs
 from surfrecon.cli.signals import ending_at_once
 from surfrecon.cli.summary import show
-from surfrecon.cli.terminal import say, working
-from surfrecon.errors import InputError
+from surfrecon.cli.terminal import working
+from surfrecon.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from surfrecon import Mesh, PointCloud
 
+_PASS = "pass the --origin and --scale that its summary gave, and any --up that it was made with"
 _NO_WINDOW = "cannot open a window here; --preview draws a picture without one"
 
 
@@ -38,21 +37,23 @@ def info(
       surfrecon info mesh.stl --json
     """
     with working(run):
-        content = _read_either(file, reading)
+        content = _read_mesh(file) or reading.read([file], fields=None, keep_outliers=True)
         if isinstance(content, surfrecon.Mesh):
             points, facts = content.vertices, {"kind": "mesh", **content.report}
+            facts["crossings"] = content.topology.crossings
             names = ["colors"]
         else:
             points, facts = content.points, {"kind": "cloud", **_describe(content)}
-            names = ["normals", "colors", "viewpoints", "classes"]
+            names = ["normals", "colors", "viewpoints", "classes", "weights"]
         facts["fields"] = [name for name in names if getattr(content, name) is not None]
+        facts["fields"] += list(content.fields)
         facts["bounds"] = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
     show({"file": str(file), **facts}, as_json=run.json)
 
 
 def compare(
     mesh: Annotated[
-        Path, Argument(metavar="MESH", readable=False, help="PLY, OBJ, STL, GLB or OFF.")
+        Path, Argument(metavar="MESH", readable=False, help="PLY, OBJ, STL, GLB, OFF or 3MF.")
     ],
     scans: options.Scans,
     reading: options.Reading,
@@ -62,30 +63,36 @@ def compare(
 ) -> None:
     """Measure how far a scan's points lie from a mesh.
 
-    If the mesh was written with --origin or --scale, give the same here. Distances are in the
-    scan's units.
+    Distances are in the scan's units. The shift, turn and scale that the mesh's file records are
+    undone; --origin, --scale and --up stand in for a record that is lost.
 
     \b
     Examples:
       surfrecon compare mesh.ply scan.xyz
-      surfrecon compare part.stl part.xyz --scale 1000 --preview deviation.png
+      surfrecon compare part.stl part.xyz --preview deviation.png
     """
     import numpy as np
 
-    check_outputs([mesh, *scans], (preview, [".png"]))
+    from surfrecon.formats.atomic import check_outputs
+    from surfrecon.formats.write_file import check_format
+
+    check_outputs([preview], [mesh, *scans])
+    if preview:
+        check_format(preview, [".png"])
     with working(run):
+        from surfrecon.export.result import measure
+
         if (surface := _read_mesh(mesh)) is None:
             raise InputError(f"{mesh}: it has no faces; name the mesh first and the scan second")
-        if frame.given():
-            scale = frame.scale or 1.0
-            origin = -scale * np.array(frame.origin or (0, 0, 0))
-            surface = surface.transformed(origin=origin, scale=1 / scale)
+        surface = _in_scan_frame(surface, mesh, frame)
         cloud = reading.read(scans)
         facts = {"points_read": len(cloud), "dropped": cloud.dropped}
         deviation = measure(surface, cloud.points, preview)
     size = min(np.ptp(points, axis=0).max() for points in (surface.vertices, cloud.points))
     if 0 < size < 4 * deviation["median"]:
-        say("warning: the scan lies far from the mesh; was that written with --origin or --scale?")
+        warnings.warn(
+            f"the scan lies far from the mesh; if that was moved, {_PASS}", InputWarning, 1
+        )
     show(facts | {"deviation": deviation}, as_json=run.json)
 
 
@@ -106,7 +113,7 @@ def view(
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         raise InputError(_NO_WINDOW)
     with working(options.Running()):
-        shapes = [_for_open3d(o3d, _read_either(file, reading)) for file in files]
+        shapes = [_for_open3d(o3d, _read_mesh(file) or reading.read([file])) for file in files]
     # The viewer draws in single precision, which would make steps of survey coordinates.
     centre = shapes[0].get_center()
     viewer = o3d.visualization.Visualizer()
@@ -123,17 +130,24 @@ def view(
         viewer.destroy_window()
 
 
-def measure(mesh: "Mesh", points: "np.ndarray", preview: Path | None) -> dict[str, float]:
-    """Statistics of the points' distances from the mesh. Draws them too if `preview` is a path."""
-    from surfrecon.mesh.distance import deviation, summarise
+def _in_scan_frame(mesh: "Mesh", path: Path, given: options.Frame) -> "Mesh":
+    """Undo the transform that is `given`, or else the one that the file records."""
+    from surfrecon.export.options import OutputOptions
+    from surfrecon.formats.notes import FRAME_KEYS, UNTURNED
+    from surfrecon.formats.write_file import up_axis
+    from surfrecon.mesh.frame import Frame, direction, turn_between
 
-    deviations = deviation(mesh.vertices, mesh.faces, points)
-    if preview:
-        report("Drawing", 0, 0)
-        from surfrecon.checks.preview import save_preview
-
-        save_preview(preview, mesh, points, deviations)
-    return summarise(deviations)
+    OutputOptions(**vars(given))  # It refuses what no mesh was written with.
+    record = {key: mesh.report[key] for key in FRAME_KEYS if key in mesh.report}
+    if given.origin is not None or given.scale is not None:
+        record |= {"origin": given.origin or (0, 0, 0), "scale": given.scale or 1.0}
+    elif record.get("origin", ()) is None:
+        raise InputError(f"{path}: it had no room to record how the mesh was moved; {_PASS}")
+    if given.up is not None:
+        turn = turn_between(direction("up", given.up), direction("up", up_axis(path)))
+        record["axes"] = Frame(turn=turn).record().get("axes", UNTURNED)
+    placed = surfrecon.Mesh(mesh.vertices, mesh.faces, colors=mesh.colors, report=record)
+    return placed.untransformed()
 
 
 def _read_mesh(path: Path) -> "Mesh | None":
@@ -141,11 +155,9 @@ def _read_mesh(path: Path) -> "Mesh | None":
 
     report("Reading", 0, 0)
     found = read_mesh(path)
-    return found and surfrecon.Mesh(found.vertices, found.faces, colors=found.colors)
-
-
-def _read_either(path: Path, reading: options.Reading) -> "Mesh | PointCloud":
-    return _read_mesh(path) or reading.read([path])
+    if found is None:
+        return None
+    return surfrecon.Mesh(found.vertices, found.faces, colors=found.colors, report=found.frame)
 
 
 def _describe(cloud: "PointCloud") -> dict[str, Any]:
@@ -166,10 +178,10 @@ def _describe(cloud: "PointCloud") -> dict[str, Any]:
 def _for_open3d(o3d: Any, content: "Mesh | PointCloud") -> Any:
     if isinstance(content, surfrecon.Mesh):
         return content.to_open3d()
-    vectors = o3d.utility.Vector3dVector  # It refuses read-only arrays.
-    shape = o3d.geometry.PointCloud(vectors(content.points.copy()))
+    vectors = o3d.utility.Vector3dVector
+    shape = o3d.geometry.PointCloud(vectors(content.points))
     if content.normals is not None:
-        shape.normals = vectors(content.normals.copy())
+        shape.normals = vectors(content.normals)
     if content.colors is not None:
         shape.colors = vectors(content.colors / 255)
     return shape

@@ -9,7 +9,6 @@ from typer import Argument, Option
 import surfrecon
 from surfrecon.cli import options
 from surfrecon.cli.kernel import kernel_files, load_kernel
-from surfrecon.cli.outputs import check_outputs
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
 from surfrecon.cli.tiling import connected
@@ -18,23 +17,25 @@ from surfrecon.cli.tiling import connected
 def reconstruct(
     scans: options.Scans,
     to: options.Destination,
-    reading: options.Reading,
-    cleaning: options.Cleaning,
-    fitting: options.Fitting,
-    kernel: options.KernelText = None,
-    *,
-    meshing: options.Meshing,
-    faces: options.FaceCount = None,
-    frame: options.Frame,
     preview: options.Preview = None,
     save_surface: Annotated[
         Path | None,
         Option(metavar="FILE", readable=False, help="Keep the fit, for `surfrecon mesh`."),
     ] = None,
+    *,
+    reading: options.Reading,
+    cleaning: options.Cleaning,
+    fitting: options.Fitting,
+    kernel: options.KernelText = None,
+    meshing: options.Meshing,
+    faces: options.FaceCount = None,
+    printing: options.Printing,
+    carrying: options.Carrying,
+    frame: options.Frame,
     tiling: options.Tiling,
     run: options.Running,
 ) -> None:
-    """Turn scans into a mesh: PLY, OBJ, STL, GLB or OFF.
+    """Turn scans into a mesh: PLY, OBJ, STL, GLB, OFF or 3MF.
 
     Lengths are in the scan's units.
 
@@ -43,16 +44,18 @@ def reconstruct(
       surfrecon reconstruct scan.ply -o mesh.obj
       surfrecon reconstruct front.e57 back.e57 -o mesh.glb --preview mesh.png
       surfrecon reconstruct survey.laz --classes 2 -o terrain.ply
-      surfrecon reconstruct part.xyz --surface closed --scale 1000 --faces 200000 -o part.stl
+      surfrecon reconstruct bust.ply --up y --size 80 --on-bed -o print.3mf
+      surfrecon reconstruct statue.ply --faces 20000 --texture 2048 -o asset.glb
       surfrecon reconstruct city.laz --memory 2GB -o city.ply
     """
     started = time.perf_counter()
-    from surfrecon.formats.write_file import MESH_SUFFIXES
+    from surfrecon.formats.atomic import check_outputs
 
-    outputs = (to.output, MESH_SUFFIXES), (preview, [".png"]), (save_surface, None)
-    check_outputs([*scans, *kernel_files(kernel)], *outputs, ascii=to.ascii)
+    check_outputs([to.output, preview, save_surface], kernel_files(kernel))
+    keywords = reading.keywords() | cleaning.keywords() | vars(fitting) | vars(meshing)
+    keywords |= vars(printing) | vars(carrying) | vars(frame)
     with working(run):
-        fit = {"kernel": load_kernel(kernel), **vars(cleaning), **vars(fitting)}
+        keywords["kernel"] = load_kernel(kernel)
         with connected(tiling.scheduler, kernel) as client:
             facts = surfrecon.reconstruct_file(
                 scans,
@@ -65,10 +68,7 @@ def reconstruct(
                 faces=faces,
                 preview=preview,
                 threads=run.threads,
-                **reading.keywords(),
-                **fit,
-                **vars(meshing),
-                **frame.given(),
+                **keywords,
             )
     _conclude(facts, to, run, started)
 
@@ -79,10 +79,13 @@ def mesh(
     ],
     to: options.Destination,
     meshing: options.Meshing,
-    frame: options.Frame,
-    run: options.Running,
     faces: options.FaceCount = None,
     kernel: options.KernelText = None,
+    *,
+    printing: options.Printing,
+    carrying: options.Carrying,
+    frame: options.Frame,
+    run: options.Running,
 ) -> None:
     """Mesh a saved surface again, without fitting it again.
 
@@ -94,17 +97,18 @@ def mesh(
       surfrecon mesh scan.surface --voxel-size 0.0005 -o fine.ply
     """
     started = time.perf_counter()
-    from surfrecon.formats.write_file import MESH_SUFFIXES
-
-    check_outputs([surface, *kernel_files(kernel)], (to.output, MESH_SUFFIXES), ascii=to.ascii)
     with working(run):
         from surfrecon.export.options import OutputOptions
         from surfrecon.export.result import write_result
 
+        finishing = vars(printing) | vars(carrying) | vars(frame)
+        finish = OutputOptions(ascii=to.ascii, faces=faces, **finishing)
+        finish.check_files(to.output, [surface, *kernel_files(kernel)])
+        finish.check_scan(None)
         theta = surfrecon.load_surface(surface, kernel=load_kernel(kernel))
-        result = surfrecon.extract_mesh(theta, **vars(meshing))
-        writing = OutputOptions(ascii=to.ascii, faces=faces, **frame.given())
-        facts = write_result(result, None, to.output, writing)
+        facts = write_result(
+            surfrecon.extract_mesh(theta, **vars(meshing)), None, to.output, finish
+        )
     _conclude(facts, to, run, started)
 
 
@@ -123,18 +127,24 @@ def normals(
       surfrecon normals wall.las --viewpoint 0 0 1.6 -o wall.ply
     """
     started = time.perf_counter()
-    from surfrecon.formats.write_arrays import Geometry, header_notes
-    from surfrecon.formats.write_file import CLOUD_SUFFIXES, write_file
+    from surfrecon.formats.atomic import check_outputs
+    from surfrecon.formats.notes import header_notes
+    from surfrecon.formats.write_arrays import Geometry
+    from surfrecon.formats.write_file import CLOUD_SUFFIXES, check_format, write_file
 
-    check_outputs(scans, (to.output, CLOUD_SUFFIXES))
+    check_outputs([to.output], scans)
+    check_format(to.output, CLOUD_SUFFIXES)
     with working(run):
-        cloud = reading.read(scans)
-        clean = surfrecon.clean_cloud(cloud, **vars(cleaning))
+        keywords = cleaning.keywords()
+        sensors = keywords.pop("viewpoint") if len(cleaning.viewpoint or ()) > 1 else None
+        cloud = reading.read(scans, keep_outliers=cleaning.keep_outliers, viewpoints=sensors)
+        clean = surfrecon.clean_cloud(cloud, **keywords)
         facts = {
             "points_read": len(cloud),
             "points_used": len(clean),
             "outliers": len(cloud) - len(clean),
             "dropped": cloud.dropped,
+            "classed_as_noise": cloud.classed_as_noise,
             "crs": cloud.crs,
         }
         geometry = Geometry(

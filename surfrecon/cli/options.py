@@ -1,12 +1,9 @@
 """Every option, declared once, in groups that commands take as parameters."""
 
-import functools
-import inspect
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -19,30 +16,7 @@ if TYPE_CHECKING:
 
 Point = tuple[float, float, float]
 Box = tuple[float, float, float, float, float, float]
-
-
-def flattened(command: Callable[..., None]) -> Callable[..., None]:
-    """`command` as typer must see it: each group's fields stand in for the group."""
-    parameters, groups = [], {}
-    for name, parameter in inspect.signature(command).parameters.items():
-        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
-            groups[name] = group
-            parameters += list(inspect.signature(group).parameters.values())
-        else:
-            parameters.append(parameter)
-
-    @functools.wraps(command)
-    def run(**values: Any) -> None:
-        built = {
-            name: group(**{field.name: values.pop(field.name) for field in fields(group)})
-            for name, group in groups.items()
-        }
-        command(**values, **built)
-
-    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
-    run.__signature__ = signature  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 
 
 def _positive(value: float | None) -> float | None:
@@ -63,13 +37,25 @@ def _finite(point: Point | None) -> Point | None:
     return point
 
 
+def _point(words: Any) -> Point | None:
+    x, y, z = map(float, words)
+    return _finite((x, y, z))
+
+
+def _size_or_all(text: str) -> Any:
+    try:
+        return text if text == "all" else _not_negative(float(text))
+    except ValueError:
+        raise BadParameter(f"it must be a length or the word all, not {text!r}.") from None
+
+
 # The readers and writers explain a bad path better than typer does, hence `readable=False`.
 Scans = Annotated[
     list[Path],
     Argument(
         metavar="SCAN",
         readable=False,
-        help="PLY, XYZ, CSV, TXT, ASC, PTS, PTX, OBJ, PCD, LAS, LAZ or E57. Several are merged.",
+        help="PLY, LAS, LAZ, E57, PCD, PTX, OBJ, NPY or a text table. Several are merged.",
     ),
 ]
 
@@ -78,6 +64,7 @@ Scans = Annotated[
 class Destination:
     """The main file to write."""
 
+    title: ClassVar = "Output"
     output: Annotated[
         Path,
         Option(
@@ -91,6 +78,7 @@ class Destination:
 class Reading:
     """Which points to take from the files."""
 
+    title: ClassVar = "Reading"
     columns: Annotated[
         str | None,
         Option(metavar="NAMES", help="The columns of a text file, such as _,x,y,z,r,g,b."),
@@ -103,9 +91,9 @@ class Reading:
         str | None, Option(metavar="N[,N...]", help="Keep these LAS classes; 2 is the ground.")
     ] = None
 
-    def read(self, paths: list[Path]) -> "PointCloud":
-        """The merged cloud."""
-        keywords = self.keywords()
+    def read(self, paths: list[Path], **others: Any) -> "PointCloud":
+        """The merged cloud, by default without fields. `others` are keywords of `read_points`."""
+        keywords = self.keywords() | {"fields": ()} | others
         report("Reading", 0, 0)
         return surfrecon.read_points(paths, **keywords)
 
@@ -123,34 +111,52 @@ class Reading:
 class Cleaning:
     """The keywords of `clean_cloud`."""
 
+    title: ClassVar = "Cleaning"
     keep_outliers: Annotated[bool, Option("--keep-outliers", help="Reject no point.")] = False
     viewpoint: Annotated[
-        Point | None,
-        Option(metavar="X Y Z", callback=_finite, help="Where the sensor was; normals face it."),
+        list[Any] | None,
+        Option(
+            metavar="X Y Z",
+            parser=_point,
+            help="Where the sensor was. Once, or once for each file.",
+        ),
     ] = None
     flip: Annotated[bool, Option("--flip", help="Make the surface face the other way.")] = False
+
+    def keywords(self) -> dict[str, Any]:
+        """The fields, with a lone viewpoint taken out of its list."""
+        lone = self.viewpoint and len(self.viewpoint) == 1
+        return vars(self) | ({"viewpoint": self.viewpoint[0]} if self.viewpoint and lone else {})
 
 
 @dataclass(frozen=True)
 class Fitting:
     """The keywords that `fit_surface` adds, but for the kernel."""
 
+    title: ClassVar = "Fitting"
     surface: Annotated[
         Literal["auto", "closed", "open"],
-        Option(help="A watertight solid, or a sheet that ends where the data ends."),
+        Option(
+            metavar="auto|closed|open",
+            show_default=False,
+            help="Closed is a watertight solid; open, a sheet.",
+        ),
     ] = "auto"
     noise: Annotated[
         float | None,
         Option(
             metavar="LENGTH",
             callback=_not_negative,
-            help="The scanner's standard deviation.  [default: estimated]",
+            help="The scanner's standard deviation, if you know it.",
         ),
     ] = None
     smooth: Annotated[
         float,
         Option(
-            metavar="FACTOR", callback=_not_negative, help="Above 1 is smoother, below sharper."
+            metavar="FACTOR",
+            callback=_not_negative,
+            help="Above 1 is smoother, below 1 sharper.",
+            show_default=False,
         ),
     ] = 1.0
 
@@ -160,7 +166,7 @@ KernelText = Annotated[
     Option(
         "--kernel",
         metavar="KERNEL",
-        help="A built-in, such as 'Matern(nu=2.5)', or FILE.py:NAME, which runs that file.",
+        help="Such as 'Matern(nu=2.5)'. FILE.py:NAME runs a file.",
     ),
 ]
 
@@ -169,12 +175,21 @@ KernelText = Annotated[
 class Meshing:
     """The keywords of `extract_mesh`."""
 
+    title: ClassVar = "Meshing"
+    tolerance: Annotated[
+        float | None,
+        Option(
+            metavar="LENGTH",
+            callback=_positive,
+            help="The most that the mesh may depart from the fit.",
+        ),
+    ] = None
     voxel_size: Annotated[
         float | None,
         Option(
             metavar="LENGTH",
             callback=_positive,
-            help="About the length of the mesh's edges.  [default: from the point spacing]",
+            help="Make an even mesh, with edges about this long.",
         ),
     ] = None
     trim: Annotated[
@@ -188,9 +203,9 @@ class Meshing:
     fill_holes: Annotated[
         float | None,
         Option(
-            metavar="SIZE",
-            callback=_not_negative,
-            help="Close an open surface's gaps up to this size.",
+            metavar="SIZE|all",
+            parser=_size_or_all,
+            help="Close a sheet's gaps up to this size, or all.",
         ),
     ] = None
     keep_largest: Annotated[bool, Option("--keep-largest", help="Keep only the main part.")] = False
@@ -202,9 +217,56 @@ FaceCount = Annotated[
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The keywords of `Mesh.transformed`."""
+class Printing:
+    """The keywords of `OutputOptions` that make a mesh fit to print."""
 
+    title: ClassVar = "For a printer"
+    clip: Annotated[
+        Box | None,
+        Option(
+            metavar="X0 Y0 Z0 X1 Y1 Z1",
+            help="Cut the mesh to this box, flat. Takes inf and -inf.",
+        ),
+    ] = None
+    thickness: Annotated[
+        float | None,
+        Option(
+            metavar="LENGTH",
+            callback=_positive,
+            help="Put a wall behind a sheet. With --size, in its units.",
+        ),
+    ] = None
+    size: Annotated[
+        float | None,
+        Option(metavar="LENGTH", callback=_positive, help="Scale the longest side to this."),
+    ] = None
+    on_bed: Annotated[bool, Option("--on-bed", help="Centre it, and stand it on zero.")] = False
+
+
+@dataclass(frozen=True)
+class Carrying:
+    """The keywords of `OutputOptions` that take more than the shape from the scan."""
+
+    title: ClassVar = "Colour and fields"
+    texture: Annotated[
+        int | None,
+        Option(metavar="PIXELS", min=1, help="Bake the colour into an image, for GLB or OBJ."),
+    ] = None
+    fields: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Carry properties to a PLY, such as intensity,class."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The keywords of `OutputOptions` that lead from the scan's coordinates to the file's."""
+
+    title: ClassVar = "Coordinates"
+    up: Annotated[
+        Axis | None,
+        Option(metavar="AXIS", help="The scan's up, such as y or -z. Turns it upright."),
+    ] = None
     origin: Annotated[
         Point | None,
         Option(metavar="X Y Z", callback=_finite, help="The scan's point that is the mesh's zero."),
@@ -214,13 +276,9 @@ class Frame:
         Option(
             metavar="FACTOR",
             callback=_positive,
-            help="Mesh units per scan unit; 1000 turns metres into millimetres.",
+            help="Mesh units per scan unit: 1000 for metres to mm.",
         ),
     ] = None
-
-    def given(self) -> dict[str, Any]:
-        """Those that were set."""
-        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 Preview = Annotated[
@@ -237,6 +295,7 @@ Preview = Annotated[
 class Tiling:
     """When a scan is cut into tiles, and where they run."""
 
+    title: ClassVar = "Large scans"
     memory: Annotated[
         str | None,
         Option(
@@ -262,10 +321,11 @@ class Tiling:
 class Running:
     """How a command works and talks."""
 
+    title: ClassVar = "Running"
     threads: Annotated[
         int | None, Option(metavar="N", min=1, help="Threads to use.  [default: one per core]")
     ] = None
     json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False
     quiet: Annotated[
-        bool, Option("--quiet", "-q", help="Show no progress, and no summary of a written file.")
+        bool, Option("--quiet", "-q", help="No progress, and no summary of a written file.")
     ] = False

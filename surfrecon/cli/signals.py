@@ -1,5 +1,6 @@
 """How a command ends when it is asked to."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -7,13 +8,18 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 
+def leaving_quietly() -> AbstractContextManager[None]:
+    """Make Ctrl-C end the process with no exception, which an import would turn into another."""
+    return _handling(("SIGINT",), lambda number, _: os._exit(128 + number))
+
+
 def unwinding() -> AbstractContextManager[None]:
-    """Make a request to end raise, as Ctrl-C does, so that half-written files are removed."""
+    """Make Ctrl-C and other requests to end raise, so that half-written files are removed."""
 
     def stop(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
-    return _handling(("SIGTERM", "SIGHUP"), stop)
+    return _handling(("SIGINT", "SIGTERM", "SIGHUP"), stop)
 
 
 def ending_at_once() -> AbstractContextManager[None]:

@@ -1,9 +1,12 @@
 """What a command found, on standard output: as JSON, or as a few aligned lines."""
 
 import json
+import math
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from surfrecon.cli.terminal import warned
 
 _CRS_LENGTH = 70
 
@@ -13,12 +16,22 @@ def show(facts: Mapping[str, Any], *, as_json: bool) -> None:
     from surfrecon.formats.write_text import printable
 
     if as_json:
-        print(json.dumps(facts, indent=2))
+        warnings = list(dict.fromkeys([*facts.get("warnings", ()), *warned.get(())]))
+        print(json.dumps(_finite({**facts, "warnings": warnings}), indent=2))
         return
     encoding = sys.stdout.encoding or "utf-8"
     for label, text in _lines(facts):
         line = printable(f"{label:<10} {text}")
         print(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _finite(value: Any) -> Any:
+    """`value` with None for each NaN or infinity, for which JSON has no words."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -49,6 +62,8 @@ def _cloud_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             text += f", {_count(facts['outliers'], 'outlier')} removed"
         if facts.get("dropped"):
             text += f", {_count(facts['dropped'], 'non-finite row')} dropped"
+        if facts.get("classed_as_noise"):
+            text += f", {facts['classed_as_noise']:,} classed as noise left out"
         yield "Points", text
     if facts.get("normals"):
         repaired = facts.get("normals_repaired")
@@ -66,6 +81,8 @@ def _mesh_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     genus = "edges not manifold" if facts["genus"] is None else f"genus {facts['genus']}"
     counts = f"{_count(facts['parts'], 'part')}, {_count(facts['holes'], 'hole')}"
     yield "Topology", f"{'closed' if facts['closed'] else 'not closed'}, {counts}, {genus}"
+    if "crossings" in facts:
+        yield "Crossings", f"{_count(facts['crossings'], 'pair')} of faces"
     if facts["volume"] is not None:
         yield "Volume", f"{facts['volume']:.6g}"
 
@@ -75,9 +92,10 @@ def _place_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         low, high = facts["bounds"]
         yield "Bounds", "  to  ".join(" ".join(f"{c:.10g}" for c in end) for end in (low, high))
         yield "Size", " x ".join(f"{b - a:.4g}" for a, b in zip(low, high, strict=True))
-    if "origin" in facts:
+    if facts.get("origin"):
         origin = " ".join(f"{c:.15g}" for c in facts["origin"])
-        yield "Origin", f"{origin}, scale {facts['scale']:.15g}"
+        axes = f", axes {facts['axes']}" if "axes" in facts else ""
+        yield "Origin", f"{origin}, scale {facts['scale']:.15g}{axes}"
     if crs := facts.get("crs"):
         crs = " ".join(crs.split())
         yield "CRS", crs if len(crs) <= _CRS_LENGTH else f"{crs[:_CRS_LENGTH]}..."

@@ -1,17 +1,23 @@
 """Messages and progress, on standard error."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from surfrecon._support.parallel import Progress, running
 from surfrecon.cli.options import Running
 from surfrecon.cli.signals import unwinding
 from surfrecon.cli.startup import load_numba
+from surfrecon.errors import InputWarning
 
 _COMPILING = "Compiling for this machine. Later runs will not need to."
 _UNCACHED = "Compiling. To spare later runs, set NUMBA_CACHE_DIR to a writable folder."
+
+warned: ContextVar[list[str]] = ContextVar("warned")
+"""The warnings that the command has printed so far."""
 
 
 def say(message: str) -> None:
@@ -22,10 +28,27 @@ def say(message: str) -> None:
 
 
 @contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Print each warning as one line, once, and keep it in `warned`."""
+    shown: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.append(str(message))
+            say(f"warning: {message}")
+
+    warned.set(shown)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
 def working(run: Running) -> Iterator[None]:
     """Apply `--threads` to the work inside, and show its progress unless `--quiet`."""
+    load_numba()
     with unwinding(), ExitStack() as stack:
-        load_numba()
         stack.enter_context(_compiling_once(run.quiet))
         shown = not run.quiet and sys.stderr.isatty()
         progress = stack.enter_context(_progress_bar()) if shown else None

@@ -1,4 +1,4 @@
-"""What the command line adds to a tiled run: the connection, and the options that it refuses."""
+"""What the command line adds to a tiled run: the connection to a cluster."""
 
 import sys
 from collections.abc import Iterator

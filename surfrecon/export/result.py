@@ -7,13 +7,21 @@ import numpy as np
 
 from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.read import as_cloud
 from surfrecon.export.options import OutputOptions
-from surfrecon.formats.atomic import PathLike
+from surfrecon.formats.atomic import PathLike, all_or_none
+from surfrecon.formats.write_file import up_axis
+from surfrecon.mesh.clip import checked_box
 from surfrecon.mesh.distance import deviation, summarise
+from surfrecon.mesh.fields import fields_at
+from surfrecon.mesh.halfedges import link
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.texture import bake
 
 Chunks = Callable[[], Iterable[PointCloud]]
 """Goes through a scan once for each call, in clouds that fit in memory."""
+
+_PREVIEW_POINTS = 2_000_000  # of a streamed scan: several for each pixel of a view
 
 
 def write_result(
@@ -23,19 +31,88 @@ def write_result(
 
     `scan` is called only if `options.needs_scan`, and one of its clouds is held at a time.
     """
-    mesh = mesh.simplified(options.faces) if options.faces else mesh
-    frame: dict[str, Any] = {"origin": options.origin, "scale": options.scale}
-    frame = {name: value for name, value in frame.items() if value is not None}
-    placed = mesh.transformed(**frame) if frame else mesh
-    report("Writing", 0, 0)
-    placed.save(output, ascii=options.ascii)
+    mesh = _clipped_and_simplified(mesh, options)
+    if options.thickness is not None:
+        report("Thickening", 0, 0)
+        mesh = _thickened(mesh, options.thickness, options.size)
+    placed = _placed(mesh, options, up_axis(output))
+    if scan and options.texture:
+        placed.texture = bake(mesh.vertices, mesh.faces, scan(), int(options.texture))
+    if scan and (names := options.field_names):
+        report("Carrying the fields", 0, 0)
+        placed.fields = fields_at(mesh.vertices, (as_cloud(c, fields=names) for c in scan()))
     facts = dict(placed.report)
-    if options.preview and scan:
+    with all_or_none():
+        report("Writing", 0, 0)
+        placed.save(output, ascii=options.ascii)
+        if scan and options.preview:
+            mesh.texture = placed.texture
+            facts["deviation"] = measure(mesh, _points_to_draw(scan, options), options.preview)
+    return facts
+
+
+def measure(mesh: Mesh, points: np.ndarray, preview: PathLike | None) -> dict[str, float]:
+    """Statistics of the points' distances from the mesh. Draws them too if `preview` is a path."""
+    deviations = deviation(mesh.vertices, mesh.faces, points)
+    if preview:
+        report("Drawing", 0, 0)
         from surfrecon.checks.preview import save_preview
 
-        points = np.concatenate([cloud.points for cloud in scan()])
-        deviations = deviation(mesh.vertices, mesh.faces, points)
-        report("Drawing", 0, 0)
-        save_preview(options.preview, mesh, points, deviations)
-        facts["deviation"] = summarise(deviations)
-    return facts
+        save_preview(preview, mesh, points, deviations)
+    return summarise(deviations)
+
+
+def _clipped_and_simplified(mesh: Mesh, options: OutputOptions) -> Mesh:
+    """The clipped mesh, with no more than `options.faces` faces once it has its wall.
+
+    Simplifying would bend a cap and its rim, so it is done before the cut, until the cut fits.
+    """
+    while True:
+        cut = mesh if options.clip is None else mesh.clipped(options.clip)
+        count = len(cut.faces)
+        if options.thickness is not None and (cut.volume or 0) <= 0:
+            count = 2 * (count + np.count_nonzero(link(cut.faces, len(cut.vertices)).twins < 0))
+        if options.faces is None or count <= options.faces:
+            return cut
+        # A rim keeps its faces longer than the rest. Aiming a little low saves further rounds.
+        aim = options.faces if count == len(mesh.faces) else 0.98 * options.faces
+        wanted = max(int(len(mesh.faces) * aim / count), 1)
+        mesh = mesh.simplified(wanted)
+        if len(mesh.faces) > wanted:  # It has warned that it can go no further.
+            return mesh if options.clip is None else mesh.clipped(options.clip)
+
+
+def _thickened(mesh: Mesh, thickness: float, size: float | None) -> Mesh:
+    """The mesh with a wall that is `thickness` thick after any scaling to `size`."""
+    if size is None:
+        return mesh.thickened(thickness)
+    share, longest = thickness / size, np.ptp(mesh.vertices, axis=0).max()
+    solid = mesh.thickened(share * longest)
+    growth = np.ptp(solid.vertices, axis=0).max() / longest - 1
+    # Where the wall adds to the longest side, the solid is scaled down more than the sheet alone.
+    return solid if growth < 0.005 else mesh.thickened(share * longest / max(1 - growth, share))
+
+
+def _placed(mesh: Mesh, options: OutputOptions, up: str) -> Mesh:
+    """The mesh in the frame of the file, whose up axis is `up`."""
+    if options.origin is not None:
+        mesh = mesh.transformed(origin=options.origin)
+    if options.up is not None:
+        mesh = mesh.turned(options.up, up)
+    if options.scale is not None:
+        mesh = mesh.transformed(scale=options.scale)
+    if options.size is not None:
+        mesh = mesh.resized(options.size)
+    return mesh.on_bed(up) if options.on_bed else mesh
+
+
+def _points_to_draw(scan: Chunks, options: OutputOptions) -> np.ndarray:
+    """The points inside the clip: all of a scan in one piece, and a sample of a long stream."""
+    box = checked_box([-np.inf] * 3 + [np.inf] * 3 if options.clip is None else options.clip)
+    random, share, kept = np.random.default_rng(0), 1.0, np.empty((0, 3))
+    for cloud in scan():
+        if len(kept) > _PREVIEW_POINTS:
+            kept, share = kept[random.random(len(kept)) < 0.5], share / 2
+        inside = ((box[0] <= cloud.points) & (cloud.points <= box[1])).all(axis=1)
+        kept = np.vstack([kept, cloud.points[inside & (random.random(len(cloud)) < share)]])
+    return kept if len(kept) else cloud.points

@@ -6,12 +6,16 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from surfrecon.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+# Inside `all_or_none`: each finished draft, with the file whose place it will take.
+_waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting", default=None)
 
 
 def check_writable(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
@@ -48,6 +52,23 @@ def check_outputs(paths: Iterable[PathLike | None], inputs: Iterable[PathLike] =
 
 
 @contextmanager
+def all_or_none() -> Iterator[None]:
+    """Hold back the files that `replacing` writes inside, until all of them are on the disk."""
+    if _waiting.get() is not None:
+        yield
+        return
+    drafts: dict[Path, Path] = {}
+    token = _waiting.set(drafts)
+    try:
+        yield
+        _swap_in(drafts)
+    finally:
+        _waiting.reset(token)
+        for draft in drafts:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` if the block ends without an exception.
 
@@ -55,21 +76,57 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """
     check_writable(path)
     target = Path(os.path.realpath(path))
+    draft = _beside(target)
+    with all_or_none(), _errors_naming(path, draft):
+        drafts = _waiting.get()
+        assert drafts is not None
+        try:
+            with open(draft, "xb") as file:
+                with suppress(OSError):  # No old file, or a file system without permissions.
+                    shutil.copymode(target, draft)
+                yield file
+                _flush(file)
+            drafts[draft] = target
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def _beside(target: Path) -> Path:
     # Not tempfile, whose files only their owner can read.
-    draft = target.with_name(f".surfrecon-{secrets.token_hex(8)}.part")
+    return target.with_name(f".surfrecon-{secrets.token_hex(8)}.part")
+
+
+def _swap_in(drafts: dict[Path, Path]) -> None:
+    """Rename each draft. Old files are set aside until the last is in, to be put back otherwise."""
+    last = next(reversed(drafts), None)
+    asides = {draft: _beside(target) for draft, target in drafts.items() if draft != last}
     try:
-        with open(draft, "xb") as file:
-            with suppress(OSError):  # No old file, or a file system without permissions.
-                shutil.copymode(target, draft)
-            yield file
-            _flush(file)
-        os.replace(draft, target)
+        for draft, target in drafts.items():
+            with _errors_naming(target, draft):
+                if draft != last and target.exists():
+                    os.replace(target, asides[draft])
+                os.replace(draft, target)
+    finally:
+        failed = last is not None and last.exists()
+        for draft, aside in asides.items():
+            if not failed:
+                aside.unlink(missing_ok=True)
+            elif aside.exists():
+                os.replace(aside, drafts[draft])
+            elif not draft.exists():
+                drafts[draft].unlink()
+
+
+@contextmanager
+def _errors_naming(path: PathLike, draft: Path) -> Iterator[None]:
+    """Blame the file that the user named for what goes wrong with its draft."""
+    try:
+        yield
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _flush(file: BinaryIO) -> None:

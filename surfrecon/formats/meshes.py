@@ -1,9 +1,10 @@
-"""Meshes from files: PLY through our own parser, and OBJ, STL, GLB and OFF through trimesh."""
+"""Meshes from files: PLY through our own parser, 3MF as XML, and the rest through trimesh."""
 
 import io
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ import numpy as np
 
 from surfrecon.errors import InputError
 from surfrecon.formats.colors import to_bytes
-from surfrecon.formats.files import identify, library_errors, naming
+from surfrecon.formats.files import identify, library_errors, naming, unpacked
+from surfrecon.formats.notes import noted_frame, title_lines
 from surfrecon.formats.ply import vertex_scan
 from surfrecon.formats.ply_body import read_rows
 from surfrecon.formats.ply_header import read_header
 from surfrecon.formats.scan import Scan
+from surfrecon.formats.srgb import from_linear
 from surfrecon.formats.text import decode, padded_rows, quote
 
 
@@ -28,16 +31,28 @@ class MeshArrays(NamedTuple):
     """(m, 3) int64."""
     colors: np.ndarray | None
     """(n, 3) uint8."""
+    notes: Sequence[str] = ()
+    """The lines of its header or its comments."""
+
+    @property
+    def frame(self) -> dict[str, Any]:
+        """The transform that the file records, as keys of a report."""
+        return noted_frame(self.notes)
+
+
+_TRIANGLE_FORMATS = ("obj", "stl", "glb", "off", "3mf")
+# trimesh rounds COLOR_0 to bytes, which loses dark linear colours, but keeps a custom attribute.
+_RAW_COLOR = "_COLOR0"
 
 
 def read_mesh(path: str | os.PathLike[str]) -> MeshArrays | None:
     """Return a file's triangles, or None if it has no faces. Polygons become fans."""
-    with naming(path := Path(path)), np.errstate(all="ignore"):
+    with naming(path := Path(path)), unpacked(path) as path, np.errstate(all="ignore"):
         name = identify(path)
         if name == "ply":
             mesh = _ply(path)
         else:
-            mesh = _other(path, name) if name in ("obj", "stl", "glb", "off") else None
+            mesh = _other(path, name) if name in _TRIANGLE_FORMATS else None
         if mesh is None or not len(mesh.faces):
             return None
         vertices, faces = np.ascontiguousarray(mesh.vertices, np.float64), mesh.faces
@@ -49,12 +64,12 @@ def read_mesh(path: str | os.PathLike[str]) -> MeshArrays | None:
                 raise InputError("damaged: a face has a corner that is not finite")
             renumbered = (np.cumsum(finite) - 1)[faces.astype(np.int64)]
             colors = None if mesh.colors is None else mesh.colors[finite]
-            return MeshArrays(vertices[finite], renumbered, colors)
-        return MeshArrays(vertices, np.ascontiguousarray(faces, np.int64), mesh.colors)
+            return MeshArrays(vertices[finite], renumbered, colors, mesh.notes)
+        return mesh._replace(vertices=vertices, faces=np.ascontiguousarray(faces, np.int64))
 
 
 def read(path: Path) -> Iterator[Scan]:
-    """Yield the vertices of an STL, GLB or OFF file as points."""
+    """Yield the vertices of an STL, GLB, OFF or 3MF file as points."""
     mesh = _other(path, identify(path))
     yield Scan(mesh.vertices, colors=mesh.colors)
 
@@ -77,7 +92,7 @@ def _ply(path: Path) -> MeshArrays | None:
     if not parts:
         return None
     faces = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return MeshArrays(scan.points, faces, to_bytes(scan.colors))
+    return MeshArrays(scan.points, faces, to_bytes(scan.colors), header.comments)
 
 
 def _fans(lengths: np.ndarray, corners: np.ndarray) -> np.ndarray:
@@ -100,59 +115,110 @@ def _strips(lengths: np.ndarray, corners: np.ndarray) -> np.ndarray:
 
 
 def _other(path: Path, name: str) -> MeshArrays:
-    data, colors = path.read_bytes(), None
-    nothing = MeshArrays(np.empty((0, 3)), np.empty((0, 3), np.int64), None)
-    is_binary_stl = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
-    if name != "glb" and not (name == "stl" and is_binary_stl):
+    if name == "3mf":
+        from surfrecon.formats.read_3mf import read_3mf
+
+        with library_errors():
+            parts, notes = read_3mf(path)
+        return _joined(parts)._replace(notes=notes)
+    data = path.read_bytes()
+    return _glb(data) if name == "glb" else _stl(data) if name == "stl" else _text(data, name)
+
+
+def _text(data: bytes, name: str) -> MeshArrays:
+    """An OBJ or OFF file."""
+    text = decode(data)
+    notes = re.findall(r"(?m)^# (.*)", text)
+    if name == "obj":
+        if not re.search(r"(?m)^[ \t]*f[ \t]", text):
+            return _joined([])
+        return _load(_plain_obj(text).encode(), name)._replace(notes=notes)
+    colors, mesh = _off_colors(text), _load(text.encode(), name)
+    return mesh._replace(colors=mesh.colors if colors is None else colors, notes=notes)
+
+
+def _stl(data: bytes) -> MeshArrays:
+    title = data[:80].decode("latin-1")
+    if len(data) != 84 + 50 * int.from_bytes(data[80:84], "little"):
         text = decode(data)
-        if name == "obj":
-            if not re.search(r"(?m)^[ \t]*f[ \t]", text):
-                return nothing
-            text = _plain_obj(text)
-        elif name == "off":
-            colors = _off_colors(text)
-        elif "\0" in text or not re.search(r"(?i)endsolid.*\s*$", text[-4096:]):
+        if "\0" in text or not re.search(r"(?i)endsolid.*\s*$", text[-4096:]):
             raise InputError("truncated or not STL: it does not end where it should")
-        data = text.encode()
+        data, title = text.encode(), text.partition("\n")[0].removeprefix("solid ")
+    return _welded(_load(data, "stl"))._replace(colors=None, notes=title_lines(title))
+
+
+def _glb(data: bytes) -> MeshArrays:
+    end = 20 + int.from_bytes(data[12:16], "little")
     with library_errors():
-        mesh = _load(data, name) or nothing
-    if name == "stl":
-        # Each triangle has corners of its own. Adding zero makes -0.0 equal to 0.0 as bytes.
-        corners = np.ascontiguousarray(mesh.vertices + 0.0).view("V24")[:, 0]
-        _, first, number = np.unique(corners, return_index=True, return_inverse=True)
-        return MeshArrays(mesh.vertices[first], number[mesh.faces], None)
-    return mesh if colors is None else mesh._replace(colors=colors)
+        header = json.loads(data[20:end])
+        extras = (header.get("meshes") or [{}])[0].get("extras")
+        # Colours are linear by the specification. trimesh, which wrote our first files, stores
+        # the bytes of sRGB.
+        if "trimesh" not in header.get("asset", {}).get("generator", ""):
+            renamed = data[20:end].replace(b'"COLOR_0"', f'"{_RAW_COLOR}"'.encode())
+            data = data[:20] + renamed + data[end:]
+    notes = [f"{k} {v}" for k, v in extras.items()] if isinstance(extras, dict) else []
+    return _welded(_load(data, "glb"))._replace(notes=notes)
 
 
-def _load(data: bytes, name: str) -> MeshArrays | None:
-    """Join the placed parts of a scene."""
+def _welded(mesh: MeshArrays) -> MeshArrays:
+    """Join the vertices that a format repeats, for each face or at creases and seams."""
+    if not len(mesh.faces) or mesh.faces.max() >= len(mesh.vertices):
+        return mesh
+    # Adding zero makes -0.0 equal to 0.0 as bytes.
+    corners = np.ascontiguousarray(mesh.vertices + 0.0).view("V24")[:, 0]
+    _, first, number = np.unique(corners, return_index=True, return_inverse=True)
+    kept = np.sort(first)
+    faces = np.searchsorted(kept, first)[number][mesh.faces]
+    return MeshArrays(
+        mesh.vertices[kept], faces, None if mesh.colors is None else mesh.colors[kept]
+    )
+
+
+def _load(data: bytes, name: str) -> MeshArrays:
+    """The placed parts of a scene, as trimesh reads it."""
     import trimesh
 
-    scene = trimesh.load(
-        io.BytesIO(data),
-        file_type=name,
-        force="scene",
-        process=False,
-        maintain_order=True,
-        skip_materials=True,
-    )
-    assert isinstance(scene, trimesh.Scene)
-    vertices, faces, colors, total = [], [], [], 0
-    for node in scene.graph.nodes_geometry:
-        matrix, key = scene.graph[node]
-        part = scene.geometry[key]
-        if not isinstance(part, trimesh.Trimesh | trimesh.PointCloud):
-            continue
-        vertices.append(np.asarray(part.vertices) @ matrix[:3, :3].T + matrix[:3, 3])
-        triangles = np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3) + total
-        faces.append(triangles[:, ::-1] if np.linalg.det(matrix[:3, :3]) < 0 else triangles)
-        visual: Any = part.visual
-        if visual is not None and visual.kind == "vertex":
-            colors.append(np.asarray(visual.vertex_colors).reshape(-1, 4)[:, :3])
-        total += len(part.vertices)
-    if not total:
-        return None
-    all_colors = np.concatenate(colors) if sum(map(len, colors)) == total else None
+    with library_errors():
+        scene = trimesh.load(
+            io.BytesIO(data),
+            file_type=name,
+            force="scene",
+            process=False,
+            maintain_order=True,
+            skip_materials=True,
+        )
+        assert isinstance(scene, trimesh.Scene)
+        parts = []
+        for node in scene.graph.nodes_geometry:
+            matrix, key = scene.graph[node]
+            part = scene.geometry[key]
+            if isinstance(part, trimesh.Trimesh | trimesh.PointCloud):
+                vertices = np.asarray(part.vertices) @ matrix[:3, :3].T + matrix[:3, 3]
+                faces = np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3)
+                winding = -1 if np.linalg.det(matrix[:3, :3]) < 0 else 1
+                parts.append((vertices, faces[:, ::winding], _colors(part)))
+        return _joined(parts)
+
+
+def _colors(part: Any) -> np.ndarray | None:
+    if (linear := getattr(part, "vertex_attributes", {}).get(_RAW_COLOR)) is not None:
+        full = 1 if linear.dtype.kind == "f" else np.iinfo(linear.dtype).max
+        return from_linear(linear[:, :3] / full)
+    if part.visual is not None and part.visual.kind == "vertex":
+        return np.asarray(part.visual.vertex_colors).reshape(-1, 4)[:, :3]
+    return None
+
+
+def _joined(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray | None]]) -> MeshArrays:
+    """One mesh from the vertices, faces and colours of several. It has colour if they all do."""
+    vertices, faces, colors, total = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], [], 0
+    for corners, triangles, paint in parts:
+        vertices.append(corners)
+        faces.append(triangles + total)
+        colors += [] if paint is None else [paint]
+        total += len(corners)
+    all_colors = np.concatenate(colors) if 0 < total == sum(map(len, colors)) else None
     return MeshArrays(np.concatenate(vertices), np.concatenate(faces), all_colors)
 
 

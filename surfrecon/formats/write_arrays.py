@@ -1,9 +1,20 @@
 """What every writer is given."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import io
+from typing import NamedTuple
 
 import numpy as np
+
+from surfrecon.formats.notes import header_notes  # noqa: F401
+
+
+class Texture(NamedTuple):
+    """An image that is wrapped around a mesh."""
+
+    uv: np.ndarray
+    """(m, 3, 2) for each corner of each face, from 0 0 at the image's lower left to 1 1."""
+    image: np.ndarray
+    """(height, width, 3) uint8 sRGB, top row first."""
 
 
 class Geometry(NamedTuple):
@@ -16,15 +27,14 @@ class Geometry(NamedTuple):
     quality: np.ndarray | None = None
     notes: tuple[tuple[str, str], ...] = ()
     """Names with their values, for the file's header."""
+    fields: tuple[tuple[str, np.ndarray], ...] = ()
+    """Names with one number for each vertex."""
+    texture: Texture | None = None
 
 
-def header_notes(report: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
-    """What a reader needs to put the coordinates back on the map."""
-    notes = {"generator": "surfrecon"}
-    if report.get("crs"):
-        notes["crs"] = str(report["crs"])
-    if any(report.get("origin", ())):
-        notes["origin"] = " ".join(f"{value:.15g}" for value in report["origin"])
-    if report.get("scale", 1) != 1:
-        notes["scale"] = f"{report['scale']:.15g}"
-    return tuple(notes.items())
+def encode_png(image: np.ndarray) -> bytes:
+    """The PNG file of a (height, width, 3) uint8 image."""
+    from PIL import Image
+
+    Image.fromarray(image).save(file := io.BytesIO(), "png")
+    return file.getvalue()

@@ -4,25 +4,57 @@ trimesh's writer is not used: it holds every number of the file as a Python obje
 swallows a Ctrl-C that comes while it formats the normals.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from surfrecon.formats.write_arrays import Geometry
+import numpy as np
+
+from surfrecon.formats.write_arrays import Geometry, Texture, encode_png
 from surfrecon.formats.write_text import BLOCK, comment_lines, position_format, text_rows
 
 
-def encode_obj(geometry: Geometry, ascii: bool) -> Iterator[bytes]:
-    """The whole file, in blocks. It is text whatever `ascii` says."""
+def companions(path: Path) -> tuple[Path, Path]:
+    """The MTL and PNG files of a textured OBJ.
+
+    They are named in statements that have no quoting, so only letters, digits, _ . and - are kept.
+    """
+    stem = re.sub(r"[^\w.-]|^-", "_", path.stem)
+    return path.with_name(f"{stem}.mtl"), path.with_name(f"{stem}.png")
+
+
+def textured_files(path: Path, geometry: Geometry, texture: Texture) -> dict[Path, Iterable[bytes]]:
+    """The content of the OBJ file at `path`, and of its companions."""
+    library, image = companions(path)
+    material = f"newmtl scan\nKa 1 1 1\nKd 1 1 1\nKs 0 0 0\nillum 1\nmap_Kd {image.name}\n"
+    return {
+        image: [encode_png(texture.image)],
+        library: [material.encode()],
+        path: encode_obj(geometry, True, library.name),
+    }
+
+
+def encode_obj(geometry: Geometry, ascii: bool, library: str | None = None) -> Iterator[bytes]:
+    """The whole file, in blocks. It is text whatever `ascii` says. `library` names its MTL."""
     vertices, faces, normals, colors = geometry[:4]
     yield comment_lines("#", geometry.notes).encode()
+    if library:
+        yield f"mtllib {library}\n".encode()
     line = f"v {position_format(vertices)}"
-    if colors is None:
+    if colors is None or geometry.texture:
         yield from text_rows(line, [vertices])
     else:
         # Rounded up, so that readers which truncate 255·c get the same byte as those which round.
         yield from text_rows(f"{line} %.4f %.4f %.4f", [vertices, (colors / 255 + 6e-5).clip(0, 1)])
     if normals is not None:
         yield from text_rows("vn %.6f %.6f %.6f", [normals])
-    if faces is not None:
+    if faces is not None and geometry.texture:
+        places, rows = np.unique(geometry.texture.uv.reshape(-1, 2), axis=0, return_inverse=True)
+        yield from text_rows("vt %.7f %.7f", [places])
+        yield b"usemtl scan\n"
+        corners = np.stack([faces, rows.reshape(-1, 3), faces], axis=2).reshape(-1, 9) + 1
+        yield from text_rows("f" + 3 * " %d/%d/%d", [corners])
+    elif faces is not None:
         corner, uses = (" %d", 1) if normals is None else (" %d//%d", 2)
         for start in range(0, len(faces), BLOCK):
             numbers = faces[start : start + BLOCK] + 1

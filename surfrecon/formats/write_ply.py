@@ -4,20 +4,41 @@ A file is `header`, `vertex_records` and `face_records` in a row. The last two c
 per piece of a mesh that is never whole in memory.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from surfrecon.formats.write_arrays import Geometry
-from surfrecon.formats.write_text import BLOCK, comment_lines, position_format, text_rows
+from surfrecon.formats.write_text import (
+    BLOCK,
+    comment_lines,
+    header_text,
+    position_format,
+    text_rows,
+)
 
-# For each field of a Geometry: its PLY properties, their PLY type, and that type in NumPy.
-_PROPERTIES = {
-    "vertices": (("x", "y", "z"), "double", "<f8"),
-    "normals": (("nx", "ny", "nz"), "float", "<f4"),
-    "colors": (("red", "green", "blue"), "uchar", "u1"),
-    "quality": (("quality",), "float", "<f4"),
+_NAME_LENGTH = 200  # Open3D refuses a word of 256 bytes.
+_TYPES = {
+    "|i1": "char",
+    "|u1": "uchar",
+    "<i2": "short",
+    "<u2": "ushort",
+    "<i4": "int",
+    "<u4": "uint",
+    "<f4": "float",
+    "<f8": "double",
 }
+
+
+class _Column(NamedTuple):
+    """Properties of the vertices that share an array."""
+
+    names: Sequence[str]
+    values: np.ndarray
+    kind: str  # one of `_TYPES`
+    text: str  # their format in a text file
 
 
 def encode_ply(geometry: Geometry, ascii: bool) -> Iterator[bytes]:
@@ -34,9 +55,8 @@ def header(like: Geometry, vertex_count: int, face_count: int | None, ascii: boo
     text = f"ply\nformat {'ascii' if ascii else 'binary_little_endian'} 1.0\n"
     text += comment_lines("comment", like.notes)
     text += f"element vertex {vertex_count}\n"
-    for field in _fields(like):
-        names, kind, _ = _PROPERTIES[field]
-        text += "".join(f"property {kind} {name}\n" for name in names)
+    for column in _columns(like):
+        text += "".join(f"property {_TYPES[column.kind]} {name}\n" for name in column.names)
     if face_count is not None:
         text += f"element face {face_count}\nproperty list uchar int vertex_indices\n"
     return f"{text}end_header\n".encode()
@@ -44,16 +64,10 @@ def header(like: Geometry, vertex_count: int, face_count: int | None, ascii: boo
 
 def vertex_records(geometry: Geometry, ascii: bool = False) -> Iterator[bytes]:
     """The vertices with their properties, in blocks."""
-    fields = _fields(geometry)
+    columns = _columns(geometry)
     if ascii:
-        formats = {
-            "vertices": position_format(geometry.vertices),
-            "normals": "%.6f %.6f %.6f",
-            "colors": "%d %d %d",
-            "quality": "%.6g",
-        }
-        return text_rows(" ".join(formats[field] for field in fields), list(fields.values()))
-    return _packed([(values, _PROPERTIES[field][2]) for field, values in fields.items()])
+        return text_rows(" ".join(c.text for c in columns), [c.values for c in columns])
+    return _packed([(column.values, column.kind) for column in columns])
 
 
 def face_records(faces: np.ndarray, ascii: bool = False) -> Iterator[bytes]:
@@ -63,8 +77,24 @@ def face_records(faces: np.ndarray, ascii: bool = False) -> Iterator[bytes]:
     return _packed([(np.broadcast_to(np.uint8(3), len(faces)), "u1"), (faces, "<i4")])
 
 
-def _fields(geometry: Geometry) -> dict[str, np.ndarray]:
-    return {f: values for f in _PROPERTIES if (values := getattr(geometry, f)) is not None}
+def _columns(geometry: Geometry) -> list[_Column]:
+    vertices, _, normals, colors, quality = geometry[:5]
+    columns = [_Column("xyz", vertices, "<f8", position_format(vertices))]
+    if normals is not None:
+        columns.append(_Column(("nx", "ny", "nz"), normals, "<f4", "%.6f %.6f %.6f"))
+    if colors is not None:
+        columns.append(_Column(("red", "green", "blue"), colors, "|u1", "%d %d %d"))
+    if quality is not None and "quality" not in dict(geometry.fields):
+        columns.append(_Column(("quality",), quality, "<f4", "%.6g"))
+    for name, values in geometry.fields:
+        word = re.sub(r"[^!-~]|\\", "_", header_text(name))[:_NAME_LENGTH] or "_"
+        while any(word in list(column.names) for column in columns):
+            word += "_"
+        kind = values.dtype.newbyteorder("<").str
+        if kind not in _TYPES:  # PLY has no booleans, and no integers of 64 bits.
+            kind = "<i4" if kind[1] != "f" and (values.astype("<i4") == values).all() else "<f8"
+        columns.append(_Column((word,), values, kind, "%.9g" if kind == "<f4" else "%.17g"))
+    return columns
 
 
 def _packed(columns: list[tuple[np.ndarray, str]]) -> Iterator[bytes]:

@@ -18,13 +18,18 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def header_text(text: str) -> str:
+    """`text` as one line of ASCII that no reader takes for a part of the format."""
+    text = printable(" ".join(text.split())).encode("ascii", "backslashreplace").decode()
+    # Some PLY readers act on these words wherever they stand in a line.
+    return re.sub("(?i)end_header|texturefile", lambda m: _escape_first(m[0]), text)
+
+
 def comment_lines(marker: str, notes: Iterable[tuple[str, str]]) -> str:
     """ASCII lines `marker name value`. A long value goes on in further lines of the same name."""
     lines = []
     for name, value in notes:
-        text = printable(" ".join(value.split())).encode("ascii", "backslashreplace").decode()
-        # Some PLY readers act on these words wherever they stand in a line.
-        text = re.sub("(?i)end_header|texturefile", lambda m: _escape_first(m[0]), text)
+        text = header_text(value)
         for start in range(0, len(text), _COMMENT_LENGTH):
             # In OBJ, a backslash that ends a line joins the next line to it.
             piece = re.sub(r"\\$", r"\\ ", text[start : start + _COMMENT_LENGTH])

@@ -1,10 +1,12 @@
-"""STL and GLB output, through trimesh."""
+"""STL output, through trimesh."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from surfrecon.formats.notes import stl_title
 from surfrecon.formats.write_arrays import Geometry
-from surfrecon.formats.write_text import comment_lines
 
 if TYPE_CHECKING:
     import trimesh
@@ -25,15 +27,16 @@ def as_trimesh(geometry: Geometry) -> "trimesh.Trimesh":
     )
     if geometry.quality is not None:
         mesh.vertex_attributes["quality"] = geometry.quality.copy()
+    mesh.vertex_attributes.update({name: values.copy() for name, values in geometry.fields})
     return mesh
 
 
 def encode_stl(geometry: Geometry, ascii: bool) -> Iterator[bytes]:
-    """The whole file. Its short title has room for the shift and the scale alone."""
+    """The whole file. Its short title has room for the frame alone."""
     from trimesh.exchange.stl import export_stl, export_stl_ascii
 
-    notes = [note for note in geometry.notes if note[0] in ("origin", "scale")]
-    title = " ".join(f"surfrecon {comment_lines('', notes)}".split())[:_STL_HEADER]
+    size = np.ptp(geometry.vertices, axis=0).max() if len(geometry.vertices) else 0.0
+    title = stl_title(geometry.notes, size)
     mesh = as_trimesh(Geometry(geometry.vertices, geometry.faces))
     if ascii:
         mesh.metadata["name"] = title
@@ -41,12 +44,3 @@ def encode_stl(geometry: Geometry, ascii: bool) -> Iterator[bytes]:
     else:
         yield title.encode().ljust(_STL_HEADER)
         yield export_stl(mesh)[_STL_HEADER:]
-
-
-def encode_glb(geometry: Geometry, ascii: bool) -> Iterator[bytes]:
-    """The whole file, with the notes as the mesh's `extras`."""
-    from trimesh.exchange.gltf import export_glb
-
-    mesh = as_trimesh(geometry)
-    mesh.metadata.update(geometry.notes)
-    yield export_glb(mesh, include_normals=True)

@@ -1,19 +1,23 @@
 """A triangle mesh with what is known about it."""
 
+import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from surfrecon._support.arguments import number
 from surfrecon._support.compiled import jit
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.atomic import PathLike
-from surfrecon.formats.write_arrays import Geometry, header_notes
-from surfrecon.formats.write_file import write_file
+from surfrecon.formats.notes import FRAME_KEYS, header_notes
+from surfrecon.formats.write_arrays import Geometry, Texture, encode_png
+from surfrecon.formats.write_file import MESH_SUFFIXES, check_format, write_file
 from surfrecon.formats.write_trimesh import as_trimesh
+from surfrecon.mesh.frame import LARGEST, Frame, direction, turn_between
 from surfrecon.mesh.topology import Topology, drop_unused, mesh_topology, used_vertices
 from surfrecon.spatial.triples import dot, face_normal, minus, row
 
@@ -26,8 +30,9 @@ class Mesh:
     """Triangles that wind counter-clockwise seen from outside.
 
     `vertices` is (n, 3) float64 and `faces` (m, 3) int32. `colors` is (n, 3) uint8 and `quality`
-    (n,) float32, from 0 on filled surface to 1 on measured surface; either may be None. What is
-    derived from the arrays is computed once, so make a new mesh instead of changing them.
+    (n,) float32, from 0 on filled surface to 1 on measured surface; either may be None. `fields`
+    maps names to (n,) arrays, and `texture` comes from `textured`. What is derived from the arrays
+    is computed once, so make a new mesh instead of changing them.
 
     >>> corners = [[0, 0, 0], [6, 0, 0], [0, 1, 0], [0, 0, 1]]
     >>> Mesh(corners, [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]).volume
@@ -42,6 +47,7 @@ class Mesh:
         colors: ArrayLike | None = None,
         quality: ArrayLike | None = None,
         report: Mapping[str, Any] | None = None,
+        fields: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self.vertices = _checked("vertices", vertices, np.float64, (None, 3))
         count = len(self.vertices)
@@ -51,10 +57,26 @@ class Mesh:
             self.colors = _checked("colors", colors, np.uint8, (count, 3), 0, 255)
         if quality is not None:
             self.quality = _checked("quality", quality, np.float32, (count,), 0, 1)
+        self.fields = {name: np.asarray(values) for name, values in (fields or {}).items()}
+        for name, values in self.fields.items():
+            if values.shape != (count,) or values.dtype.kind not in "biuf":
+                raise InputError(f"the field {name!r} must have one number for each vertex")
+        self.texture: Texture | None = None
         self._history = dict(report or {})
 
     def __repr__(self) -> str:
         return f"<Mesh of {len(self.vertices):,} vertices and {len(self.faces):,} faces>"
+
+    def _repr_png_(self) -> bytes | None:
+        """The picture that Jupyter shows."""
+        from surfrecon.mesh.render import render, views
+
+        if not len(self.faces):
+            return None
+        (front, *_), up = views(self.vertices, self.normals, self.topology.closed)
+        paint = self.texture or self.colors
+        picture = render(self.vertices, self.faces, direction=front, up=up, size=480, colors=paint)
+        return encode_png(picture)
 
     @cached_property
     def topology(self) -> Topology:
@@ -104,35 +126,109 @@ class Mesh:
         tree = build_tree(self.vertices)
         return self._derived(vertices, fewer, tree.order[nearest(tree, vertices, 1)[0][:, 0]], {})
 
+    def clipped(self, box: ArrayLike) -> "Mesh":
+        """The part between the corners `(low, high)`, which may be infinite.
+
+        A solid gets an exactly flat cap on each side of the box that cuts it.
+        """
+        from surfrecon.mesh.clip import checked_box, clip
+
+        blended = [values for values in (self.colors, self.quality) if values is not None]
+        table = np.column_stack([self.vertices, *blended])
+        table, faces, rows = clip(table, self.faces, checked_box(box))
+        mesh = self._derived(table[:, :3], faces, rows, {})
+        if mesh.colors is not None:
+            mesh.colors[:] = table[:, 3:6].round()
+        if mesh.quality is not None:
+            mesh.quality[:] = table[:, -1]
+        return mesh
+
+    def thickened(self, thickness: float) -> "Mesh":
+        """A solid: each sheet with a wall of `thickness` behind it. Its own faces do not move."""
+        from surfrecon.mesh.thicken import thicken
+
+        if self.volume is not None and self.volume > 0:
+            message = "the mesh is a solid already, so it needs no wall: the thickness is not used"
+            warnings.warn(message, InputWarning, stacklevel=2)
+            return self
+        if self.topology.genus is None:
+            raise InputError("cannot thicken a mesh with an edge whose faces do not pair up")
+        wall = thicken(self.vertices, self.faces, number("thickness", thickness))
+        return self._derived(*wall, {})
+
     def transformed(self, *, origin: ArrayLike = (0, 0, 0), scale: float = 1.0) -> "Mesh":
         """The mesh with vertices `(vertices - origin) * scale`.
 
-        The report and saved files record `origin` and `scale`, summed over repeated calls, so
-        that `vertices / scale + origin` is always the scan's frame.
+        The report and saved files record this and every other move, so that `untransformed` and
+        `surfrecon compare` can undo them all.
         """
-        if not 0 < scale < np.inf:
-            raise InputError(f"scale must be positive and finite, not {scale}")
-        shift = _checked("origin", origin, np.float64, (3,))
-        earlier = self.report.get("scale", 1.0)
-        record = {
-            "origin": (self.report.get("origin", 0.0) + shift / earlier).tolist(),
-            "scale": float(earlier * scale),
-        }
-        return self._derived((self.vertices - shift) * scale, self.faces, slice(None), record)
+        shift = _checked("origin", origin, np.float64, (3,), -LARGEST, LARGEST)
+        return self._moved(Frame(shift, number("scale", scale)))
+
+    def turned(self, up: str, to: str = "z") -> "Mesh":
+        """The mesh turned so that its axis `up`, such as "y" or "-z", points along `to`."""
+        return self._moved(Frame(turn=turn_between(direction("up", up), direction("to", to))))
+
+    def resized(self, size: float) -> "Mesh":
+        """The mesh scaled so that the longest side of its box is `size`."""
+        return self._moved(Frame(scale=number("size", size) / np.ptp(self._box(), axis=0).max()))
+
+    def on_bed(self, up: str = "z") -> "Mesh":
+        """The mesh centred on the axis `up`, with its lowest point at zero."""
+        (low, high), axis = self._box(), direction("up", up)
+        origin = np.select([axis > 0, axis < 0], [low, high], (low + high) / 2)
+        return self._moved(Frame(origin))
+
+    def untransformed(self) -> "Mesh":
+        """The mesh back in the scan's coordinates, with every recorded move undone."""
+        vertices = Frame.recorded(self.report).undo(self.vertices)
+        return self._placed(vertices, {})
+
+    def textured(self, cloud: Any, pixels: int = 2048) -> "Mesh":
+        """The mesh with the scan's colour in an image `pixels` square, which GLB and OBJ hold.
+
+        `cloud` is anything that `reconstruct` takes. Needs the extra `texture`. Simplifying,
+        clipping and thickening drop the texture, so do them first.
+        """
+        from surfrecon.cloud.read import as_cloud
+        from surfrecon.mesh.texture import bake, checked_pixels
+
+        pixels, mesh = checked_pixels(pixels), copy.copy(self)
+        mesh.texture = bake(self.untransformed().vertices, self.faces, [as_cloud(cloud)], pixels)
+        return mesh
+
+    def with_fields(self, cloud: Any, names: str | Iterable[str] | None = None) -> "Mesh":
+        """The mesh with the scan's fields `names`, or all, at its vertices. PLY holds them."""
+        from surfrecon.cloud.read import as_cloud
+        from surfrecon.mesh.fields import fields_at
+
+        scan, mesh = as_cloud(cloud, fields=names), copy.copy(self)
+        mesh.fields = self.fields | fields_at(self.untransformed().vertices, [scan])
+        return mesh
 
     def save(self, path: PathLike, *, ascii: bool = False) -> None:
-        """Write PLY, OBJ, STL, GLB or OFF, by the suffix. `ascii` makes PLY and STL text.
+        """Write PLY, OBJ, STL, GLB, OFF or 3MF, by the suffix. `ascii` makes PLY and STL text.
 
-        Vertices that no face uses are left out. An old file is replaced whole or not at all.
+        Vertices that no face uses are left out, and so is what the format has no place for. Old
+        files are replaced whole or not at all.
         """
         mesh = self
         if not used_vertices(self.faces, len(self.vertices)).all():
             faces, kept = drop_unused(self.faces, len(self.vertices))
             mesh = self._derived(self.vertices[kept], faces, kept, {})
-        write_file(path, mesh._geometry(), ascii=ascii)
+        suffix = check_format(path, MESH_SUFFIXES, ascii=ascii)
+        if suffix == ".glb":
+            from surfrecon.mesh.creases import split_at_creases
+
+            faces, rows = split_at_creases(mesh.vertices, mesh.faces)
+            mesh = mesh._derived(mesh.vertices[rows], faces, rows, {})
+        if suffix == ".3mf" and not self.topology.closed:
+            message = "3MF is for solids, and this mesh is open; --thickness gives it a wall"
+            warnings.warn(message, InputWarning, stacklevel=2)
+        write_file(path, mesh._geometry()._replace(texture=self.texture), ascii=ascii)
 
     def to_trimesh(self) -> "trimesh.Trimesh":
-        """A copy with normals and colours, and `quality` among its vertex attributes."""
+        """A copy with normals and colours. `quality` and the fields are vertex attributes."""
         return as_trimesh(self._geometry())
 
     def to_open3d(self) -> "open3d.geometry.TriangleMesh":
@@ -150,8 +246,27 @@ class Mesh:
         return mesh
 
     def _geometry(self) -> Geometry:
-        notes = header_notes(self.report)
-        return Geometry(self.vertices, self.faces, self.normals, self.colors, self.quality, notes)
+        arrays = self.vertices, self.faces, self.normals, self.colors, self.quality
+        return Geometry(*arrays, header_notes(self.report), tuple(self.fields.items()))
+
+    def _box(self) -> np.ndarray:
+        """The low and the high corner."""
+        corners = self.vertices[used_vertices(self.faces, len(self.vertices))]
+        if not len(corners) or not np.ptp(corners, axis=0).any():
+            raise InputError("the mesh has no extent")
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+    def _moved(self, step: Frame) -> "Mesh":
+        step.check(self.vertices)
+        record = Frame.recorded(self.report).then(step).record()
+        return self._placed(step.apply(self.vertices), record)
+
+    def _placed(self, vertices: np.ndarray, frame: dict[str, Any]) -> "Mesh":
+        """The same faces at other vertices, with the record of their `frame`."""
+        mesh = self._derived(vertices, self.faces, slice(None), {})
+        mesh._history = {k: v for k, v in mesh._history.items() if k not in FRAME_KEYS} | frame
+        mesh.texture = self.texture
+        return mesh
 
     def _derived(
         self,
@@ -160,13 +275,14 @@ class Mesh:
         rows: np.ndarray | slice,
         record: dict[str, Any],
     ) -> "Mesh":
-        """A mesh whose vertices take their colour and quality from `rows` of this one."""
+        """A mesh whose vertices take their colour, quality and fields from `rows` of this one."""
         return Mesh(
             vertices,
             faces,
             colors=None if self.colors is None else self.colors[rows],
             quality=None if self.quality is None else self.quality[rows],
             report=self.report | record,
+            fields={name: values[rows] for name, values in self.fields.items()},
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.compiled import jit
+from surfrecon.formats.write_arrays import Texture
 
 _CLAY = np.array([222.0, 214.0, 200.0])
 _BACK = np.array([255.0, 0.0, 130.0])
@@ -22,16 +23,16 @@ def render(
     direction: ArrayLike,
     up: ArrayLike = (0, 0, 1),
     size: int | tuple[int, int] = 800,
-    colors: np.ndarray | Callable[[np.ndarray], np.ndarray] | None = None,
+    colors: np.ndarray | Texture | Callable[[np.ndarray], np.ndarray] | None = None,
     center: ArrayLike | None = None,
     extent: float | None = None,
 ) -> np.ndarray:
     """An orthographic view on white, as (height, width, 3) uint8. Back faces are pink.
 
     The camera looks along `direction`. `size` is the side, or (width, height), in pixels.
-    `colors` is RGB from 0 to 255 for each vertex, or a function that gives it for points on the
-    mesh. The picture shows the whole mesh, unless it is told the point at its `center` or the
-    `extent` of its shorter side.
+    `colors` is RGB from 0 to 255 for each vertex, a texture, or a function that gives it for points
+    on the mesh. The picture shows the whole mesh, unless it is told the point at its `center` or
+    the `extent` of its shorter side.
     """
     width, height = (size, size) if isinstance(size, int) else size
     if not len(faces):
@@ -56,6 +57,10 @@ def render(
     corners, weights = faces[nearest[covered]], weights[covered]
     if colors is None:
         paint = _CLAY
+    elif isinstance(colors, Texture):
+        u, v = np.einsum("sc,sck->ks", weights, colors.uv[nearest[covered]]).clip(1e-6, 1 - 1e-6)
+        rows, columns = colors.image.shape[:2]
+        paint = colors.image[((1 - v) * rows).astype(int), (u * columns).astype(int)]
     elif callable(colors):
         paint = colors(anchor + np.einsum("sc,sck->sk", weights, vertices[corners] - anchor))
     else:
@@ -63,6 +68,23 @@ def render(
     picture[covered] = _shade(seen, corners, paint)
     picture = picture[::-1].reshape(height, _SAMPLES, width, _SAMPLES, 3).mean(axis=(1, 3))
     return picture.round().clip(0, 255).astype(np.uint8)
+
+
+def views(
+    vertices: np.ndarray, normals: np.ndarray, closed: bool
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Three directions to look along, and up: around a solid, or at the front of a sheet."""
+    facing = normals.mean(axis=0)
+    one_sided = not closed and np.linalg.norm(facing) > 0.2
+    axis = np.abs(facing).argmax() if one_sided else np.ptp(vertices, axis=0).argmin()
+    front = np.eye(3)[axis] * (np.sign(facing[axis]) if one_sided else 1)
+    up = np.eye(3)[1 if axis == 2 else 2]
+    side = np.cross(up, front)
+    angles = [(0, 0), (45, 5), (0, -55)] if one_sided else [(0, 15), (130, 25), (220, -40)]
+    return [
+        -np.cos(rise) * (np.cos(turn) * front + np.sin(turn) * side) - np.sin(rise) * up
+        for turn, rise in np.radians(angles)
+    ], up
 
 
 def _camera_axes(direction: ArrayLike, up: ArrayLike) -> np.ndarray:

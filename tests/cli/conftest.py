@@ -1,4 +1,5 @@
 import json
+from dataclasses import fields
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ from known_meshes import on_sphere, sphere
 
 import surfrecon
 from surfrecon.cli import main
+from surfrecon.export.options import OutputOptions
+from surfrecon.export.result import write_result
 
 
 class Result(NamedTuple):
@@ -64,12 +67,16 @@ def refusal(command, folder):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """Put a known mesh in place of the reconstruction, and record what it was called with."""
+    """Write a known mesh in place of the reconstruction, and record what that was called with."""
     made = []
 
-    def reconstruct(cloud, **options):
-        made.append({"cloud": cloud, **options})
-        return sphere(centre=cloud.points.mean(axis=0).round())
+    def reconstruct_file(paths, output, **options):
+        made.append({"paths": paths, **options})
+        finish = OutputOptions(
+            **{field.name: options[field.name] for field in fields(OutputOptions)}
+        )
+        centre = surfrecon.read_points(paths).points.mean(axis=0).round()
+        return write_result(sphere(centre=centre), None, output, finish)
 
-    monkeypatch.setitem(vars(surfrecon), "reconstruct", reconstruct)
+    monkeypatch.setitem(vars(surfrecon), "reconstruct_file", reconstruct_file)
     return made

@@ -7,6 +7,8 @@ import pytest
 from known_meshes import SURVEY, on_sphere, sheet, sphere, torus
 from matplotlib.image import imread
 
+from surfrecon import Mesh
+
 
 def test_info_counts_classes(command):
     survey = laspy.create(point_format=0)
@@ -21,7 +23,7 @@ def test_info_counts_classes(command):
     assert command("info survey.las --classes 5,9 --json").json["points_read"] == 3
 
 
-@pytest.mark.parametrize("suffix", ["ply", "obj", "stl", "glb", "off"])
+@pytest.mark.parametrize("suffix", ["ply", "obj", "stl", "glb", "off", "3mf"])
 def test_info_reads_what_save_writes(command, suffix):
     torus().save(f"ring.{suffix}")
     facts = command(f"info ring.{suffix} --json").json
@@ -39,8 +41,23 @@ def test_compare_measures_in_the_scans_units(command):
     assert facts["points_read"] == len(points)
     names = ["mean", "rms", "median", "p95", "max", "bias"]
     assert facts["deviation"] == pytest.approx(dict.fromkeys(names, 0.02))
-    assert "--origin" in command("compare sheet.stl above.xyz").err
+    assert "--origin" in command("compare sheet.stl above.xyz --json").json["warnings"][0]
     assert imread("a.png").shape[:2] == (1150, 1500)
+
+
+def test_compare_undoes_what_the_file_records_or_says_what_to_pass(command, refusal):
+    np.savetxt("far.xyz", sheet().vertices / 7 - SURVEY)
+    far = sheet().transformed(origin=7 * SURVEY, scale=1 / 7)
+    far = Mesh(far.vertices, far.faces).turned("-y").resized(77).on_bed()
+    far.save("a.ply")
+    assert command("compare a.ply far.xyz --json").json["deviation"]["max"] < 1e-6
+    far.save("a.stl")
+    assert "pass the --origin and --scale" in refusal("compare a.stl far.xyz")
+    frame = "--scale {} --origin {} {} {}".format(far.report["scale"], *far.report["origin"])
+    Mesh(far.vertices, far.faces).save("bare.ply")
+    for words in ("a.stl", "bare.ply --up -y"):
+        facts = command(f"compare {words} far.xyz {frame} --json").json
+        assert (facts["deviation"]["max"], facts["warnings"]) == (pytest.approx(0, abs=1e-6), [])
 
 
 def test_compare_with_its_files_swapped(refusal):

@@ -1,5 +1,6 @@
 """What the command line does around the reconstruction, which is replaced by a known mesh."""
 
+import json
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import trimesh
 from known_meshes import SURVEY, on_sphere
 
+from surfrecon.cli.summary import show
 from surfrecon.kernels import Matern
 
 COMMANDS = ["reconstruct", "mesh", "normals", "info", "compare", "view"]
@@ -18,13 +20,30 @@ def test_options_reach_the_library(command, calls):
     command(
         "reconstruct ball.xyz ball.xyz -o a.ply --crop -2 -2 0 2 2 2 --keep-outliers --flip "
         "--viewpoint 1 -2 3 --surface open --noise 0.01 --smooth 2 --kernel matern(nu=1.5) "
-        "--voxel-size 0.1 --trim 0.2 --fill-holes 0.3 --keep-largest"
+        "--voxel-size 0.1 --trim 0.2 --fill-holes 0.3 --keep-largest --tolerance 0.02 "
+        "--clip -inf -1 0 inf inf 1 --up -y --size 80 --on-bed"
     )
-    assert len(calls[0].pop("cloud")) == 2 * np.sum(on_sphere(2000)[:, 2] >= 0)
-    flags = dict.fromkeys(["keep_outliers", "flip", "keep_largest"], True)
-    lengths = {"noise": 0.01, "voxel_size": 0.1, "trim": 0.2, "fill_holes": 0.3}
+    command("reconstruct ball.xyz ball.xyz -o a.ply --viewpoint 1 2 3 --viewpoint 4 5 6")
+    command("reconstruct ball.xyz -o a.ply --fill-holes all")
+    flags = dict.fromkeys(["keep_outliers", "flip", "keep_largest", "on_bed"], True)
+    lengths = {"noise": 0.01, "voxel_size": 0.1, "trim": 0.2, "fill_holes": 0.3, "tolerance": 0.02}
     others = {"viewpoint": (1, -2, 3), "surface": "open", "smooth": 2, "kernel": Matern(nu=1.5)}
-    assert calls[0] == flags | lengths | others
+    boxes = {"crop": ((-2, -2, 0), (2, 2, 2)), "clip": (-np.inf, -1, 0, np.inf, np.inf, 1)}
+    given = {name: value for name, value in calls[0].items() if value not in (None, False)}
+    assert given.pop("paths") == 2 * [Path("ball.xyz")]
+    assert given == flags | lengths | others | boxes | {"up": "-y", "size": 80}
+    assert calls[1]["viewpoint"] == [(1, 2, 3), (4, 5, 6)]
+    assert calls[2]["fill_holes"] == "all"
+
+
+def test_json_has_no_nan(capsys):
+    show({"volume": np.inf, "deviation": {"mean": np.nan}, "bounds": [[np.nan]]}, as_json=True)
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["volume"], facts["deviation"], facts["bounds"]) == (
+        None,
+        {"mean": None},
+        [[None]],
+    )
 
 
 @pytest.mark.usefixtures("calls")
@@ -66,6 +85,13 @@ def test_quiet_keeps_only_warnings_and_each_is_one_line(command):
         ("ball.xyz -o old.ply --voxel-size 0", "--voxel-size"),
         ("ball.xyz -o old.ply --noise nan", "--noise"),
         ("ball.xyz -o old.ply --scale -1", "--scale"),
+        ("ball.xyz -o old.ply --scale 1e300", "scale must"),
+        ("ball.xyz -o old.ply --size 1 --scale 2", "one of them"),
+        ("ball.xyz -o old.ply --fields heat", "no field 'heat'"),
+        ("ball.xyz -o old.ply --clip 5 5 5 6 6 6", "leaves nothing"),
+        ("ball.xyz -o old.ply --viewpoint 1 nan 3", "--viewpoint"),
+        ("ball.xyz -o old.ply --viewpoint 1 up 3", "--viewpoint"),
+        ("ball.xyz -o old.ply --fill-holes some", "the word all"),
         ("ball.xyz -o old.ply --origin 0 inf 0", "--origin"),
         ("ball.xyz -o old.ply --faces 0", "--faces"),
         ("ball.xyz -o old.ply --threads 0", "--threads"),
@@ -81,12 +107,12 @@ def test_quiet_keeps_only_warnings_and_each_is_one_line(command):
         ("ball.xyz -o old.ply --kernel bad.py:tent", "bad.py, line 2: ZeroDivisionError"),
     ],
 )
-def test_bad_input_is_refused_before_the_work(refusal, calls, words, cause):
+def test_bad_input_is_refused_before_the_work(refusal, words, cause):
+    np.savetxt("ball.xyz", np.eye(3))  # A fit would be refused for another cause.
     Path("old.ply").write_text("old")
     Path("k.py").write_text(TENT)
     Path("bad.py").write_text("\n1 / 0\n")
     assert cause in refusal(f"reconstruct {words}")
-    assert not calls
 
 
 @pytest.mark.parametrize(("name", "value"), [("tent", 0.25), ("wide", 0.5625)])

@@ -17,7 +17,8 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limi
 SCRIPT = """
 import os, sys, numpy, surfrecon
 from surfrecon.cli import main
-surfrecon.reconstruct = lambda *_, **__: surfrecon.Mesh(numpy.eye(3), [[0, 1, 2]])
+made = surfrecon.Mesh(numpy.eye(3), [[0, 1, 2]])
+surfrecon.reconstruct_file = lambda _, output, **__: made.save(output) or made.report
 {}
 sys.exit(main("reconstruct ball.xyz -o old.ply".split()))
 """
@@ -38,8 +39,23 @@ def test_help_loads_nothing_heavy():
     assert libraries_loaded_by("reconstruct --help") == set()
 
 
-def test_reconstructing_to_ply_loads_only_the_compiler():
-    assert libraries_loaded_by("reconstruct ball.xyz -o ball.ply") == {"numpy", "numba"}
+def test_reconstructing_to_ply_loads_only_the_compiler_and_what_that_imports():
+    assert libraries_loaded_by("reconstruct ball.xyz -o ball.ply") <= {"numpy", "numba", "scipy"}
+
+
+@posix
+def test_ctrl_c_during_the_imports_prints_nothing():
+    script = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda *event: event[0] == "import" and event[1][0] == "{}" and interrupt())
+def interrupt(): signal.raise_signal(signal.SIGINT)
+from surfrecon.cli import main
+main(["info", "ball.xyz"])
+"""
+    for library in ("typer", "numpy"):
+        done = python("-c", script.format(library))
+        assert (done.returncode, done.stderr) == (130, "")
 
 
 def assert_untouched():
@@ -65,7 +81,7 @@ def test_a_signal_during_the_write_loses_nothing(name):
 def test_a_write_that_runs_out_of_room_loses_nothing():
     Path("old.ply").write_text("old")
     limit = (
-        "surfrecon.reconstruct().save('warm.ply'); os.remove('warm.ply')\n"  # It may write a cache.
+        "made.save('warm.ply'); os.remove('warm.ply')\n"  # It may write a cache.
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     )
     done = python("-B", "-c", SCRIPT.format(limit))
@@ -78,11 +94,9 @@ def test_a_terminal_gets_progress_with_time_left():
     ours, theirs = os.openpty()
     work = (
         "import time; from surfrecon._support.parallel import report\n"
-        "made = surfrecon.reconstruct()\n"
         "def save(*_, **__):\n"
         "    for done in (1, 2, 4): time.sleep(0.01); report('Fitting', done, 8)\n"
-        "made.save = save\n"
-        "surfrecon.reconstruct = lambda *_, **__: made"
+        "made.save = save"
     )
     shown = b""
     with subprocess.Popen(

@@ -8,6 +8,7 @@ from known_meshes import SURVEY, sphere
 
 from surfrecon import InputError, InputWarning, Mesh
 from surfrecon.formats import write_ply
+from surfrecon.formats.srgb import from_linear
 from surfrecon.formats.write_arrays import Geometry
 
 PRECISE = [("ply", False), ("ply", True), ("obj", False), ("off", False)]
@@ -18,12 +19,16 @@ AWKWARD_CRS = 'PROJCS["Zürich\x1b[2J",\r\nend_header\nelement face 9\nv 1 2 3 T
 def with_trimesh(path):
     mesh = trimesh.load_mesh(path, process=False)
     colors = mesh.visual.vertex_colors[:, :3] if mesh.visual.kind == "vertex" else None
+    if path.suffix == ".glb" and "color" in mesh.visual.vertex_attributes:
+        colors = from_linear(mesh.visual.vertex_attributes["color"])
     return mesh.vertices, mesh.faces, colors
 
 
 def with_open3d(path):
     mesh = pytest.importorskip("open3d").io.read_triangle_mesh(str(path))
     colors = np.round(255 * np.array(mesh.vertex_colors)) if mesh.has_vertex_colors() else None
+    if path.suffix == ".glb" and colors is not None:
+        colors = from_linear(np.array(mesh.vertex_colors))
     return np.array(mesh.vertices), np.array(mesh.triangles), colors
 
 

@@ -1,0 +1,166 @@
+"""Cut a mesh to a box, plane by plane, and cap its solids by constrained Delaunay triangulation."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from surfrecon.errors import InputError, InputWarning
+from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.topology import drop_unused
+from surfrecon.spatial.graph import components
+
+# No edge that a cut makes is much shorter than this share of the mesh's size. That is about 200
+# steps of single precision, so that rounding to STL leaves every face its area.
+_CLEARANCE = 2e-5
+
+
+class Piece(NamedTuple):
+    """What is left of a mesh."""
+
+    table: np.ndarray  # (n, k): positions, then values that vary linearly along edges
+    faces: np.ndarray
+    rows: np.ndarray  # (n,) the nearest vertex of the uncut mesh
+
+
+def checked_box(box: ArrayLike) -> np.ndarray:
+    """The (2, 3) corners of a box that may be unbounded."""
+    try:
+        corners = np.array(box, np.float64).reshape(2, 3)
+    except (TypeError, ValueError):
+        raise InputError(f"clip must be two corners (low, high) of x, y, z, not {box!r}") from None
+    if not (corners[0] < corners[1]).all():
+        raise InputError(
+            "clip must give the low corner and then the high one, with low < high on every axis"
+        )
+    return corners
+
+
+def nothing_left(what: str, points: np.ndarray) -> InputError:
+    """The error for a box that misses `points`."""
+    low, high = (" ".join(f"{x:.7g}" for x in end) for end in (points.min(0), points.max(0)))
+    return InputError(
+        f"the clip leaves nothing: {what} lies from {low} to {high}; give a box that holds some of "
+        "it, in the scan's own coordinates"
+    )
+
+
+def clip(table: np.ndarray, faces: np.ndarray, box: np.ndarray) -> Piece:
+    """The part of a mesh inside `box`. The first three columns of `table` are its vertices."""
+    piece = Piece(table, faces, np.arange(len(table)))
+    for (side, axis), level in np.ndenumerate(box):
+        depths = (1 - 2 * side) * (piece.table[:, axis] - level)
+        if (depths < 0).any():
+            if not (depths > 0).any():
+                raise nothing_left("the mesh", table[:, :3])
+            piece = _cut(piece, box, side, axis)
+    if not len(piece.faces):
+        raise nothing_left("the mesh", table[:, :3])
+    return piece
+
+
+def _cut(piece: Piece, box: np.ndarray, side: int, axis: int) -> Piece:
+    """Keep what lies behind one side of the box."""
+    table, faces, rows = piece
+    level, inward = box[side, axis], 1 - 2 * side
+    depths = inward * (table[:, axis] - level)
+    sides = np.linalg.norm(table[faces[:, 0], :3] - table[faces[:, 1], :3], axis=1)
+    clearance = min(_CLEARANCE * np.ptp(table[:, :3], axis=0).max(), np.median(sides) / 20)
+    # A vertex on or near the plane counts as a little outside, so that no cut passes through one.
+    inside = depths > clearance
+    depths = np.where(inside, depths, np.minimum(depths, -clearance))
+    kept = inside[faces].sum(axis=1)
+    split, tips = faces[(kept == 1) | (kept == 2)], kept[(kept == 1) | (kept == 2)] == 1
+    # Corner a of each split face is the one that is alone on its side.
+    first = np.argmax(inside[split] == tips[:, None], axis=1)
+    a, b, c = (split[np.arange(len(split)), (first + k) % 3].astype(np.int64) for k in range(3))
+    keys = np.r_[np.minimum(a, b), np.minimum(a, c)] * len(table)
+    keys, cuts = np.unique(keys + np.r_[np.maximum(a, b), np.maximum(a, c)], return_inverse=True)
+    start, end = np.divmod(keys, len(table))
+    share = depths[start] / (depths[start] - depths[end])
+    new = table[start] + share[:, None] * (table[end] - table[start])
+    new[:, axis] = level
+    ab, ac = _merge_close(new[:, :3], cuts.reshape(2, -1), clearance, box) + len(table)
+    table, rows = np.vstack([table, new]), np.r_[rows, rows[np.where(share < 0.5, start, end)]]
+    rim = np.where(tips, [ac, ab], [ab, ac])[:, _in_solids(faces, len(inside))[a] & (ab != ac)]
+    parts = [
+        faces[kept == 3],
+        np.column_stack([a, ab, ac])[tips],
+        _halves(table[:, :3], np.column_stack([ab, b, c, ac])[~tips]),
+        # Seen from outside, these two axes run as x and y do.
+        _cap(table[:, [(axis + inward * 2) % 3, (axis + inward) % 3]], *rim),
+    ]
+    faces = np.vstack(parts)
+    faces, used = drop_unused(faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)], len(table))
+    return Piece(table[used], faces, rows[used])
+
+
+def _merge_close(
+    points: np.ndarray, edges: np.ndarray, clearance: float, box: np.ndarray
+) -> np.ndarray:
+    """The (2, k) `edges` of a cut, after those that are too short have shrunk to one point."""
+    short = np.linalg.norm(points[edges[0]] - points[edges[1]], axis=1) < clearance
+    loops = components(len(points), *edges)
+    # A loop needs three edges to stay a loop.
+    short &= np.bincount(loops[edges[0]], ~short)[loops[edges[0]]] >= 3
+    groups = components(len(points), *edges[:, short])
+    # The point that stays is the one on the most sides of the box, so that earlier caps stay flat.
+    order = np.argsort(-(points[:, None] == box).sum(axis=(1, 2)), kind="stable")
+    return order[np.unique(groups[order], return_index=True)[1]][groups[edges]]
+
+
+def _halves(vertices: np.ndarray, quads: np.ndarray) -> np.ndarray:
+    """Two triangles for each convex quadrilateral, along its shorter diagonal."""
+    diagonals = np.linalg.norm(vertices[quads[:, :2]] - vertices[quads[:, 2:]], axis=2)
+    quads = np.where(diagonals[:, :1] <= diagonals[:, 1:], quads, np.roll(quads, 1, axis=1))
+    return np.vstack([quads[:, [0, 1, 2]], quads[:, [0, 2, 3]]])
+
+
+def _in_solids(faces: np.ndarray, vertex_count: int) -> np.ndarray:
+    """For each vertex, whether its part of the mesh has no rim."""
+    parts = components(vertex_count, faces[:, :2].ravel(), faces[:, 1:].ravel())
+    return ~np.isin(parts, parts[rim_edges(link(faces, vertex_count))[0]])
+
+
+def _cap(places: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """Triangles that fill the loops of edges in a plane, which have the solid on their left.
+
+    A loop that runs clockwise is a hole. One that lies in no other is a room, and stays open.
+    """
+    import shapely
+
+    places = places - places[tails[:1]].sum(axis=0)
+    loops = _loops(dict(zip(tails.tolist(), heads.tolist(), strict=True)))
+    shapes = [shapely.Polygon(places[loop]) for loop in loops]
+    outer = [k for k in np.argsort(shapely.area(shapes)) if shapes[k].exterior.is_ccw]
+    holes: dict[int, list[int]] = {k: [] for k in outer}
+    smallest_first = shapely.STRtree([shapes[k] for k in outer])
+    for k in sorted(set(range(len(loops))) - set(outer)):
+        if len(around := smallest_first.query(shapes[k], "within")):
+            holes[outer[around.min()]].append(k)
+    caps = [np.empty((0, 3), np.int64)]
+    for k, inner in holes.items():
+        outline = shapely.Polygon(places[loops[k]], [places[loops[hole]] for hole in inner])
+        if not outline.is_valid:
+            message = "the mesh crosses itself where it is clipped, so that cut is left open"
+            warnings.warn(message, InputWarning, stacklevel=2)
+            continue
+        triangles = shapely.orient_polygons(shapely.constrained_delaunay_triangles(outline))
+        corners = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3]
+        rows = np.concatenate([loops[ring] for ring in (k, *inner)])
+        order = np.argsort(keys := places[rows] @ [1, 1j])
+        caps.append(rows[order[np.searchsorted(keys[order], corners @ [1, 1j])]])
+    return np.vstack(caps)
+
+
+def _loops(following: dict[int, int]) -> list[list[int]]:
+    """The cycles of a map from each vertex to the next."""
+    loops = []
+    for start in list(following):
+        loop = [start]
+        while loop[-1] in following:
+            loop.append(following.pop(loop[-1]))
+        if len(loop) > 3:
+            loops.append(loop[:-1])
+    return loops

@@ -1,0 +1,54 @@
+"""Carry a scan's per-point values to other places, by Shepard's inverse-distance weighting."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.formats.fields import is_label
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
+
+NEIGHBOURS = 7
+"""The ring of six that surrounds a place in an even scan, and one more to set its radius."""
+
+
+def shepard_weights(distances: np.ndarray) -> np.ndarray:
+    """Weights for rows of distances, nearest first.
+
+    They fall to zero at the last neighbour (Franke and Little), so that the result does not jump
+    where one neighbour replaces another.
+    """
+    reach = np.maximum(distances[:, -1:], np.finfo(float).tiny)
+    return (reach / np.maximum(distances, 1e-6 * reach) - 1) ** 2 + 1e-12
+
+
+def fields_at(places: np.ndarray, clouds: Iterable[PointCloud]) -> dict[str, np.ndarray]:
+    """The fields of a scan that comes in `clouds`, in their own types, at (n, 3) `places`.
+
+    A label is that of the nearest point. A measure is interpolated from those that are finite.
+    """
+    distances = np.empty((len(places), 0))
+    found: dict[str, np.ndarray] = {}
+    for cloud in clouds:
+        tree = build_tree(cloud.points)
+        rows = tree.order[nearest(tree, places, NEIGHBOURS)[0]]
+        gaps = np.column_stack([np.linalg.norm(cloud.points[k] - places, axis=1) for k in rows.T])
+        distances = np.hstack([distances, gaps])
+        best = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
+        distances = np.take_along_axis(distances, best, axis=1)
+        for name, values in cloud.fields.items():
+            both = np.hstack([found[name], values[rows]]) if name in found else values[rows]
+            found[name] = np.take_along_axis(both, best, axis=1)
+    weights = shepard_weights(distances)
+    return {
+        name: values[:, 0].copy() if is_label(name, values) else _mean(values, weights)
+        for name, values in found.items()
+    }
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    known = np.isfinite(values)
+    with np.errstate(invalid="ignore"):  # It is NaN where no neighbour has a value.
+        mean = (np.where(known, values, 0) * weights).sum(axis=1) / (known * weights).sum(axis=1)
+    return (mean if values.dtype.kind == "f" else mean.round()).astype(values.dtype)

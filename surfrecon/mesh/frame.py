@@ -1,0 +1,81 @@
+"""The shift, quarter turns and scale that lead from a scan's coordinates to a mesh's."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surfrecon.errors import InputError
+from surfrecon.formats.notes import UNTURNED, axes_matrix
+
+AXES = ("x", "y", "z", "-x", "-y", "-z")
+# Single precision, in which other programs take areas from a mesh, holds the square of this.
+LARGEST = 1e18
+
+
+class Frame(NamedTuple):
+    """A point p of the scan lies at `turn @ (p - origin) * scale`."""
+
+    origin: np.ndarray = np.zeros(3)
+    scale: float = 1.0
+    turn: np.ndarray = np.eye(3)
+
+    @classmethod
+    def recorded(cls, report: Mapping[str, Any]) -> "Frame":
+        """The frame of a report's `origin`, `scale` and `axes`."""
+        origin = np.array(report.get("origin", (0, 0, 0)), float)
+        return cls(origin, report.get("scale", 1.0), axes_matrix(report.get("axes", UNTURNED)))
+
+    def record(self) -> dict[str, Any]:
+        """The keys of a report. `axes` is there only for a mesh that is turned."""
+        axes = " ".join(AXES[np.r_[row, -row].argmax()] for row in self.turn)
+        record = {"origin": (self.origin + 0.0).tolist(), "scale": float(self.scale)}
+        return record if axes == UNTURNED else record | {"axes": axes}
+
+    def then(self, step: "Frame") -> "Frame":
+        """This frame, followed by another."""
+        origin = self.origin + step.origin @ self.turn / self.scale
+        return Frame(origin, self.scale * step.scale, step.turn @ self.turn)
+
+    def check(self, points: np.ndarray) -> None:
+        """Refuse a frame in which `points` would lose their shape, or outgrow a mesh file."""
+        size = float(np.ptp(points, axis=0).max()) if len(points) else 0.0
+        if not size:
+            return
+        reach = float(np.abs(points - self.origin).max())
+        # Doubles then keep about a millionth of the size.
+        if min(reach, np.abs(self.origin).max()) > 1e10 * size:
+            raise InputError(
+                f"the origin lies {reach:.3g} from a mesh that is {size:.3g} across, "
+                "which would round its shape away"
+            )
+        if not (size * self.scale > 1 / LARGEST and reach * self.scale < LARGEST):
+            raise InputError(
+                f"a scale of {self.scale:.3g} puts the mesh outside the range of a mesh file, "
+                f"{1 / LARGEST:g} to {LARGEST:g}"
+            )
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        """(n, 3) points of the scan, in this frame."""
+        return (points - self.origin) @ self.turn.T * self.scale
+
+    def undo(self, points: np.ndarray) -> np.ndarray:
+        """(n, 3) points in this frame, in the scan's."""
+        return points @ self.turn / self.scale + self.origin
+
+
+def direction(name: str, axis: str) -> np.ndarray:
+    """The unit vector of an `axis` such as "-y", which the argument `name` gave."""
+    if not isinstance(axis, str) or axis not in AXES:
+        raise InputError(f"{name} must be one of {', '.join(AXES)}, not {axis!r}")
+    return axes_matrix(axis)[0]
+
+
+def turn_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The least rotation that takes one axis to another. A half turn is about x, if it can be."""
+    if start @ end < 0:
+        pivot = np.eye(3)[1 if start[0] else 0]
+        return 2 * np.outer(pivot, pivot) - np.eye(3)
+    # Rodrigues' formula, for no turn or a quarter turn.
+    swing = np.outer(end, start) - np.outer(start, end)
+    return np.eye(3) + swing + swing @ swing

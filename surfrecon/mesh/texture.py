@@ -1,0 +1,182 @@
+"""Bake a scan's colour into a texture atlas, whose charts xatlas cuts and packs."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from surfrecon._support.arguments import whole
+from surfrecon._support.compiled import inner, jit
+from surfrecon._support.extras import require
+from surfrecon._support.parallel import report
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.errors import InputError
+from surfrecon.formats.write_arrays import Texture
+from surfrecon.mesh.fields import NEIGHBOURS, shepard_weights
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import Tree, build_tree
+
+NO_COLOUR = "the scan has no colour to make a texture from; use one that has, or leave it out"
+# Texels around each chart that carry its colour on. Bilinear filtering reaches 1.5 past an edge.
+_GUTTER = 2
+_MOST_PIXELS = 8192  # what most graphics processors take
+_BAND = 1 << 18  # texels that are coloured at a time
+
+
+def checked_pixels(pixels: int) -> int:
+    """The side of an image that can be baked here. Raises `InputError` if xatlas is missing."""
+    if whole("texture", pixels, least=64) > _MOST_PIXELS:
+        raise InputError(f"texture must be at most {_MOST_PIXELS} pixels, not {pixels}")
+    require("xatlas", "texture")
+    return int(pixels)
+
+
+def bake(
+    vertices: np.ndarray, faces: np.ndarray, clouds: Iterable[PointCloud], pixels: int
+) -> Texture:
+    """An image `pixels` square, in the colours of a scan that comes in `clouds`."""
+    anchor = vertices.mean(axis=0)
+    vertices = vertices - anchor
+    report("Unwrapping", 0, 0)
+    uv = _unwrap(vertices, faces, pixels)
+    texels = np.stack([uv[..., 0], 1 - uv[..., 1]], axis=2) * pixels - 0.5
+    texel = np.sqrt(_area(vertices[faces]) / _area(np.insert(texels, 2, 0, axis=2)))
+    tree, colors = _colour_samples(clouds, anchor, texel)
+    owners = np.full((pixels, pixels), -1, np.int32)
+    _claim_texels(texels, owners, np.full(owners.shape, _GUTTER**2, np.float32))
+    image = np.zeros((pixels, pixels, 3), np.uint8)
+    for top in range(0, pixels, step := _BAND // pixels):
+        report("Baking the texture", top, pixels)
+        y, x = np.nonzero(owners[top : top + step] >= 0)
+        places = np.empty((len(y), 3))
+        _places(vertices, faces, texels, owners, x.copy(), y + top, places)
+        rows = nearest(tree, places, NEIGHBOURS)[0]
+        offsets = tree.points[rows] - places[:, None]
+        weights = shepard_weights(np.sqrt(np.einsum("ikc,ikc->ik", offsets, offsets)))
+        weights /= weights.sum(axis=1, keepdims=True)
+        image[y + top, x] = np.einsum("ik,ikc->ic", weights, colors[rows]).round()
+    return Texture(uv, _flooded(image, owners >= 0))
+
+
+def _area(corners: np.ndarray) -> float:
+    a, b, c = corners.swapaxes(0, 1)
+    return np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
+
+
+def _unwrap(vertices: np.ndarray, faces: np.ndarray, pixels: int) -> np.ndarray:
+    """The (m, 3, 2) texture coordinates of the faces' corners."""
+    xatlas = require("xatlas", "texture")
+    atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
+    # Its tolerances are absolute, and it leaves out the faces that fall under them.
+    scaled = vertices * (1000 / np.ptp(vertices, axis=0).max())
+    atlas.add_mesh(scaled.astype(np.float32), faces.astype(np.uint32))
+    packing.resolution, packing.padding = pixels, _GUTTER
+    atlas.generate(pack_options=packing)
+    # It enlarges an atlas that its charts do not fit, and the gutters shrink with it.
+    if max(atlas.width, atlas.height) > _GUTTER * pixels:
+        raise InputError(
+            f"a texture of {pixels} pixels is too small for the {atlas.chart_count:,} pieces that "
+            "this mesh unwraps into; ask for more pixels, or fewer faces"
+        )
+    _, corners, uv = atlas[0]
+    # Charts touch the border, past which a viewer may take its colour from the far side.
+    return (uv[corners].astype(np.float64) * (pixels - 2 * _GUTTER) + _GUTTER) / pixels
+
+
+def _colour_samples(
+    clouds: Iterable[PointCloud], anchor: np.ndarray, texel: float
+) -> tuple[Tree, np.ndarray]:
+    """The mean place and colour of the points in each cell of a texel's size, in tree order.
+
+    Averaging keeps a dense scan from aliasing, and bounds the memory by the image's size.
+    """
+    keys, sums = np.empty(0, np.int64), np.empty((7, 0))
+    for cloud in (cloud for cloud in clouds if cloud.colors is not None):
+        for start in range(0, len(cloud), 4 * _BAND):
+            part = cloud.select(slice(start, start + 4 * _BAND))
+            places = part.points - anchor
+            cells = np.floor(places / texel).clip(-(1 << 20), (1 << 20) - 1).astype(np.int64)
+            keys = np.r_[keys, cells @ [1 << 42, 1 << 21, 1]]
+            keys, cell = np.unique(keys, return_inverse=True)
+            shares = np.ones(len(part)) if part.weights is None else part.weights + 1e-12
+            columns = shares * np.vstack([np.ones(len(part)), places.T, np.transpose(part.colors)])
+            sums = np.array([np.bincount(cell, row) for row in np.hstack([sums, columns])])
+    if not len(keys):
+        raise InputError(NO_COLOUR)
+    means = (sums[1:] / sums[0]).T
+    tree = build_tree(means[:, :3])
+    return tree, means[tree.order, 3:]
+
+
+def _flooded(image: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Fill the image between its charts from near them (pull-push), for a viewer's mipmaps."""
+    if known.all() or len(image) == 1:
+        return image
+    coarse, any_known = image[::2, ::2].copy(), known[::2, ::2].copy()
+    for y, x in ((0, 1), (1, 0), (1, 1)):
+        mask = known[y::2, x::2]
+        block = slice(mask.shape[0]), slice(mask.shape[1])
+        np.copyto(coarse[block], image[y::2, x::2], where=mask[..., None])
+        any_known[block] |= mask
+    fine = _flooded(coarse, any_known).repeat(2, axis=0).repeat(2, axis=1)
+    return np.where(known[..., None], image, fine[: len(image), : len(image)])
+
+
+@inner
+def _nearest_on_face(
+    texels: np.ndarray, face: int, x: int, y: int
+) -> tuple[float, int, float, float]:
+    """The squared distance from a texel to a face in the image, and the nearest place on it.
+
+    That is a corner, and the shares of the way from it to the next and to the last corner.
+    """
+    best, inside = (np.inf, 0, 0.0, 0.0), 0
+    for corner in range(3):
+        ax, ay = texels[face, corner, 0], texels[face, corner, 1]
+        bx, by = texels[face, (corner + 1) % 3, 0] - ax, texels[face, (corner + 1) % 3, 1] - ay
+        cx, cy = texels[face, (corner + 2) % 3, 0] - ax, texels[face, (corner + 2) % 3, 1] - ay
+        px, py, area = x - ax, y - ay, bx * cy - by * cx
+        inside += (bx * py - by * px) * area > 0
+        if inside == 3:
+            return 0.0, corner, (px * cy - py * cx) / area, (bx * py - by * px) / area
+        along = min(max((px * bx + py * by) / (bx * bx + by * by + 1e-30), 0.0), 1.0)
+        squared = (px - along * bx) ** 2 + (py - along * by) ** 2
+        if squared < best[0]:
+            best = squared, corner, along, 0.0
+    return best
+
+
+@jit
+def _claim_texels(texels: np.ndarray, owners: np.ndarray, gaps: np.ndarray) -> None:
+    """Give each texel to the nearest face, if that is nearer than the root of its gap."""
+    for face in range(len(texels)):
+        left = right = texels[face, 0, 0]
+        low = high = texels[face, 0, 1]
+        for corner in (1, 2):
+            left, right = min(left, texels[face, corner, 0]), max(right, texels[face, corner, 0])
+            low, high = min(low, texels[face, corner, 1]), max(high, texels[face, corner, 1])
+        for y in range(max(int(low) - _GUTTER, 0), min(int(high) + _GUTTER + 1, len(owners))):
+            for x in range(max(int(left) - _GUTTER, 0), min(int(right) + _GUTTER + 1, len(owners))):
+                if gaps[y, x] > 0:
+                    squared = _nearest_on_face(texels, face, x, y)[0]
+                    if squared < gaps[y, x]:
+                        gaps[y, x], owners[y, x] = squared, face
+
+
+@jit
+def _places(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    texels: np.ndarray,
+    owners: np.ndarray,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """Where on the mesh each texel (x, y) lies."""
+    for i in range(len(xs)):
+        face = owners[ys[i], xs[i]]
+        _, corner, u, v = _nearest_on_face(texels, face, xs[i], ys[i])
+        a, b, c = faces[face, corner], faces[face, (corner + 1) % 3], faces[face, (corner + 2) % 3]
+        for axis in range(3):
+            places[i, axis] = (1 - u - v) * vertices[a, axis]
+            places[i, axis] += u * vertices[b, axis] + v * vertices[c, axis]

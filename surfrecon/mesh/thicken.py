@@ -1,0 +1,174 @@
+"""Give a sheet a wall: an offset copy behind it, joined to it along its rims.
+
+The copy folds over itself behind a ridge that is narrower than the wall. There it is replaced by
+a membrane: a harmonic map with mean value weights (Floater 2003). Wherever faces still cross, as
+between two layers that lie close together, the wall is made thinner until they do not.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from surfrecon.errors import InputError, InputWarning
+from surfrecon.mesh.crossings import crossing_faces
+from surfrecon.mesh.distance import deviation
+from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.topology import drop_unused
+from surfrecon.spatial.graph import components
+
+_MITRE = 3**0.5  # the deepest offset, in thicknesses: that at the corner of a cube
+_RELIEF = 0.1  # of the sheet's shape stays in a membrane, whose faces would otherwise vanish
+_ROUNDS = 12
+_THINNEST = 1e-5  # of the mesh's size: a wall that single precision can still hold
+
+
+class _Sheet(NamedTuple):
+    vertices: np.ndarray
+    faces: np.ndarray
+    solid: np.ndarray  # the faces of the sheet, then of its copy, then of the walls between them
+    areas: np.ndarray  # (n,) that each vertex stands for
+    normals: np.ndarray  # (n, 3), the mean of the faces' by angle
+    neighbours: sparse.csr_array  # (n, n) mean value weights; each row sums to 1
+
+
+def thicken(
+    vertices: np.ndarray, faces: np.ndarray, thickness: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The vertices and faces of the solid, and the old row that each vertex comes from.
+
+    Beside sheets, parts that are closed stay as they are.
+    """
+    size = np.ptp(vertices, axis=0).max()
+    if not _THINNEST * size <= thickness <= size:
+        raise InputError(
+            f"a wall of {thickness:.3g} does not suit a mesh that is {size:.3g} across; "
+            "give the thickness in the scan's units, or with a size in those of the size"
+        )
+    faces = _without_pinches(faces, len(vertices))
+    parts = components(len(vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())
+    rims = rim_edges(link(faces, len(vertices)))[0]
+    is_open = np.isin(parts, parts[rims])[faces[:, 0]] | (not len(rims))
+    open_faces, rows = drop_unused(faces[is_open], len(vertices))
+    closed_faces, closed_rows = drop_unused(faces[~is_open], len(vertices))
+    anchor = vertices[rows].mean(axis=0)
+    sheet = _as_sheet(vertices[rows] - anchor, open_faces)
+    solids = vertices[closed_rows] - anchor, closed_faces + 2 * len(rows)
+    back = _spanned(sheet, _offset(sheet, thickness), thickness)
+    back = _thinned(sheet, back, solids, _THINNEST * size)
+    thin = np.abs(deviation(sheet.vertices, sheet.faces, back)) < thickness / 2
+    if (share := sheet.areas[thin].sum() / sheet.areas.sum()) > 0.01:
+        warnings.warn(
+            f"behind {share:.0%} of the surface the wall is less than half as thick as asked, "
+            "since other surface is in its way; clip that away, or ask for a thinner wall",
+            InputWarning,
+            stacklevel=3,
+        )
+    return (
+        np.vstack([vertices[rows], back + anchor, vertices[closed_rows]]),
+        np.vstack([sheet.solid, solids[1]]),
+        np.r_[rows, rows, closed_rows],
+    )
+
+
+def _without_pinches(faces: np.ndarray, vertex_count: int) -> np.ndarray:
+    """Drop the faces at each vertex where two rims touch, since four walls would meet there."""
+    while True:
+        pinched = np.bincount(rim_edges(link(faces, vertex_count))[0], minlength=vertex_count) > 1
+        if not pinched.any():
+            return faces
+        faces = faces[~pinched[faces].any(axis=1)]
+
+
+def _as_sheet(vertices: np.ndarray, faces: np.ndarray) -> _Sheet:
+    count, corners = len(vertices), faces.ravel()
+    ahead, behind = np.roll(faces, -1, axis=1).ravel(), np.roll(faces, 1, axis=1).ravel()
+    first, second = vertices[ahead] - vertices[corners], vertices[behind] - vertices[corners]
+    products = np.cross(first, second)
+    angles = np.arctan2(_lengths(products), np.einsum("ij,ij->i", first, second))
+    normals = np.zeros_like(vertices)
+    np.add.at(normals, corners, _unit(products) * angles[:, None])
+    # The angle is held off a straight one, whose weight would be infinite.
+    tangents = np.tan(angles.clip(1e-3, 3) / 2)
+    weights = np.r_[tangents / _lengths(first), tangents / _lengths(second)]
+    tails, heads = rim_edges(link(faces, count))
+    # A rim follows itself, or a membrane would draw it in and leave a notch in the wall.
+    weights[np.isin(np.r_[corners, corners], tails)] *= _RELIEF**2
+    weights = np.r_[weights, np.tile(1 / _lengths(vertices[heads] - vertices[tails]), 2)]
+    ends = np.r_[corners, corners, tails, heads], np.r_[ahead, behind, heads, tails]
+    neighbours = sparse.csr_array((weights, ends), (count, count))
+    neighbours = sparse.diags_array(1 / neighbours.sum(axis=1)) @ neighbours
+    walls = np.column_stack([heads, tails, tails + count, heads, tails + count, heads + count])
+    solid = np.vstack([faces, faces[:, ::-1] + count, walls.reshape(-1, 3)])
+    areas = np.bincount(corners, _lengths(products) / 6, count)
+    return _Sheet(vertices, faces, solid, areas, _unit(normals), neighbours)
+
+
+def _offset(sheet: _Sheet, thickness: float) -> np.ndarray:
+    """Each vertex, moved back until it is `thickness` from the sheet."""
+    # Normals diffuse over about a thickness, so that finer relief does not fold the copy.
+    diffusion = sparse.diags_array(thickness**2 / sheet.areas) @ _laplacian(sheet)
+    system = sparse.eye_array(len(sheet.areas)) + diffusion
+    directions = -_unit(splu(system.tocsc()).solve(sheet.normals))
+    depths = np.full(len(directions), thickness)
+    corners = sheet.faces.ravel()
+    for _ in range(3):
+        back = sheet.vertices + depths[:, None] * directions
+        # Measured behind the faces: a vertex behind a groove must go deeper than they do.
+        gaps = np.abs(deviation(sheet.vertices, sheet.faces, back[sheet.faces].mean(axis=1)))
+        gaps = np.bincount(corners, gaps.repeat(3)) / np.bincount(corners)
+        depths = (depths * thickness / gaps.clip(thickness / 2)).clip(thickness, _MITRE * thickness)
+    return sheet.vertices + depths[:, None] * directions
+
+
+def _spanned(sheet: _Sheet, offset: np.ndarray, thickness: float) -> np.ndarray:
+    """The offset copy, with membranes that grow over its folds until those are gone."""
+    back, laplacian = offset.copy(), _laplacian(sheet)
+    free = np.zeros(len(back), bool)
+    for _ in range(_ROUNDS):
+        folded = np.zeros(len(back), bool)
+        folded[sheet.faces[crossing_faces(back, sheet.faces)]] = True
+        rows = np.flatnonzero(free) if free.any() else np.arange(len(back))
+        folded[rows] |= deviation(sheet.vertices, sheet.faces, back[rows]) > -0.7 * thickness
+        if not folded.any():
+            break
+        free |= folded | (sheet.neighbours @ folded > 0)
+        # The small pull towards the offset holds a membrane that has no fixed vertex.
+        pull = 1e-6
+        flat = offset - _RELIEF * sheet.vertices
+        system = laplacian[free][:, free] + pull * sparse.eye_array(int(free.sum()))
+        known = pull * flat[free] - laplacian[free][:, ~free] @ flat[~free]
+        back[free] = splu(system.tocsc()).solve(known) + _RELIEF * sheet.vertices[free]
+    return back
+
+
+def _thinned(
+    sheet: _Sheet, back: np.ndarray, solids: tuple[np.ndarray, np.ndarray], least: float
+) -> np.ndarray:
+    """`back`, drawn towards the sheet wherever faces cross."""
+    skin, faces = sheet.vertices - least * sheet.normals, np.vstack([sheet.solid, solids[1]])
+    count, shares, suspects = len(back), np.ones(len(back)), None
+    while True:
+        placed = skin + shares[:, None] * (back - skin)
+        crossed = crossing_faces(np.vstack([sheet.vertices, placed, solids[0]]), faces, suspects)
+        guilty = np.zeros(2 * count + len(solids[0]), bool)
+        guilty[faces[crossed]] = True
+        moving = guilty[count : 2 * count] & (shares > 0)
+        if not moving.any():
+            return placed
+        shares[moving] = np.where(shares[moving] > 0.02, 0.7 * shares[moving], 0)
+        suspects = guilty[faces].any(axis=1)
+
+
+def _laplacian(sheet: _Sheet) -> sparse.csr_array:
+    return (sparse.eye_array(len(sheet.areas)) - sheet.neighbours).tocsr()
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(vectors, axis=1).clip(1e-150)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / _lengths(vectors)[:, None]
