@@ -19,7 +19,8 @@ Box = tuple[float, float, float, float, float, float]
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 
 
-def _positive(value: float | None) -> float | None:
+def positive(value: float | None) -> float | None:
+    """Check an option that is a length or a factor."""
     if value is not None and not 0 < value < math.inf:
         raise BadParameter(f"it must be positive and finite, not {value:g}.")
     return value
@@ -42,7 +43,8 @@ def _point(words: Any) -> Point | None:
     return _finite((x, y, z))
 
 
-def _size_or_all(text: str) -> Any:
+def size_or_all(text: str) -> Any:
+    """Parse an option that is a length or the word all."""
     try:
         return text if text == "all" else _not_negative(float(text))
     except ValueError:
@@ -180,7 +182,7 @@ class Meshing:
         float | None,
         Option(
             metavar="LENGTH",
-            callback=_positive,
+            callback=positive,
             help="The most that the mesh may depart from the fit.",
         ),
     ] = None
@@ -188,7 +190,7 @@ class Meshing:
         float | None,
         Option(
             metavar="LENGTH",
-            callback=_positive,
+            callback=positive,
             help="Make an even mesh, with edges about this long.",
         ),
     ] = None
@@ -204,7 +206,7 @@ class Meshing:
         float | None,
         Option(
             metavar="SIZE|all",
-            parser=_size_or_all,
+            parser=size_or_all,
             help="Close a sheet's gaps up to this size, or all.",
         ),
     ] = None
@@ -232,13 +234,13 @@ class Printing:
         float | None,
         Option(
             metavar="LENGTH",
-            callback=_positive,
+            callback=positive,
             help="Put a wall behind a sheet. With --size, in its units.",
         ),
     ] = None
     size: Annotated[
         float | None,
-        Option(metavar="LENGTH", callback=_positive, help="Scale the longest side to this."),
+        Option(metavar="LENGTH", callback=positive, help="Scale the longest side to this."),
     ] = None
     on_bed: Annotated[bool, Option("--on-bed", help="Centre it, and stand it on zero.")] = False
 
@@ -275,7 +277,7 @@ class Frame:
         float | None,
         Option(
             metavar="FACTOR",
-            callback=_positive,
+            callback=positive,
             help="Mesh units per scan unit: 1000 for metres to mm.",
         ),
     ] = None

@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from surfrecon.cli.terminal import warned
@@ -11,8 +11,8 @@ from surfrecon.cli.terminal import warned
 _CRS_LENGTH = 70
 
 
-def show(facts: Mapping[str, Any], *, as_json: bool) -> None:
-    """Print all of `facts` as JSON, or those that a person wants as text."""
+def show(facts: Mapping[str, Any], *, as_json: bool, more: Iterable[tuple[str, str]] = ()) -> None:
+    """Print all of `facts` as JSON, or as text those that a person wants, and `more` lines."""
     from surfrecon.formats.write_text import printable
 
     if as_json:
@@ -20,7 +20,7 @@ def show(facts: Mapping[str, Any], *, as_json: bool) -> None:
         print(json.dumps(_finite({**facts, "warnings": warnings}), indent=2))
         return
     encoding = sys.stdout.encoding or "utf-8"
-    for label, text in _lines(facts):
+    for label, text in _lines(facts, more):
         line = printable(f"{label:<10} {text}")
         print(line.encode(encoding, "backslashreplace").decode(encoding))
 
@@ -34,11 +34,11 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     if "file" in facts:
         yield "File", facts["file"]
     yield from _cloud_lines(facts)
-    for name in ("spacing", "noise", "voxel_size"):
+    for name in ("spacing", "noise", "voxel_size", "tolerance"):
         if facts.get(name) is not None:
             yield name.replace("_", " ").capitalize(), f"{facts[name]:.3g}"
     if facts.get("surface"):
@@ -46,6 +46,7 @@ def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if "tiles" in facts:
         yield "Tiles", f"{facts['tiles']:,}"
     yield from _mesh_lines(facts)
+    yield from more
     yield from _place_lines(facts)
     if "deviation" in facts:
         yield "Deviation", ", ".join(f"{k} {v:.3g}" for k, v in facts["deviation"].items())
