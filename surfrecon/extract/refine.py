@@ -17,8 +17,9 @@ from surfrecon.surface.blend import Closest
 # mean distance from the true surface rises by a few percent.
 _NOISE = 0.5  # of the sample's noise
 _SPACING = 0.015  # of its spacing: θ is unsure between the samples even if they are exact
-_MEASURED = 2.0  # spacings from a sample, beyond which the mesh spans a gap and need not follow θ
+_MEASURED = 1.5  # spacings from a sample, beyond which the mesh spans a gap and need not follow θ
 _GAIN = 0.85  # the middle of a chord sags more than the chord does on average
+_DEEPEST = 0.15  # of its length: the sag of a chord across a crease
 _SHADES = 24  # of 255: the change in colour that an edge may bridge
 
 
@@ -98,8 +99,9 @@ def _balanced(
     sums, counts = (
         np.bincount(chosen.ravel(), part, len(vertices)) for part in (values.repeat(3), None)
     )
-    most = np.sqrt(sizes) / 3
-    moves = free * np.clip(_GAIN * sums / np.maximum(counts, 1), -most, most)
+    moves = _GAIN * sums / np.maximum(counts, 1)
+    # No chord sags by a large part of its length. Such a face has left θ to span a gap.
+    moves *= free * np.clip(2 - np.abs(moves) / (_DEEPEST * np.sqrt(sizes) + 1e-300), 0, 1)
     return vertices - moves[:, None] * Mesh(vertices, faces).normals
 
 
