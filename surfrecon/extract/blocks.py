@@ -13,6 +13,7 @@ import numpy as np
 from surfrecon._support.parallel import report
 from surfrecon.extract.cells import Cells
 from surfrecon.extract.field import Field, is_solid
+from surfrecon.extract.gaps import span_gaps
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import make_octree
 from surfrecon.extract.refine import refine
@@ -173,6 +174,8 @@ def finish_block(
     surface, parts = _without_false_handles(surface, parts, cells)
     vertices, faces, closest, colors, seam = surface
     closest = closest._replace(areas=_spacings(cells, closest) ** 2)
+    capped = box_distances(cells.walls, vertices) > -cells.sizes(closest.areas) / 2
+    vertices = span_gaps(vertices, faces, closest, seam | capped)
     vertices, faces, sources = refine(
         partial(_capped, field, cells),
         vertices,

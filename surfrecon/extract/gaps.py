@@ -122,7 +122,7 @@ def _tautness(
     turns = np.arccos(mean(dots(closest.normals[rim], facing[gaps])).clip(-1, 1))
     bulges = radii * np.maximum(np.tan(turns / 2), _LEAST_RISE)
     # A plane rim tells of a floor, a lid or water. A warped one is a shadow on a curved shape.
-    taut = _TAUT * np.minimum(np.hypot(spacings, 3 * warps), _WARPED * spacings)
+    taut = _TAUT * np.clip(3 * warps, spacings, _WARPED * spacings)
     return free * (np.minimum(bulges, taut) / taut)[regions] ** 3
 
 

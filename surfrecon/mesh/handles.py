@@ -1,8 +1,11 @@
-"""Remove handles that the data cannot vouch for: pinholes in thin walls, bridges over thin gaps.
+"""Cut small false handles, such as pinholes in thin walls and bridges over thin gaps.
 
-Each handle is cut along its shortest loop, and both ends are capped. Loops that do not bound a
-piece of the mesh are told by a label on each edge whose XOR is zero around every face, and random
-on the edges that a spanning tree of vertices and one of faces both leave out.
+Handles are found by a tree-cotree decomposition (Eppstein 2003). Take a spanning tree of the
+vertices, and a spanning tree of the faces that crosses none of its edges. Two edges are left over
+for each handle. They get random labels, and the edges between faces of the second tree get labels
+such that the XOR around every face is zero. The XOR along a loop is then zero if the loop bounds a
+piece of the surface, and not if it goes round a handle. The mesh is cut along the shortest such
+loops, and both ends of each cut are capped.
 """
 
 from collections.abc import Callable
@@ -11,11 +14,14 @@ import numpy as np
 
 from surfrecon._support.compiled import jit
 from surfrecon.mesh.halfedges import Halfedges, following, link, rim_edges
+from surfrecon.mesh.repair import corners_of, unsound_faces, untangled
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import topology
 from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
 
-_ROUNDS = 4
+_ROUNDS = 4  # of cuts that keep clear of each other; a knot of handles needs several
 _RETRACTION = 6  # smoothing steps that part the two caps of a cut
 
 
@@ -27,6 +33,7 @@ def cut_handles(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cut the `spurious` loops of at most `longest[v]` edges through any vertex v.
 
+    A loop is given to `spurious` as its vertices. A handle stays if its caps would cross something.
     Returns vertices, faces, and for each vertex the old one that it comes from.
     """
     sources = np.arange(len(vertices))
@@ -38,9 +45,10 @@ def cut_handles(
         limits[: len(vertices)] = longest[sources]
         limits[edges.tails[faces.size :]] = 0  # loops keep off the rims
         loops = _choose(edges, limits, sources, spurious)
-        if not loops:
+        on_rim = limits[: len(vertices)] == 0
+        vertices, faces, copied = _cut_soundly(vertices, faces, edges, loops, on_rim)
+        if not len(copied):
             break
-        vertices, faces, copied = _cut(vertices, faces, edges, loops)
         sources = np.concatenate([sources, sources[copied]])
     return vertices, faces, sources
 
@@ -76,7 +84,7 @@ def _choose(
     for row in np.argsort((found >= 0).sum(axis=1), kind="stable"):
         loop = found[row, found[row] >= 0]
         label = int(np.bitwise_xor.reduce(labels[loop]))
-        if label in tried:
+        if label in tried:  # A shorter loop goes round the same handle.
             continue
         tried.add(label)
         if not taken[edges.tails[loop]].any() and spurious(sources[edges.tails[loop]]):
@@ -104,10 +112,36 @@ def _keeping_whole(edges: Halfedges, loops: list[np.ndarray]) -> list[np.ndarray
     return kept
 
 
+def _cut_soundly(
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    edges: Halfedges,
+    loops: list[np.ndarray],
+    locked: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`_cut`, without the loops whose caps cannot be made to keep clear of other faces."""
+    while loops:
+        places, cut, copied = _cut(vertices, faces, edges, loops)
+        caps = corners_of(cut[len(faces) :], len(places))
+        mended = untangled(places, cut, np.pad(locked, (0, len(copied))), caps)
+        moved = caps | (mended != places).any(axis=1)
+        faulty = corners_of(cut[unsound_faces(mended, cut, moved)], len(places)) & moved
+        if not faulty.any():
+            return mended, cut, copied
+        tree = build_tree(vertices[edges.tails[np.concatenate(loops)]])
+        numbers = np.repeat(np.arange(len(loops)), [len(loop) for loop in loops])[tree.order]
+        blamed = set(numbers[nearest(tree, mended[faulty], 1)[0][:, 0]].tolist())
+        loops = [loop for number, loop in enumerate(loops) if number not in blamed]
+    return vertices, faces, np.arange(0)
+
+
 def _cut(
     vertices: np.ndarray, faces: np.ndarray, edges: Halfedges, loops: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give the faces left of each loop their own copy of it, and close both sides with a fan."""
+    """Give the faces left of each loop their own copy of it, and close both sides with a fan.
+
+    Returns vertices, faces, and the old vertex that each added one is a copy of.
+    """
     corners, fans = faces.copy().reshape(-1), []
     copied: list[int] = []
     for loop in loops:
@@ -137,6 +171,7 @@ def _cut(
 
 @jit
 def _label(edges: Halfedges, labels: np.ndarray) -> None:
+    """Label each halfedge as the module's docstring says. Both trees grow breadth first."""
     tails, twins, starts, leaving = edges
     in_tree = np.zeros(len(tails), np.bool_)
     queue = np.empty(max(len(starts), len(tails) // 3), np.int32)
@@ -154,7 +189,7 @@ def _label(edges: Halfedges, labels: np.ndarray) -> None:
                     queue[end] = head
                     end += 1
             at += 1
-    # The queue now holds, for each face, its halfedge towards the root of the tree of faces.
+    # The tree of faces. The queue holds, for each face, the halfedge through which it was reached.
     seen, end, state = np.zeros(len(queue), np.bool_), 0, 1
     for root in range(len(tails) // 3):
         if seen[root]:
@@ -168,13 +203,14 @@ def _label(edges: Halfedges, labels: np.ndarray) -> None:
                 if in_tree[halfedge]:
                     continue
                 in_tree[halfedge] = in_tree[twin] = True
-                if seen[twin // 3]:
+                if seen[twin // 3]:  # The edge is in neither tree: give it a random label.
                     state = state * 6364136223846793005 + 1442695040888963407
                     labels[halfedge] = labels[twin] = (state ^ state >> 31) & (1 << 62) - 1
                 else:
                     seen[twin // 3], queue[end] = True, twin
                     end += 1
             at += 1
+        # From the leaves inward, each face's last edge makes the XOR around the face zero.
         for at in range(end - 1, first, -1):
             halfedge = queue[at]
             label = labels[following(halfedge)] ^ labels[following(following(halfedge))]
@@ -185,7 +221,11 @@ def _label(edges: Halfedges, labels: np.ndarray) -> None:
 def _shortest_loops(
     edges: Halfedges, labels: np.ndarray, limits: np.ndarray, seeds: np.ndarray, found: np.ndarray
 ) -> None:
-    """Search outward from each seed until two paths with different labels meet."""
+    """Put the halfedges of the shortest loop round a handle near each seed in its row of `found`.
+
+    A breadth-first search keeps the XOR of the labels along the path to each vertex. Two paths
+    that meet with different sums have passed a handle on different sides.
+    """
     tails, twins, starts, leaving = edges
     visitor, depths = np.full(len(limits), -1, np.int32), np.empty(len(limits), np.int32)
     arrivals, queue = np.empty(len(limits), np.int32), np.empty(len(limits), np.int32)

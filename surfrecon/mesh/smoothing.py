@@ -1,11 +1,8 @@
-"""Diffuse values over a mesh's edges."""
+"""Laplacian smoothing: diffuse values over a mesh's edges."""
 
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-
-_FAIRING = 60  # steps, which spread over about five edges
-_FADE = 18  # steps over which fairing fades into the measured surface
 
 
 def relax(
@@ -22,19 +19,6 @@ def relax(
     result = np.array(values, np.float64).reshape(len(values), -1)
     _relax(result, faces, rows, rates / np.maximum(3 * counts, 1), steps, np.zeros(result.shape))
     return result.reshape(values.shape)
-
-
-def fair(vertices: np.ndarray, faces: np.ndarray, filled: np.ndarray) -> np.ndarray:
-    """Smooth the `filled` vertices and their surroundings, where patches disagree about a hole."""
-    shares = (4 * relax(filled, faces, _FADE) - 0.4).clip(0, 1)
-    if not shares.any():
-        return vertices
-    # Smoothing drags at the edge of its region, so that edge lies well outside what is used.
-    region = (relax(shares, faces, 2 * _FADE) > 1e-4).astype(float)
-    smooth = relax(vertices, faces, _FAIRING, region)
-    # Giving back the smooth part of what was taken keeps a curved cap from shrinking.
-    smooth += relax(vertices - smooth, faces, _FAIRING, region)
-    return vertices + shares[:, None] * (smooth - vertices)
 
 
 @uncounted

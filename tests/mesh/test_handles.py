@@ -7,6 +7,7 @@ from shapes import sheet, solid
 
 from surfrecon import Mesh, extract_mesh
 from surfrecon.mesh.handles import cut_handles
+from surfrecon.mesh.repair import unsound_faces
 
 PINHOLES = np.array([[-0.7, 0.0], [-0.7, 0.5], [-0.3, -0.7]])
 
@@ -27,6 +28,7 @@ def cut(mesh, longest, spurious=lambda loop: True):
     limits = np.full(len(mesh.vertices), longest, np.int32)
     vertices, faces, sources = cut_handles(mesh.vertices, mesh.faces, limits, spurious)
     assert len(sources) == len(vertices)
+    assert not unsound_faces(vertices, faces).any()
     return Mesh(vertices, faces)
 
 
