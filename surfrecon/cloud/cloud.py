@@ -1,10 +1,10 @@
 """The point cloud."""
 
 import copy
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
+from warnings import warn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -51,6 +51,8 @@ class PointCloud:
     """How many rows were dropped for a non-finite coordinate."""
     classed_as_noise: int = 0
     """How many points were left out while reading, because their LAS class is noise."""
+    warnings: tuple[str, ...] = ()
+    """What reading its files warned of. The report of a mesh repeats it."""
 
     def __post_init__(self) -> None:
         # Widening a signalling NaN sets the "invalid" flag.
@@ -91,7 +93,8 @@ class PointCloud:
         """Return the first three columns of `points`, and set what three more columns hold."""
         scan = array_scan(_numbers("points", self.points, (-1, 3), (-1, 6)))
         if scan.remark:
-            warnings.warn(scan.remark, InputWarning, stacklevel=4)
+            warn(scan.remark, InputWarning, stacklevel=4)
+            self._set("warnings", (*self.warnings, scan.remark))
         for name in ("normals", "colors"):
             if (values := getattr(scan, name)) is not None:
                 if getattr(self, name) is not None:
@@ -123,11 +126,17 @@ class PointCloud:
             self._set("viewpoints", _viewpoints(self.viewpoints, len(index)))
 
 
-def with_dropped(cloud: PointCloud, dropped: int, classed_as_noise: int = 0) -> PointCloud:
-    """Return the cloud with other counts of rows left out, without checking every array again."""
+def with_dropped(
+    cloud: PointCloud, dropped: int, classed_as_noise: int = 0, heard: Iterable[str] = ()
+) -> PointCloud:
+    """Return the cloud with other counts of rows left out, and with more warnings.
+
+    Unlike `replace`, this does not check every array again.
+    """
     same = copy.copy(cloud)
     same._set("dropped", dropped)
     same._set("classed_as_noise", classed_as_noise)
+    same._set("warnings", tuple(dict.fromkeys([*cloud.warnings, *heard])))
     return same
 
 
@@ -155,6 +164,7 @@ def merge(clouds: Sequence[PointCloud]) -> PointCloud:
         crs=next((cloud.crs for cloud in clouds if cloud.crs), None),
         dropped=sum(cloud.dropped for cloud in clouds),
         classed_as_noise=sum(cloud.classed_as_noise for cloud in clouds),
+        warnings=tuple(dict.fromkeys(line for cloud in clouds for line in cloud.warnings)),
         fields={name: joined([cloud.fields.get(name) for cloud in clouds]) for name in names},
         **{
             name: joined([getattr(cloud, name) for cloud in clouds], unknown)

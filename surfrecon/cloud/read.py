@@ -117,6 +117,7 @@ def as_cloud(
             part = PointCloud(**arrays)
             if damage := float32_damage(np.asarray(arrays["points"])[:, :3]):
                 warnings.warn(damage, InputWarning, stacklevel=2)
+                part = with_dropped(part, part.dropped, heard=[damage])
         clouds.append(part if sensor is None else replace(part, viewpoints=sensor))
     cloud = merge(clouds)
     if not len(cloud):
@@ -170,12 +171,20 @@ def _clouds(
     held: PointCloud | None = None
     dropped = noise = 0
     systems: dict[str, str] = {}
+    heard: list[str] = []
+
+    def warn(path: Path, message: str) -> None:
+        heard.append(f"{shown(path)}: {message}")
+        warnings.warn(heard[-1], InputWarning, stacklevel=2)
+
     for path, sensor in zip(files, sensors, strict=True):
         with naming(path):
-            for scan, whole in _file_clouds(path, read_scans(path, chunk, columns, wanted), sensor):
+            for scan, whole in _file_clouds(read_scans(path, chunk, columns, wanted), sensor):
+                if scan.remark:
+                    warn(path, scan.remark)
                 if whole.crs and whole.crs not in systems:
                     if first := next(iter(systems.values()), None):
-                        _warn(
+                        warn(
                             path,
                             f"its coordinate system is not that of {first}; check that they agree",
                         )
@@ -186,15 +195,15 @@ def _clouds(
                     # One cloud is held back, to carry rows that are dropped after the last point.
                     if held is not None:
                         yield held
-                    held, dropped, noise = with_dropped(cloud, dropped, noise), 0, 0
+                    held, dropped, noise = with_dropped(cloud, dropped, noise, heard), 0, 0
     if held is None:
         others = " and the other files" if len(files) > 1 else ""
         raise InputError(f"{shown(files[0])}{others}: {keep.why_empty()}")
-    yield with_dropped(held, held.dropped + dropped, held.classed_as_noise + noise)
+    yield with_dropped(held, held.dropped + dropped, held.classed_as_noise + noise, heard)
 
 
 def _file_clouds(
-    path: Path, scans: Iterator[Scan], sensor: np.ndarray | None
+    scans: Iterator[Scan], sensor: np.ndarray | None
 ) -> Iterator[tuple[Scan, PointCloud]]:
     finite = rows = 0
     for scan in scans:
@@ -208,8 +217,6 @@ def _file_clouds(
             fields=scan.fields,
             crs=scan.crs,
         )
-        if scan.remark:
-            _warn(path, scan.remark)
         finite, rows = finite + len(cloud), rows + len(scan.points)
         yield scan, cloud
     if not finite:
@@ -228,10 +235,6 @@ def _sensors(viewpoints: ArrayLike | None, inputs: int) -> list[np.ndarray | Non
             f"not {found}"
         )
     return list(np.broadcast_to(places, (inputs, 3)))
-
-
-def _warn(path: Path, message: str) -> None:
-    warnings.warn(f"{shown(path)}: {message}", InputWarning, stacklevel=2)
 
 
 def _columns(columns: str | Sequence[str] | None) -> dict[str, int] | None:

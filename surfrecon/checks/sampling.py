@@ -1,0 +1,85 @@
+"""Small samples of a scan and of a mesh, by importance sampling.
+
+Each sample knows how much of the whole it stands for, so shares of the whole stay unbiased though
+sparse places of a scan, and fine places of a mesh, get more than their part.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.compiled import uncounted
+from surfrecon.spatial.triples import dot, face_normal
+from surfrecon.spatial.vectors import unit
+
+SIZE = 10_000  # Resolves 1% of a scan's width, and gives a share to within a percent.
+_POOL = 20 * SIZE  # Points that the sample is drawn from.
+_CELLS = 64  # Across the scan, in which its density is counted.
+
+
+class ScanSample(NamedTuple):
+    """Distinct points of a scan."""
+
+    points: np.ndarray  # (n, 3)
+    masses: np.ndarray  # (n,) the weight of all the points that each stands for
+
+
+class MeshSample(NamedTuple):
+    """Places on a mesh."""
+
+    places: np.ndarray  # (n, 3)
+    normals: np.ndarray  # (n, 3)
+    areas: np.ndarray  # (n,) of the mesh that each stands for
+
+
+def sample_scan(points: np.ndarray, weights: np.ndarray | None = None) -> ScanSample:
+    """Draw about `SIZE` points, favouring sparse places and seldom taking one of low weight."""
+    random = np.random.default_rng(0)
+    rows = slice(None) if len(points) <= _POOL else random.integers(0, len(points), _POOL)
+    points = points[rows]
+    say = np.ones(len(points))
+    if weights is not None and weights[rows].any():
+        say = weights[rows] / weights.max()
+    say = say / np.average(say, weights=say)
+    low, high = np.quantile(points[:: 1 + len(points) // 2000], [0.02, 0.98], axis=0)
+    steps = (points - low) * (_CELLS / ((high - low).max() or 1))
+    # Cells share the slots of a hash table, so that far strays cost no memory.
+    cells = (np.floor(steps.clip(-1e6, 1e6)).astype(np.int64) @ [1, 1009, 1_018_091]) % 1_048_573
+    chances = say / np.sqrt(np.maximum(np.bincount(cells, say)[cells], 1))
+    chances = np.minimum(chances * (SIZE / chances.sum()), say).clip(max=1)
+    drawn = random.random(len(points)) < chances
+    # Copies of a point would make its neighbourhood look dense.
+    _, first, copies = np.unique(
+        steps[drawn] @ [1, np.e, np.pi], return_index=True, return_inverse=True
+    )
+    return ScanSample(points[drawn][first], np.bincount(copies, say[drawn] / chances[drawn]))
+
+
+def sample_mesh(vertices: np.ndarray, faces: np.ndarray, count: int = SIZE) -> MeshSample:
+    """Draw `count` places: half of them by area, and half by face, which follows the detail."""
+    areas = np.empty(len(faces))
+    _areas(vertices, faces, areas)
+    if not areas.any():
+        return MeshSample(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
+    random = np.random.default_rng(0)
+    chances = (areas / areas.sum() + (areas > 0) / np.count_nonzero(areas)) / 2
+    marks = (np.arange(count) + random.random(count)) / count
+    rows = np.searchsorted(np.cumsum(chances)[:-1], marks)
+    corner, *others = vertices[faces[rows].T]
+    first, second = others - corner
+    shares = random.dirichlet(np.ones(3), count)
+    places = corner + shares[:, :1] * first + shares[:, 1:2] * second
+    return MeshSample(places, unit(np.cross(first, second)), areas[rows] / (count * chances[rows]))
+
+
+def joined(samples: Sequence[MeshSample]) -> MeshSample:
+    """The sample of a whole mesh, from those of its pieces."""
+    return MeshSample(*map(np.concatenate, zip(*samples, strict=True)))
+
+
+@uncounted
+def _areas(vertices: np.ndarray, faces: np.ndarray, areas: np.ndarray) -> None:
+    for face in range(len(faces)):
+        normal = face_normal(vertices, faces[face, 0], faces[face, 1], faces[face, 2])
+        areas[face] = np.sqrt(dot(normal, normal)) / 2

@@ -1,0 +1,110 @@
+"""The check of every result: two shares for the report, and warnings where they are large."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from surfrecon.checks.agreement import Agreement, find_agreement
+from surfrecon.checks.sampling import MeshSample, sample_scan
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.errors import InputError, InputWarning
+from surfrecon.formats.crs import units_of
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
+
+# Sound scans stay under half of this, with their strays, rims and small filled holes.
+LARGE = 0.1
+# A degree is 100 km, so land in degrees is hundreds of times taller than it is wide.
+_TALL = 30
+
+
+class Check:
+    """What is kept of a scan to judge its meshes by. A random part of the scan will do.
+
+    Make it before the fit: it warns at once of what the points alone give away.
+    """
+
+    def __init__(self, cloud: PointCloud) -> None:
+        self._scan = sample_scan(cloud.points, cloud.weights)
+        self._doubts = _doubts_about_units(self._scan.points)
+        self._heard = list(cloud.warnings)
+        # The reader has warned already of a coordinate system in degrees.
+        if not (self._doubts and (units := units_of(cloud.crs)) and units.is_geographic):
+            self._heard += _say(self._doubts)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Add the likely cause to a refusal of the fit or the mesher, if one is known."""
+        try:
+            yield
+        except InputError as error:
+            if not self._doubts:
+                raise
+            raise InputError(f"{error}; {self._doubts[0]}") from error
+
+    def agreement(self, mesh: MeshSample) -> Agreement:
+        """Where the mesh and the scan agree."""
+        return find_agreement(self._scan, mesh)
+
+    def judge(self, mesh: MeshSample, *, partial: bool = False) -> dict[str, Any]:
+        """Warn of what is wrong, and return `missed`, `unsupported` and `warnings` for the report.
+
+        A mesh is `partial` if the caller asked for only some of it, so that points must be missed.
+        """
+        if not len(mesh.places):
+            return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
+        found = self.agreement(mesh)
+        return {
+            "missed": round(found.missed, 3),
+            "unsupported": round(found.unsupported, 3),
+            "warnings": self._heard + _say(list(_faults(found, partial))),
+        }
+
+
+def _faults(found: Agreement, partial: bool) -> Iterator[str]:
+    if found.missed > LARGE and not partial:
+        yield (
+            f"the mesh misses {found.missed:.0%} of the points: they may be foliage, false points, "
+            "or views that are not aligned; see where with --preview, then align the views, or "
+            "keep such points with --keep-outliers"
+        )
+    if found.unsupported > LARGE:
+        yield (
+            f"{found.unsupported:.0%} of the mesh's area has no point near it: it spans what was "
+            "never scanned, so sizes and volumes there are guesses; see where with --preview, "
+            "then scan those sides, or leave them out with --surface open and a small --fill-holes"
+        )
+    if found.layered > LARGE:
+        yield (
+            f"{found.layered:.0%} of the points lie in two layers with the mesh between them: the "
+            "views are not aligned, or a wall is too thin to tell from the noise; align the "
+            "views, or give the scanner's true --noise and its normals"
+        )
+
+
+def _doubts_about_units(points: np.ndarray) -> list[str]:
+    """Say if x and y look like longitude and latitude, in either order, and z like a height."""
+    low, high = np.quantile(points, [0.01, 0.99], axis=0)
+    (width, depth, height), farthest = high - low, np.sort(np.maximum(-low, high)[:2])
+    is_tall = height > _TALL * max(width, depth) and min(width, depth) > 0
+    if not is_tall or (farthest > (90, 360)).any():
+        return []
+    # A pole or a shaft is tall too, but neighbours in its plan lie at any height.
+    plan = build_tree(points * [1, 1, 0])
+    heights = points[plan.order, 2][nearest(plan, plan.points, 2)[0]]
+    if np.median(np.ptp(heights, axis=1)) > height / 5:
+        return []
+    return [
+        f"x and y look like degrees of longitude and latitude, since z spans "
+        f"{height / max(width, depth):,.0f} times as much as they do; project the points first "
+        "(to UTM, say)"
+    ]
+
+
+def _say(messages: list[str]) -> list[str]:
+    for message in messages:
+        warnings.warn(message, InputWarning, stacklevel=4)
+    return messages
