@@ -9,12 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon.checks.crossed import crossed_share
 from surfrecon.checks.sampling import MeshSample, ScanSample
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, spread_rows
 
-_NEIGHBOURS = 24  # They reach 2.8 spacings, which random sampling seldom leaves empty.
+_NEIGHBOURS = 24  # From which the spacing and the noise are taken.
+# A point supports the mesh out to this neighbour, which is 1.8 spacings away. Random sampling
+# leaves no gap so wide, and neither do scan lines that are up to ten steps apart.
+_BALL = 10
 _DISC = 8  # A place of the mesh stands for a disc out to this neighbour, so discs leave no gaps.
 _DEVIATIONS = 4  # Of the noise, within which a point is on the mesh.
 _PROBES = 5000  # Places of the mesh that are tested for support.
@@ -31,11 +35,13 @@ class Support(NamedTuple):
 
     def holds(self, places: np.ndarray) -> np.ndarray:
         """Whether each place is in one of the balls."""
-        if not len(self.radii):
-            return np.zeros(len(places), bool)
-        rows = nearest(self.tree, places, _DISC)[0]
-        steps = self.tree.points[rows] - places[:, None]
-        return (dots(steps, steps) <= self.radii[rows] ** 2).any(axis=1)
+        held = np.zeros(len(places), bool)
+        # The nearest ball settles nearly all, and is much cheaper to find than several.
+        for count in (1, _NEIGHBOURS) if len(self.radii) else ():
+            rows = nearest(self.tree, rest := places[~held], count)[0]
+            steps = self.tree.points[rows] - rest[:, None]
+            held[~held] = (dots(steps, steps) <= self.radii[rows] ** 2).any(axis=1)
+        return held
 
 
 class Agreement(NamedTuple):
@@ -47,6 +53,8 @@ class Agreement(NamedTuple):
     """The share of the mesh's area that has no point near it."""
     layered: float
     """The share of the points that lie in two layers, with the mesh between them."""
+    crossed: float
+    """The share of the points that lie beside a line where two sheets pass through each other."""
     lost: np.ndarray
     """(n, 3), the sampled points that are missed."""
     support: Support
@@ -55,9 +63,9 @@ class Agreement(NamedTuple):
 def find_agreement(scan: ScanSample, mesh: MeshSample) -> Agreement:
     """Compare the two samples. Neither may be empty."""
     points = build_tree(scan.points)
-    feet, heights, overhangs, resolution = _drop_onto(mesh, points.points)
+    feet, *measures = _drop_onto(mesh, points.points)
     tree = build_tree(feet)
-    heights, overhangs, resolution = (v[tree.order] for v in (heights, overhangs, resolution))
+    normals, heights, overhangs, resolution = (values[tree.order] for values in measures)
     masses = scan.masses[points.order[tree.order]]
     rows, reach = nearest(tree, tree.points, _NEIGHBOURS)
     spacing = reach * np.sqrt(np.pi / rows.shape[1])
@@ -72,12 +80,14 @@ def find_agreement(scan: ScanSample, mesh: MeshSample) -> Agreement:
     is_layered = (noise > 0.01 * spacing) & (abs(around).mean(axis=1) ** 2 > _HOLLOW**2 * squares)
 
     on_mesh = build_tree(tree.points[~is_missed])
-    support = Support(on_mesh, reach[~is_missed][on_mesh.order])
+    radii = np.linalg.norm(tree.points[rows[:, : _BALL + 1][:, -1]] - tree.points, axis=1)
+    support = Support(on_mesh, radii[~is_missed][on_mesh.order])
     probes = spread_rows(len(mesh.places), _PROBES)
     return Agreement(
         float(np.average(is_missed, weights=masses)),
         float(np.average(~support.holds(mesh.places[probes]), weights=mesh.areas[probes])),
         float(np.average(is_layered, weights=masses)),
+        crossed_share(tree, normals * ~is_missed[:, None], masses),
         points.points[tree.order[is_missed]],
         support,
     )
@@ -86,8 +96,8 @@ def find_agreement(scan: ScanSample, mesh: MeshSample) -> Agreement:
 def _drop_onto(mesh: MeshSample, points: np.ndarray) -> tuple[np.ndarray, ...]:
     """Find the nearest disc of the mesh to each point.
 
-    Returns the point's foot on the disc, its signed height over it, how far it lies beyond the
-    disc's edge, and the spacing of the discs there.
+    Returns the point's foot on the disc, the disc's normal, the point's signed height over it, how
+    far it lies beyond the disc's edge, and the spacing of the discs there.
     """
     tree = build_tree(mesh.places)
     radii = nearest(tree, tree.points, _DISC)[1]
@@ -102,4 +112,4 @@ def _drop_onto(mesh: MeshSample, points: np.ndarray) -> tuple[np.ndarray, ...]:
     heights, sideways, overhangs = heights[best], sideways[best], overhangs[best]
     within = 1 - np.divide(overhangs, sideways, np.zeros_like(sideways), where=overhangs > 0)
     feet = tree.points[rows] + within[:, None] * (steps - heights[:, None] * normals)
-    return feet, heights, overhangs, radii[rows] * np.sqrt(np.pi / _DISC)
+    return feet, normals, heights, overhangs, radii[rows] * np.sqrt(np.pi / _DISC)

@@ -1,4 +1,4 @@
-"""One picture of a result: shaded views, the deviation from the points, and its histogram."""
+"""One picture of a result: the mesh, what it lost and invented, and its deviation."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from surfrecon.checks.agreement import Agreement, Support, find_agreement
+from surfrecon.checks.sampling import sample_mesh, sample_scan
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.mesh.distance import summarise
 from surfrecon.mesh.mesh import Mesh
@@ -18,42 +20,83 @@ from surfrecon.spatial.tree import build_tree
 
 _PIXELS = 500
 _UNMEASURED = (110, 110, 110)
-# A place is unmeasured if it is farther from its nearest point than this neighbour of that point.
-_REACH = 12
+_PLAIN, _INVENTED, _LOST = (222, 214, 200), (40, 110, 255), (230, 0, 0)
+# A lost point is drawn as a tetrahedron, so that the mesh hides those behind it.
+_DOT = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / _PIXELS
+_DOT_FACES = np.array([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])
+
+Paint = Callable[[np.ndarray], np.ndarray]
 
 
-def save_preview(path: PathLike, mesh: Mesh, points: np.ndarray, deviations: np.ndarray) -> None:
+def save_preview(
+    path: PathLike,
+    mesh: Mesh,
+    points: np.ndarray,
+    deviations: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> None:
     """Write a PNG of `mesh`, given the signed distance from it of each of `points`."""
-    figure = Figure(figsize=(15, 11.5), layout="constrained")
-    grid = figure.add_gridspec(3, 3, height_ratios=(5, 5, 1.5))
+    figure = Figure(figsize=(15, 16.5), layout="constrained")
+    grid = figure.add_gridspec(4, 3, height_ratios=(5, 5, 5, 1.5))
     # A few stray points must not set the scale, nor rounding where the fit is exact.
     limit = max(np.percentile(np.abs(deviations), 98), 1e-9 * np.ptp(mesh.vertices, axis=0).max())
     scale = ScalarMappable(Normalize(-limit, limit), "RdYlBu_r")
-    directions, up = _views(mesh)
+    found = find_agreement(sample_scan(points, weights), sample_mesh(mesh.vertices, mesh.faces))
+    bare = mesh.vertices, mesh.faces
+    faults = (
+        f"Red: points that the mesh misses ({found.missed:.1%}).   "
+        f"Blue: surface that no point supports ({found.unsupported:.1%})."
+    )
     # Colour hides relief, so only one view has it.
     rows: dict[str, list[Any]] = {
-        "Mesh": [mesh.colors, None, None],
-        "Deviation": 3 * [_painter(points, deviations, scale)],
+        "Mesh": [(*bare, mesh.colors), (*bare, None), (*bare, None)],
+        faults: 3 * [_with_faults(mesh, found)],
+        "Deviation": 3 * [(*bare, _painter(points, deviations, scale, found.support))],
     }
-    for row, (title, paints) in enumerate(rows.items()):
-        for column, direction in enumerate(directions):
+    directions, up = _views(mesh)
+    for row, (title, scenes) in enumerate(rows.items()):
+        for column, (vertices, faces, paint) in enumerate(scenes):
             axes = figure.add_subplot(grid[row, column])
             axes.imshow(
                 render(
-                    mesh.vertices,
-                    mesh.faces,
-                    direction=direction,
-                    up=up,
-                    size=_PIXELS,
-                    colors=paints[column],
+                    vertices, faces, direction=directions[column], up=up, size=_PIXELS, colors=paint
                 )
             )
             axes.set_axis_off()
             if column == 0:
-                axes.set_title(title, loc="left", fontweight="bold")
-    _histogram(figure.add_subplot(grid[2, :]), deviations, scale, limit)
+                # A title wider than its view must not push the other views aside.
+                axes.set_title(" ")
+                axes.text(
+                    0,
+                    1.02,
+                    title,
+                    transform=axes.transAxes,
+                    size=12,
+                    weight="bold",
+                    in_layout=False,
+                )
+    _histogram(figure.add_subplot(grid[3, :]), deviations, scale, limit)
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=100)
+
+
+def _with_faults(mesh: Mesh, found: Agreement) -> tuple[np.ndarray, np.ndarray, Paint]:
+    """The mesh with a dot for each lost point, and the function that colours both."""
+    low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
+    size = (high - low).max()
+    # Far strays would shrink the mesh to a speck.
+    lost = found.lost[((found.lost > low - size) & (found.lost < high + size)).all(axis=1)]
+    corners = (lost[:, None] + 1.5 * size * _DOT).reshape(-1, 3)
+    faces = len(mesh.vertices) + 4 * np.arange(len(lost))[:, None, None] + _DOT_FACES
+    dots = build_tree(lost)
+
+    def paint(places: np.ndarray) -> np.ndarray:
+        colors = np.where(found.support.holds(places)[:, None], _PLAIN, _INVENTED)
+        if len(lost):
+            colors[nearest(dots, places, 1)[1] <= 1.5 * size * np.linalg.norm(_DOT[0])] = _LOST
+        return colors
+
+    return np.vstack([mesh.vertices, corners]), np.vstack([mesh.faces, *faces]), paint
 
 
 def _views(mesh: Mesh) -> tuple[list[np.ndarray], np.ndarray]:
@@ -72,18 +115,15 @@ def _views(mesh: Mesh) -> tuple[list[np.ndarray], np.ndarray]:
 
 
 def _painter(
-    points: np.ndarray, deviations: np.ndarray, scale: ScalarMappable
-) -> Callable[[np.ndarray], np.ndarray]:
+    points: np.ndarray, deviations: np.ndarray, scale: ScalarMappable, support: Support
+) -> Paint:
     """The function that colours a place on the mesh by the deviation of the nearest point."""
     tree = build_tree(points)
     deviations = deviations[tree.order]
 
     def paint(places: np.ndarray) -> np.ndarray:
-        rows, distances = nearest(tree, places, 1)
-        found, which = np.unique(rows[:, 0], return_inverse=True)
-        reach = nearest(tree, tree.points[found], _REACH)[1] + np.abs(deviations[found])
-        colors = scale.to_rgba(deviations[found], bytes=True)[which, :3]
-        colors[distances > reach[which]] = _UNMEASURED
+        colors = scale.to_rgba(deviations[nearest(tree, places, 1)[0][:, 0]], bytes=True)[:, :3]
+        colors[~support.holds(places)] = _UNMEASURED
         return colors
 
     return paint

@@ -16,7 +16,9 @@ from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
 # Sound scans stay under half of this, with their strays, rims and small filled holes.
-LARGE = 0.1
+_LARGE = 0.1
+# Sheets cross along lines, which hold few of the points. Sound scans stay under a tenth of this.
+_CROSSED = 0.01
 # A degree is 100 km, so land in degrees is hundreds of times taller than it is wide.
 _TALL = 30
 
@@ -45,10 +47,6 @@ class Check:
                 raise
             raise InputError(f"{error}; {self._doubts[0]}") from error
 
-    def agreement(self, mesh: MeshSample) -> Agreement:
-        """Where the mesh and the scan agree."""
-        return find_agreement(self._scan, mesh)
-
     def judge(self, mesh: MeshSample, *, partial: bool = False) -> dict[str, Any]:
         """Warn of what is wrong, and return `missed`, `unsupported` and `warnings` for the report.
 
@@ -56,7 +54,7 @@ class Check:
         """
         if not len(mesh.places):
             return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
-        found = self.agreement(mesh)
+        found = find_agreement(self._scan, mesh)
         return {
             "missed": round(found.missed, 3),
             "unsupported": round(found.unsupported, 3),
@@ -65,19 +63,25 @@ class Check:
 
 
 def _faults(found: Agreement, partial: bool) -> Iterator[str]:
-    if found.missed > LARGE and not partial:
+    if found.crossed > _CROSSED:
+        yield (
+            f"sheets of points pass through each other, and {found.crossed:.0%} of the points lie "
+            "where they cross: the views are probably not aligned; register them first (with ICP "
+            "in CloudCompare or Open3D, say)"
+        )
+    if found.missed > _LARGE and not partial:
         yield (
             f"the mesh misses {found.missed:.0%} of the points: they may be foliage, false points, "
             "or views that are not aligned; see where with --preview, then align the views, or "
             "keep such points with --keep-outliers"
         )
-    if found.unsupported > LARGE:
+    if found.unsupported > _LARGE:
         yield (
             f"{found.unsupported:.0%} of the mesh's area has no point near it: it spans what was "
             "never scanned, so sizes and volumes there are guesses; see where with --preview, "
             "then scan those sides, or leave them out with --surface open and a small --fill-holes"
         )
-    if found.layered > LARGE:
+    if found.layered > _LARGE:
         yield (
             f"{found.layered:.0%} of the points lie in two layers with the mesh between them: the "
             "views are not aligned, or a wall is too thin to tell from the noise; align the "
