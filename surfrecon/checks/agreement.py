@@ -12,7 +12,7 @@ import numpy as np
 from surfrecon.checks.crossed import crossed_share
 from surfrecon.checks.sampling import MeshSample, ScanSample
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots, spread_rows
 
 _NEIGHBOURS = 24  # From which the spacing and the noise are taken.
@@ -30,17 +30,19 @@ _HOLLOW = 0.93
 class Support(NamedTuple):
     """The feet of the points that lie on the mesh, each vouching for a ball around it."""
 
-    tree: Tree
-    radii: np.ndarray  # (n,) in tree order
+    centres: np.ndarray  # (n, 3)
+    radii: np.ndarray  # (n,)
 
     def holds(self, places: np.ndarray) -> np.ndarray:
         """Whether each place is in one of the balls."""
-        held = np.zeros(len(places), bool)
-        # The nearest ball settles nearly all, and is much cheaper to find than several.
-        for count in (1, _NEIGHBOURS) if len(self.radii) else ():
-            rows = nearest(self.tree, rest := places[~held], count)[0]
-            steps = self.tree.points[rows] - rest[:, None]
+        held, balls = np.zeros(len(places), bool), np.argsort(-self.radii, kind="stable")
+        # A crowd of small balls can hide a large one, so the larger ones are asked again alone.
+        while len(balls) and len(rest := places[~held]):
+            tree = build_tree(self.centres[balls])
+            rows = balls[tree.order[nearest(tree, rest, _DISC)[0]]]
+            steps = self.centres[rows] - rest[:, None]
             held[~held] = (dots(steps, steps) <= self.radii[rows] ** 2).any(axis=1)
+            balls = balls[: len(balls) // _DISC]
         return held
 
 
@@ -79,9 +81,8 @@ def find_agreement(scan: ScanSample, mesh: MeshSample) -> Agreement:
     squares = np.mean(around**2, axis=1)
     is_layered = (noise > 0.01 * spacing) & (abs(around).mean(axis=1) ** 2 > _HOLLOW**2 * squares)
 
-    on_mesh = build_tree(tree.points[~is_missed])
     radii = np.linalg.norm(tree.points[rows[:, : _BALL + 1][:, -1]] - tree.points, axis=1)
-    support = Support(on_mesh, radii[~is_missed][on_mesh.order])
+    support = Support(tree.points[~is_missed], radii[~is_missed])
     probes = spread_rows(len(mesh.places), _PROBES)
     return Agreement(
         float(np.average(is_missed, weights=masses)),

@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from surfrecon.checks.agreement import Agreement, Support, find_agreement
+from surfrecon.checks.agreement import find_agreement
 from surfrecon.checks.sampling import sample_mesh, sample_scan
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.mesh.distance import summarise
@@ -19,10 +19,11 @@ from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
 _PIXELS = 500
+_PLACES = 30_000  # On the mesh, that are tested for support: one to every few pixels of a view.
 _UNMEASURED = (110, 110, 110)
 _PLAIN, _INVENTED, _LOST = (222, 214, 200), (40, 110, 255), (230, 0, 0)
 # A lost point is drawn as a tetrahedron, so that the mesh hides those behind it.
-_DOT = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / _PIXELS
+_DOT = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) * 1.5 / _PIXELS
 _DOT_FACES = np.array([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])
 
 Paint = Callable[[np.ndarray], np.ndarray]
@@ -42,6 +43,10 @@ def save_preview(
     limit = max(np.percentile(np.abs(deviations), 98), 1e-9 * np.ptp(mesh.vertices, axis=0).max())
     scale = ScalarMappable(Normalize(-limit, limit), "RdYlBu_r")
     found = find_agreement(sample_scan(points, weights), sample_mesh(mesh.vertices, mesh.faces))
+    places = sample_mesh(mesh.vertices, mesh.faces, _PLACES).places
+    held = found.support.holds(places)
+    shades = scale.to_rgba(deviations, bytes=True)[:, :3]
+    shades = np.vstack([shades, np.full_like(places[~held], _UNMEASURED, np.uint8)])
     bare = mesh.vertices, mesh.faces
     faults = (
         f"Red: points that the mesh misses ({found.missed:.1%}).   "
@@ -50,8 +55,8 @@ def save_preview(
     # Colour hides relief, so only one view has it.
     rows: dict[str, list[Any]] = {
         "Mesh": [(*bare, mesh.colors), (*bare, None), (*bare, None)],
-        faults: 3 * [_with_faults(mesh, found)],
-        "Deviation": 3 * [(*bare, _painter(points, deviations, scale, found.support))],
+        faults: 3 * [_with_faults(mesh, places, held, found.lost)],
+        "Deviation": 3 * [(*bare, _nearest_color(np.vstack([points, places[~held]]), shades))],
     }
     directions, up = _views(mesh)
     for row, (title, scenes) in enumerate(rows.items()):
@@ -80,23 +85,25 @@ def save_preview(
         figure.savefig(file, format="png", dpi=100)
 
 
-def _with_faults(mesh: Mesh, found: Agreement) -> tuple[np.ndarray, np.ndarray, Paint]:
+def _with_faults(
+    mesh: Mesh, places: np.ndarray, held: np.ndarray, lost: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Paint]:
     """The mesh with a dot for each lost point, and the function that colours both."""
     low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
     size = (high - low).max()
     # Far strays would shrink the mesh to a speck.
-    lost = found.lost[((found.lost > low - size) & (found.lost < high + size)).all(axis=1)]
-    corners = (lost[:, None] + 1.5 * size * _DOT).reshape(-1, 3)
+    lost = lost[((lost > low - size) & (lost < high + size)).all(axis=1)]
+    corners = (lost[:, None] + size * _DOT).reshape(-1, 3)
     faces = len(mesh.vertices) + 4 * np.arange(len(lost))[:, None, None] + _DOT_FACES
-    dots = build_tree(lost)
-
-    def paint(places: np.ndarray) -> np.ndarray:
-        colors = np.where(found.support.holds(places)[:, None], _PLAIN, _INVENTED)
-        if len(lost):
-            colors[nearest(dots, places, 1)[1] <= 1.5 * size * np.linalg.norm(_DOT[0])] = _LOST
-        return colors
-
+    colors = np.vstack([np.where(held[:, None], _PLAIN, _INVENTED), np.full_like(lost, _LOST)])
+    paint = _nearest_color(np.vstack([places, lost]), colors)
     return np.vstack([mesh.vertices, corners]), np.vstack([mesh.faces, *faces]), paint
+
+
+def _nearest_color(places: np.ndarray, colors: np.ndarray) -> Paint:
+    """The function that gives any place the colour of the nearest of `places`."""
+    tree = build_tree(places)
+    return lambda queries: colors[tree.order[nearest(tree, queries, 1)[0][:, 0]]]
 
 
 def _views(mesh: Mesh) -> tuple[list[np.ndarray], np.ndarray]:
@@ -112,21 +119,6 @@ def _views(mesh: Mesh) -> tuple[list[np.ndarray], np.ndarray]:
         -np.cos(rise) * (np.cos(turn) * front + np.sin(turn) * side) - np.sin(rise) * up
         for turn, rise in np.radians(angles)
     ], up
-
-
-def _painter(
-    points: np.ndarray, deviations: np.ndarray, scale: ScalarMappable, support: Support
-) -> Paint:
-    """The function that colours a place on the mesh by the deviation of the nearest point."""
-    tree = build_tree(points)
-    deviations = deviations[tree.order]
-
-    def paint(places: np.ndarray) -> np.ndarray:
-        colors = scale.to_rgba(deviations[nearest(tree, places, 1)[0][:, 0]], bytes=True)[:, :3]
-        colors[~support.holds(places)] = _UNMEASURED
-        return colors
-
-    return paint
 
 
 def _histogram(axes: Axes, deviations: np.ndarray, scale: ScalarMappable, limit: float) -> None:

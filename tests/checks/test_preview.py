@@ -6,10 +6,10 @@ from surfrecon.checks.preview import save_preview
 from surfrecon.mesh.distance import deviation
 
 
-def shares(path, mesh, points):
-    """The shares of the row of deviation views that are red, blue and grey."""
+def shares(path, mesh, points, rows=slice(1050, 1400)):
+    """The shares of a row of views, by default the deviation's, that are red, blue and grey."""
     save_preview(path, mesh, points, deviation(mesh.vertices, mesh.faces, points))
-    red, green, blue = imread(path)[550:900, :, :3].transpose(2, 0, 1)
+    red, green, blue = imread(path)[rows, :, :3].transpose(2, 0, 1)
     grey = (red == green) & (green == blue) & (red < 0.6)
     return np.mean(red > 2 * blue), np.mean(blue > 2 * red), grey.mean()
 
@@ -19,6 +19,15 @@ def test_points_outside_are_red_and_unmeasured_surface_is_grey(tmp_path):
     red, blue, grey = shares(tmp_path / "a.png", sphere(), points[points[:, 1] > 0])
     assert min(red, grey) > 0.1
     assert blue == 0
+
+
+def test_lost_points_are_red_and_invented_surface_is_blue(tmp_path):
+    points, faults = on_sphere(4000), slice(550, 900)
+    assert shares(tmp_path / "a.png", sphere(), points, faults) == (0, 0, 0)
+    points = np.vstack([points[points[:, 1] > 0], 0.2 * points[:1000] + [1.3, 0, 0]])
+    red, blue, _ = shares(tmp_path / "a.png", sphere(), points, faults)
+    assert red > 0.003
+    assert blue > 0.05
 
 
 def test_points_below_a_sheet_are_blue(tmp_path):
