@@ -14,16 +14,16 @@ from surfrecon.checks.sampling import sample_mesh, sample_scan
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.mesh.distance import summarise
 from surfrecon.mesh.mesh import Mesh
-from surfrecon.mesh.render import render
+from surfrecon.mesh.render import render, views
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
-_PIXELS = 500
+_PIXELS = 450
 _PLACES = 30_000  # On the mesh, that are tested for support: one to every few pixels of a view.
 _UNMEASURED = (110, 110, 110)
 _PLAIN, _INVENTED, _LOST = (222, 214, 200), (40, 110, 255), (230, 0, 0)
 # A lost point is drawn as a tetrahedron, so that the mesh hides those behind it.
-_DOT = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) * 1.5 / _PIXELS
+_DOT = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) * 0.003
 _DOT_FACES = np.array([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])
 
 Paint = Callable[[np.ndarray], np.ndarray]
@@ -54,11 +54,11 @@ def save_preview(
     )
     # Colour hides relief, so only one view has it.
     rows: dict[str, list[Any]] = {
-        "Mesh": [(*bare, mesh.colors), (*bare, None), (*bare, None)],
+        "Mesh": [(*bare, mesh.texture or mesh.colors), (*bare, None), (*bare, None)],
         faults: 3 * [_with_faults(mesh, places, held, found.lost)],
         "Deviation": 3 * [(*bare, _nearest_color(np.vstack([points, places[~held]]), shades))],
     }
-    directions, up = _views(mesh)
+    directions, up = views(mesh.vertices, mesh.normals, mesh.topology.closed)
     for row, (title, scenes) in enumerate(rows.items()):
         for column, (vertices, faces, paint) in enumerate(scenes):
             axes = figure.add_subplot(grid[row, column])
@@ -104,21 +104,6 @@ def _nearest_color(places: np.ndarray, colors: np.ndarray) -> Paint:
     """The function that gives any place the colour of the nearest of `places`."""
     tree = build_tree(places)
     return lambda queries: colors[tree.order[nearest(tree, queries, 1)[0][:, 0]]]
-
-
-def _views(mesh: Mesh) -> tuple[list[np.ndarray], np.ndarray]:
-    """Three directions to look along, and up: around a solid, or at the front of a sheet."""
-    facing = mesh.normals.mean(axis=0)
-    one_sided = not mesh.topology.closed and np.linalg.norm(facing) > 0.2
-    axis = np.abs(facing).argmax() if one_sided else np.ptp(mesh.vertices, axis=0).argmin()
-    front = np.eye(3)[axis] * (np.sign(facing[axis]) if one_sided else 1)
-    up = np.eye(3)[1 if axis == 2 else 2]
-    side = np.cross(up, front)
-    angles = [(0, 0), (45, 5), (0, -55)] if one_sided else [(0, 15), (130, 25), (220, -40)]
-    return [
-        -np.cos(rise) * (np.cos(turn) * front + np.sin(turn) * side) - np.sin(rise) * up
-        for turn, rise in np.radians(angles)
-    ], up
 
 
 def _histogram(axes: Axes, deviations: np.ndarray, scale: ScalarMappable, limit: float) -> None:

@@ -47,10 +47,13 @@ class Check:
                 raise
             raise InputError(f"{error}; {self._doubts[0]}") from error
 
-    def judge(self, mesh: MeshSample, *, partial: bool = False) -> dict[str, Any]:
+    def judge(
+        self, mesh: MeshSample, *, partial: bool = False, cause: str | None = None
+    ) -> dict[str, Any]:
         """Warn of what is wrong, and return `missed`, `unsupported` and `warnings` for the report.
 
         A mesh is `partial` if the caller asked for only some of it, so that points must be missed.
+        A `cause` that the caller knows is warned of in place of the likely ones.
         """
         if not len(mesh.places):
             return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
@@ -58,7 +61,7 @@ class Check:
         return {
             "missed": round(found.missed, 3),
             "unsupported": round(found.unsupported, 3),
-            "warnings": self._heard + _say(list(_faults(found, partial))),
+            "warnings": self._heard + _say([cause] if cause else list(_faults(found, partial))),
         }
 
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +14,7 @@ from surfrecon.cli import options
 from surfrecon.cli.signals import ending_at_once
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
-from surfrecon.errors import InputError, InputWarning
+from surfrecon.errors import InputError
 
 if TYPE_CHECKING:
     from surfrecon import Mesh, PointCloud
@@ -61,7 +60,7 @@ def compare(
     run: options.Running,
     preview: options.Preview = None,
 ) -> None:
-    """Measure how far a scan's points lie from a mesh.
+    """Measure how far a scan and a mesh lie from each other.
 
     Distances are in the scan's units. The shift, turn and scale that the mesh's file records are
     undone; --origin, --scale and --up stand in for a record that is lost.
@@ -71,8 +70,6 @@ def compare(
       surfrecon compare mesh.ply scan.xyz
       surfrecon compare part.stl part.xyz --preview deviation.png
     """
-    import numpy as np
-
     from surfrecon.formats.atomic import check_outputs
     from surfrecon.formats.write_file import check_format
 
@@ -80,20 +77,13 @@ def compare(
     if preview:
         check_format(preview, [".png"])
     with working(run):
-        from surfrecon.export.result import measure
+        from surfrecon.checks import compare as checks
 
         if (surface := _read_mesh(mesh)) is None:
             raise InputError(f"{mesh}: it has no faces; name the mesh first and the scan second")
         surface = _in_scan_frame(surface, mesh, frame)
-        cloud = reading.read(scans)
-        facts = {"points_read": len(cloud), "dropped": cloud.dropped}
-        deviation = measure(surface, cloud.points, preview)
-    size = min(np.ptp(points, axis=0).max() for points in (surface.vertices, cloud.points))
-    if 0 < size < 4 * deviation["median"]:
-        warnings.warn(
-            f"the scan lies far from the mesh; if that was moved, {_PASS}", InputWarning, 1
-        )
-    show(facts | {"deviation": deviation}, as_json=run.json)
+        facts = checks.compare(surface, reading.read(scans), preview=preview)
+    show(facts, as_json=run.json)
 
 
 def view(

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from surfrecon._support.parallel import report
+from surfrecon.checks.compare import measure
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud
 from surfrecon.export.options import OutputOptions
 from surfrecon.formats.atomic import PathLike, all_or_none
 from surfrecon.formats.write_file import up_axis
 from surfrecon.mesh.clip import checked_box
-from surfrecon.mesh.distance import deviation, summarise
 from surfrecon.mesh.fields import fields_at
 from surfrecon.mesh.halfedges import link
 from surfrecon.mesh.mesh import Mesh
@@ -49,17 +49,6 @@ def write_result(
             mesh.texture = placed.texture
             facts["deviation"] = measure(mesh, _points_to_draw(scan, options), options.preview)
     return facts
-
-
-def measure(mesh: Mesh, points: np.ndarray, preview: PathLike | None) -> dict[str, float]:
-    """Statistics of the points' distances from the mesh. Draws them too if `preview` is a path."""
-    deviations = deviation(mesh.vertices, mesh.faces, points)
-    if preview:
-        report("Drawing", 0, 0)
-        from surfrecon.checks.preview import save_preview
-
-        save_preview(preview, mesh, points, deviations)
-    return summarise(deviations)
 
 
 def _clipped_and_simplified(mesh: Mesh, options: OutputOptions) -> Mesh:

@@ -28,7 +28,7 @@ class Units(NamedTuple):
 @lru_cache(maxsize=16)
 def units_of(crs: str | None) -> Units | None:
     """Return the units of WKT or "EPSG:code", or None if there is no system that pyproj knows."""
-    system = _parsed(crs)
+    system = parsed(crs)
     if system is None or len(axes := system.axis_info) < 2:
         return None
     angles = bool(system.is_geographic)
@@ -78,7 +78,7 @@ def in_units(crs: str, plan_code: int | None, height_code: int | None) -> str:
     known = {unit.code: unit for unit in get_units_map("EPSG", "linear").values()}
     plan = None if units.is_geographic else known.get(str(plan_code))
     height = known.get(str(height_code))
-    system = _parsed(crs)
+    system = parsed(crs)
     parts = [part.to_json_dict() for part in system.sub_crs_list or [system]]
     changes = []
     if plan and not np.isclose(plan.conv_factor, units.plan_metres, rtol=1e-9):
@@ -100,7 +100,8 @@ def in_units(crs: str, plan_code: int | None, height_code: int | None) -> str:
     return str((CompoundCRS(name, parts) if len(parts) > 1 else CRS(parts[0])).to_wkt())
 
 
-def _parsed(crs: str | None) -> Any:
+def parsed(crs: str | None) -> Any:
+    """Return the pyproj CRS of WKT or "EPSG:code", or None."""
     if not crs:
         return None
     import pyproj
@@ -113,4 +114,4 @@ def _parsed(crs: str | None) -> Any:
     except pyproj.exceptions.CRSError:
         # Vertical codes of GeoTIFF 1.0, such as 5103, name no EPSG system. The plan still counts.
         plan, _, height = crs.rpartition("+")
-        return _parsed(plan) if height.isdecimal() else None
+        return parsed(plan) if height.isdecimal() else None

@@ -1,9 +1,16 @@
 import numpy as np
+import pytest
 from known_meshes import on_sphere, sheet, sphere
 from matplotlib.image import imread
 
 from surfrecon.checks.preview import save_preview
 from surfrecon.mesh.distance import deviation
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    monkeypatch.setattr("surfrecon.checks.preview._PIXELS", 80)
+    monkeypatch.setattr("surfrecon.checks.preview._PLACES", 3000)
 
 
 def shares(path, mesh, points, rows=slice(1050, 1400)):
