@@ -17,7 +17,14 @@ from surfrecon.extract.gaps import span_gaps
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import make_octree
 from surfrecon.extract.refine import refine
-from surfrecon.extract.trim import TRIM, clip, find_excess, find_regions, is_fillable
+from surfrecon.extract.trim import (
+    TRIM,
+    clip,
+    fill_distances,
+    find_excess,
+    find_regions,
+    trim_distances,
+)
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.mesh import Mesh
@@ -36,7 +43,7 @@ _REAL_HANDLE = 0.8  # the mean cosine between a loop's normals and the samples' 
 
 
 class Surface(NamedTuple):
-    """A marched mesh, with each vertex's closest sample and whether it lies on a seam."""
+    """A marched mesh, with each vertex's closest sample and whether it lies where marching ended."""
 
     vertices: np.ndarray
     faces: np.ndarray
@@ -102,14 +109,22 @@ def march_block(
         expected = round(cells.faces * holds(box, places).sum() / cells.count)
     del sites
     assert seeds is not None
-    contour = march(partial(_capped, field, cells), grid, octree, seeds, box, expected, first)
+    contour = march(
+        partial(_capped, field, cells),
+        grid,
+        octree,
+        seeds,
+        box=box,
+        wanted=partial(_may_be_kept, field, cells),
+        widen=first,
+        expected_faces=expected,
+    )
     vertices, faces = contour.vertices, contour.faces
     if not len(faces):
         return None
     report("Finishing", 0, 0)
     seam = np.zeros(len(vertices), bool)
-    if len(contour.exits):
-        seam[rim_edges(link(faces, len(vertices)))[0]] = True
+    seam[rim_edges(link(faces, len(vertices)))[0]] = True
     closest, colors = field.closest(vertices)
     solid, spacings = is_solid(field, closest), _spacings(cells, closest)
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
@@ -118,9 +133,7 @@ def march_block(
         excess = find_excess(faces, closest.gaps, spacings, cells.options.trim, seam | solid)
         excess[solid] = -1.0
         regions = find_regions(faces, excess)
-        # A region that runs out of the grid's limits is no inner gap.
-        fillable = is_fillable(closest.gaps, spacings, cells.options.fill_holes)
-        fillable &= holds(grid.limits, grid.places(vertices), -1e-3)
+        fillable = closest.gaps <= fill_distances(spacings, cells.options.fill_holes)
         unfilled = np.bincount(regions, (excess > 0) & ~fillable) > 0
     surface = Surface(vertices, faces, closest, colors, seam)
     return Marched(surface, excess, regions, unfilled, contour.cells, contour.exits)
@@ -133,6 +146,16 @@ def _capped(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
         rows = rows[is_solid(field, field.closest(points[rows])[0])]
         values[rows] = outside[rows]
     return values
+
+
+def _may_be_kept(field: Field, cells: Cells, centres: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Whether any surface in each leaf could be on a solid, or near enough to be left untrimmed."""
+    closest = field.closest(centres)[0]
+    spacings, options = _spacings(cells, closest), cells.options
+    # Smoothing can move the rim out by a spacing.
+    trimmed = trim_distances(spacings, options.trim) + spacings
+    reach = np.maximum(trimmed, fill_distances(spacings, options.fill_holes))
+    return is_solid(field, closest) | (closest.gaps <= reach + np.sqrt(3) / 2 * sides)
 
 
 def _spacings(cells: Cells, closest: Closest) -> np.ndarray:

@@ -58,15 +58,17 @@ def march(
     grid: Grid,
     octree: Octree,
     seeds: np.ndarray,
+    *,
     box: np.ndarray = EVERYWHERE,
-    expected_faces: int = 0,
+    wanted: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     widen: bool = False,
+    expected_faces: int = 0,
 ) -> Contour:
-    """Every sheet of function = 0 that crosses one of the `seeds` cells.
+    """Every sheet of function = 0 that crosses one of the `seeds` cells, as far as it has no NaN.
 
-    With `widen`, a seed with no surface in or beside it stands for the 26 cells around it too. A
-    sheet ends at a leaf with a NaN node, and at one whose lowest corner is outside `box`, which is
-    in finest cells.
+    box: in finest cells. A sheet ends at a leaf whose lowest corner is outside it.
+    wanted: given the centres and sides of leaves, tells those into which a sheet is followed.
+    widen: a seed with no surface in or beside it stands for the 26 cells around it too.
     """
     nodes = new_nodes(1024 << (expected_faces // 30_000).bit_length())  # a brick has some 40 faces
     none = np.empty((0, 4), np.int32)
@@ -82,10 +84,15 @@ def march(
             cells = waiting.popleft()
             while seeding <= 0 and waiting and len(cells) + len(waiting[0]) <= _BATCH:
                 cells = np.concatenate([cells, waiting.popleft()])
-            leaves, exits = _sorted_out(find_leaves(octree, cells), grid, box)
-            nodes, fresh = _sampled(nodes, function, grid, leaves)
+            leaves = _within(find_leaves(octree, cells), grid.limits)
+            if wanted and seeding <= 0:
+                sides = grid.size * np.exp2(leaves[:, 0])
+                centres = grid.origin + grid.size * leaves[:, 1:4] + sides[:, None] / 2
+                leaves = leaves.compress(wanted(centres, sides), axis=0)
+            own = holds(box, leaves[:, 1:4])
+            nodes, fresh = _sampled(nodes, function, grid, leaves.compress(own, axis=0))
             contour, onward = _cut(nodes, grid, fresh)
-            found.append(contour if seeding > 0 else contour._replace(exits=exits))
+            found.append(contour if seeding > 0 else contour._replace(exits=leaves[~own, :4]))
             waiting += _batches(onward)
             made, seeding = made + len(contour.faces), seeding - 1
             report("Meshing", made, expected_faces and max(expected_faces, made + 1))
@@ -98,14 +105,12 @@ def _batches(cells: np.ndarray) -> list[np.ndarray]:
     return [cells[start : start + _BATCH] for start in range(0, len(cells), _BATCH)]
 
 
-def _sorted_out(leaves: np.ndarray, grid: Grid, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of the leaves that overlap the grid's limits, those that the box owns, and the others."""
-    lows = leaves[:, 1:4]
+def _within(leaves: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The leaves that overlap a box."""
     within = np.ones(len(leaves), bool)
-    for column, low, high in zip(lows.T, *grid.limits, strict=True):
+    for column, low, high in zip(leaves[:, 1:4].T, *limits, strict=True):
         within &= (column + (1 << leaves[:, 0]) > low) & (column < high)
-    own = holds(box, lows)
-    return leaves.compress(within & own, axis=0), leaves[within & ~own, :4]
+    return leaves.compress(within, axis=0)
 
 
 def _around_lonely(nodes: Nodes, octree: Octree, seeds: np.ndarray) -> np.ndarray:

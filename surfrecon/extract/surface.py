@@ -107,8 +107,12 @@ def _unfilled_seams(blocks: list[Callable[[], Marched]], cells: Cells) -> list[n
         regions, groups = np.unique(block.regions[block.surface.seam], return_inverse=True)
         places = block.surface.vertices[block.surface.seam]
         seams.append(Seam(places, groups, block.unfilled[regions]))
-    labels, reasons = join_groups(seams, match_vertices(seams, cells.grid.size))
-    return [reasons[label[seam.groups]] > 0 for label, seam in zip(labels, seams, strict=True)]
+    copies = match_vertices(seams, cells.grid.size)
+    labels, reasons = join_groups(seams, copies)
+    regions = [label[seam.groups] for label, seam in zip(labels, seams, strict=True)]
+    # Where no other block goes on, the surface was followed no further: that is no inner gap.
+    reasons[np.concatenate(regions)[np.bincount(copies)[copies] == 1]] = 1
+    return [reasons[region] > 0 for region in regions]
 
 
 def _require_surface(blocks: list[Any], cells: Cells) -> None:

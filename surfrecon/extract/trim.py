@@ -16,6 +16,16 @@ FILL = 3.0  # the widest gap that random sampling leaves among a billion points 
 _SMOOTHING = 6  # steps that iron the scallops between rim points out of the rim
 
 
+def trim_distances(spacings: np.ndarray, trim: float | None) -> np.ndarray:
+    """How far a sheet reaches past samples with these spacings."""
+    return np.maximum(TRIM * spacings, trim or 0.0)
+
+
+def fill_distances(spacings: np.ndarray, fill_holes: float | None) -> np.ndarray | float:
+    """How far from such samples the middle of a gap may be, for it to be filled."""
+    return FILL * spacings if fill_holes is None else fill_holes / 2
+
+
 def find_excess(
     faces: np.ndarray, gaps: np.ndarray, spacings: np.ndarray, trim: float | None, held: np.ndarray
 ) -> np.ndarray:
@@ -23,14 +33,9 @@ def find_excess(
 
     It is smoothed near the samples, but not at the `held` vertices.
     """
-    excess = gaps / np.maximum(TRIM * spacings, trim or 0.0) - 1
+    excess = gaps / trim_distances(spacings, trim) - 1
     # Far from the samples cells grow, and a mean over neighbours would lean to the far side.
     return relax(excess, faces, _SMOOTHING, ((gaps < FILL * spacings) & ~held).astype(float))
-
-
-def is_fillable(gaps: np.ndarray, spacings: np.ndarray, fill_holes: float | None) -> np.ndarray:
-    """Whether each vertex could lie in a gap that is small enough to be filled."""
-    return gaps <= (FILL * spacings if fill_holes is None else fill_holes / 2)
 
 
 def find_regions(faces: np.ndarray, excess: np.ndarray) -> np.ndarray:

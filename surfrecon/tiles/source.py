@@ -17,7 +17,7 @@ from surfrecon.formats.files import shown
 from surfrecon.tiles.budget import BASE, shown_size, tile_capacity, whole_bytes
 
 _CHUNK = 1 << 18
-_READING = 4  # bytes of memory for each byte of a file that is read whole
+READING = 4  # bytes of memory for each byte of a file that is read whole
 
 
 class Source(NamedTuple):
@@ -74,7 +74,7 @@ class Source(NamedTuple):
         needed = whole_bytes(sum(count or 0 for count in counts))
         cloud, voxel_size = None, meshing.voxel_size if meshing.bounds is None else None
         if unread:
-            needed = max(needed, BASE + _READING * sum(map(os.path.getsize, unread)))
+            needed = max(needed, BASE + READING * sum(map(os.path.getsize, unread)))
         if needed <= budget:
             report("Reading", 0, 0)
             cloud = read_points(self.paths, **self.reading)
