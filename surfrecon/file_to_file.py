@@ -145,6 +145,7 @@ def _in_memory(
     save_surface: PathLike | None,
 ) -> dict[str, Any]:
     writing.check_scan(cloud)
+    writing.check_reach(cloud.points)
     theta = fit_surface(cloud, **fitting._asdict())
     mesh = mesh_surface(theta, meshing)
     if save_surface is not None:

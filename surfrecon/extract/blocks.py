@@ -43,7 +43,7 @@ _REAL_HANDLE = 0.8  # the mean cosine between a loop's normals and the samples' 
 
 
 class Surface(NamedTuple):
-    """A marched mesh, with each vertex's closest sample and whether it lies where marching ended."""
+    """A marched mesh, with each vertex's closest sample and whether marching ended there."""
 
     vertices: np.ndarray
     faces: np.ndarray

@@ -18,9 +18,10 @@ from surfrecon.extract.cases import FACE_MASKS, MOST_TRIANGLES, triangle_table
 from surfrecon.extract.nodes import (
     ASKED,
     CUT,
+    LISTED,
     VISITED,
     Nodes,
-    flags_at,
+    find_slot,
     grown,
     new_nodes,
     node_slot,
@@ -72,29 +73,29 @@ def march(
     """
     nodes = new_nodes(1024 << (expected_faces // 30_000).bit_length())  # a brick has some 40 faces
     none = np.empty((0, 4), np.int32)
-    found = [Contour(np.empty((0, 3)), np.empty((0, 3), np.int32), none, none)]
-    made = 0
+    found, made = [Contour(np.empty((0, 3)), np.empty((0, 3), np.int32), none, none)], 0
     for around in range(1 + widen):
         if around:
-            seeds = _around_lonely(nodes, octree, seeds)
-        seeds = seeds[holds(box, seeds[:, 1:]) & holds(grid.limits, seeds[:, 1:], 1)]
+            seeds = _around_lonely(nodes, seeds)
+        seeds = seeds[holds(box, seeds[:, 1:4]) & holds(grid.limits, seeds[:, 1:4], 1)]
+        seeds = _within(find_leaves(octree, seeds), grid.limits)
         # All seeds go first. A front that ran ahead would come in batches too thin for threads.
-        waiting, seeding = deque(_batches(seeds)), -(-len(seeds) // _BATCH)
+        waiting = deque(_batches(seeds := seeds[holds(box, seeds[:, 1:4])]))
         while waiting:
-            cells = waiting.popleft()
-            while seeding <= 0 and waiting and len(cells) + len(waiting[0]) <= _BATCH:
-                cells = np.concatenate([cells, waiting.popleft()])
-            leaves = _within(find_leaves(octree, cells), grid.limits)
-            if wanted and seeding <= 0:
+            leaves = waiting.popleft()
+            while waiting and len(leaves) + len(waiting[0]) <= _BATCH:
+                leaves = np.concatenate([leaves, waiting.popleft()])
+            nodes, fresh = _sampled(nodes, function, grid, leaves)
+            contour, onward = _cut(nodes, grid, fresh)
+            leaves = _within(find_leaves(octree, onward), grid.limits)
+            if wanted and len(leaves):
                 sides = grid.size * np.exp2(leaves[:, 0])
                 centres = grid.origin + grid.size * leaves[:, 1:4] + sides[:, None] / 2
                 leaves = leaves.compress(wanted(centres, sides), axis=0)
             own = holds(box, leaves[:, 1:4])
-            nodes, fresh = _sampled(nodes, function, grid, leaves.compress(own, axis=0))
-            contour, onward = _cut(nodes, grid, fresh)
-            found.append(contour if seeding > 0 else contour._replace(exits=leaves[~own, :4]))
-            waiting += _batches(onward)
-            made, seeding = made + len(contour.faces), seeding - 1
+            found.append(contour._replace(exits=leaves[~own, :4]))
+            waiting += _batches(leaves.compress(own, axis=0))
+            made += len(contour.faces)
             report("Meshing", made, expected_faces and max(expected_faces, made + 1))
     report("Meshing", made, made)
     del nodes
@@ -113,11 +114,11 @@ def _within(leaves: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return leaves.compress(within, axis=0)
 
 
-def _around_lonely(nodes: Nodes, octree: Octree, seeds: np.ndarray) -> np.ndarray:
-    """The cells around each seed that has no surface in or beside it."""
+def _around_lonely(nodes: Nodes, seeds: np.ndarray) -> np.ndarray:
+    """The cells around each of these leaves that has no surface in or beside it."""
     lonely = np.empty(len(seeds), np.bool_)
-    _find_lonely(nodes, np.ascontiguousarray(seeds, np.int32), lonely)
-    leaves = np.unique(find_leaves(octree, seeds[lonely])[:, :4], axis=0)
+    _find_lonely(nodes, seeds, lonely)
+    leaves = np.unique(seeds[lonely, :4], axis=0)
     cells = np.repeat(leaves[:, None], 27, axis=1)
     cells[:, :, 1:] += (STEPS - 1).astype(np.int32) << cells[:, :, :1]
     return cells.reshape(-1, 4)
@@ -160,7 +161,7 @@ def _cut(nodes: Nodes, grid: Grid, fresh: np.ndarray) -> tuple[Contour, np.ndarr
     vertices = grid.origin + grid.size * made.places[: made.counts[0]]
     cells = fresh[:, :4].compress(nodes.flags[fresh[:, 5]] & CUT, axis=0)
     contour = Contour(vertices, made.faces[: made.counts[1]].copy(), cells, cells[:0])
-    return contour, onward[:listed].copy()
+    return contour, onward[:listed]
 
 
 @inner
@@ -178,7 +179,8 @@ def _find_lonely(nodes: Nodes, seeds: np.ndarray, lonely: np.ndarray) -> None:
         for turn in range(27):
             n = (MIDDLE + turn) % 27
             x, y, z = i + STEPS[n, 0] - 1, j + STEPS[n, 1] - 1, k + STEPS[n, 2] - 1
-            if flags_at(nodes, level, x, y, z) & CUT:
+            slot = find_slot(nodes, level, x, y, z)
+            if slot >= 0 and nodes.flags[slot] & CUT:
                 lonely[row] = False
                 break
 
@@ -242,9 +244,12 @@ def _ask(
 
 @inner
 def _go_on(nodes: Nodes, level: int, i: int, j: int, k: int, onward: np.ndarray, row: int) -> bool:
-    """List a cell in this row, unless it has been visited."""
-    if min(i, j, k) < 0 or flags_at(nodes, level, i, j, k) & VISITED:
-        return False
+    """List a cell in this row, unless it is known to have been visited or listed."""
+    slot = find_slot(nodes, level, i, j, k)
+    if slot >= 0:
+        if nodes.flags[slot] & (VISITED | LISTED):
+            return False
+        nodes.flags[slot] |= LISTED
     onward[row, 0], onward[row, 1] = level, i << level
     onward[row, 2], onward[row, 3] = j << level, k << level
     return True
@@ -255,7 +260,7 @@ def _cut_cubes(
     nodes: Nodes, cases: np.ndarray, fresh: np.ndarray, made: Triangles, onward: np.ndarray
 ) -> int:
     """Triangulate the leaves without a finer neighbour. Returns the number of cells onward."""
-    values, numbers, listed = nodes.values, nodes.numbers, 0
+    values, numbers, listed = nodes.values, nodes.numbers, np.int64(0)
     for leaf in range(len(fresh)):
         case, known = 0, True
         for corner in range(8):
@@ -266,7 +271,8 @@ def _cut_cubes(
             continue
         nodes.flags[fresh[leaf, 5]] |= CUT
         level, i, j, k = _cell(fresh, leaf)
-        side, entry, first, second = float(1 << level), 0, 0, 0
+        side, entry = float(1 << level), 0
+        first = second = np.int64(0)
         while cases[case, entry] >= 0:
             corner, axis = divmod(np.int64(cases[case, entry]), 3)
             slot, bit = fresh[leaf, 5 + corner], 1 << axis
@@ -300,7 +306,7 @@ def _cut_transitions(
 ) -> int:
     """Triangulate leaves with a finer neighbour. Returns the number of cells onward."""
     facets, values, slots, _ = cell
-    listed = 0
+    listed = np.int64(0)
     for leaf in range(len(fresh)):
         level, i, j, k = _cell(fresh, leaf)
         for n in range(27):

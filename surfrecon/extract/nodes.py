@@ -10,8 +10,9 @@ import numpy as np
 from surfrecon._support.compiled import inner, uncounted
 
 ASKED = 1  # the node has its value, or is about to get it
-VISITED = 2  # the leaf whose lowest corner it is has been seen,
-CUT = 4  # and the surface crosses it
+LISTED = 2  # the cell whose lowest corner it is waits for its visit,
+VISITED = 4  # or has had it,
+CUT = 8  # and the surface crosses it
 
 
 class Nodes(NamedTuple):
@@ -56,10 +57,10 @@ def node_slot(nodes: Nodes, level: int, i: int, j: int, k: int) -> int:
 
 
 @inner
-def flags_at(nodes: Nodes, level: int, i: int, j: int, k: int) -> int:
-    """A node's flags, which are 0 if it has no brick."""
+def find_slot(nodes: Nodes, level: int, i: int, j: int, k: int) -> int:
+    """A node's slot, which is negative if it has no brick."""
     brick = nodes.table[_probe(nodes.table, *_key(level, i, j, k)), 2]
-    return 0 if brick < 0 else nodes.flags[64 * brick + (i & 3) + 4 * (j & 3) + 16 * (k & 3)]
+    return 64 * brick + (i & 3) + 4 * (j & 3) + 16 * (k & 3)
 
 
 @inner

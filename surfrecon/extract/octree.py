@@ -70,7 +70,10 @@ def find_leaves(octree: Octree, cells: np.ndarray) -> np.ndarray:
     A leaf's row names its lowest corner. A fifth column has a bit for each split neighbour that
     shares a face or an edge with it.
     """
-    cells, leaves = np.ascontiguousarray(cells, np.int32), np.empty((len(cells), 5), np.int32)
+    cells, leaves = (
+        np.ascontiguousarray(cells[:, :4], np.int32),
+        np.empty((len(cells), 5), np.int32),
+    )
     map_blocks(lambda a, b: _find_leaves(octree, cells[a:b], leaves[a:b]), len(cells), 8192)
     return leaves
 

@@ -120,7 +120,7 @@ def cut_transition(
     `numbers` holds 1 + the vertex on each edge, or 0: see `_crossing`.
     """
     facets, values, _, segments = cell
-    found, x, y, z = 0, 0.0, 0.0, 0.0
+    found, x, y, z = np.int64(0), 0.0, 0.0, 0.0
     for facet in range(count):
         for first in range(4):
             if values[facets[facet, first]] < 0 <= values[facets[facet, first + 3 & 3]]:
@@ -148,11 +148,11 @@ def cut_transition(
         case = 240 * (values[MIDDLE] < 0)
         for corner in range(4):
             case |= (values[facets[facet, _PYRAMID[corner]]] < 0) << corner
-        entry = first = second = 0
+        entry = first = second = np.int64(0)
         while cases[case, entry] >= 0:
             corner, axis = divmod(np.int64(cases[case, entry]), 3)
             a = facets[facet, _PYRAMID[corner]]
-            b = MIDDLE if axis == 2 else facets[facet, _PYRAMID[corner + (1 << axis)]]
+            b = np.int64(MIDDLE) if axis == 2 else facets[facet, _PYRAMID[corner + (1 << axis)]]
             third = _crossing(cell, a, b, low, half, numbers, made)
             entry += 1
             if entry % 3 == 0 and first != second and second != third and third != first:

@@ -12,7 +12,8 @@ from surfrecon.errors import InputError
 from surfrecon.export.options import OutputOptions
 from surfrecon.extract.seams import Share, Welded
 from surfrecon.formats.atomic import replacing
-from surfrecon.formats.write_arrays import Geometry, header_notes
+from surfrecon.formats.notes import header_notes
+from surfrecon.formats.write_arrays import Geometry
 from surfrecon.formats.write_ply import face_records, header, vertex_records
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.spatial.graph import components
