@@ -9,24 +9,27 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from surfrecon._support.parallel import Progress, report, running
+from surfrecon.checks.sampling import SIZE, joined, sample_mesh
+from surfrecon.checks.verdict import Check
 from surfrecon.cloud.clean import Kind
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import Paths
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing
-from surfrecon.extract.surface import mesh_surface
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
-from surfrecon.pipeline import fit_surface, split_viewpoint
+from surfrecon.pipeline import checked_mesh, fit_surface, split_viewpoint
 from surfrecon.surface.fit import Fitting, checked_fitting
-from surfrecon.tiles.budget import memory_budget
+from surfrecon.tiles.budget import memory_budget, tile_capacity
 from surfrecon.tiles.source import Source, as_source
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from surfrecon.tiles.run import Tiling
+
+_CHECKED = 10 * SIZE  # points of a scan in tiles, from which its check draws
 
 
 def reconstruct_file(
@@ -147,7 +150,7 @@ def _in_memory(
     writing.check_scan(cloud)
     writing.check_reach(cloud.points)
     theta = fit_surface(cloud, **fitting._asdict())
-    mesh = mesh_surface(theta, meshing)
+    mesh = checked_mesh(theta, meshing)
     if save_surface is not None:
         report("Saving the surface", 0, 0)
         theta.save(save_surface)
@@ -167,13 +170,25 @@ def _in_tiles(
     from surfrecon.tiles.run import in_tiles
     from surfrecon.tiles.stream import must_stream, stream_ply
 
-    if writing.needs_scan:
-        writing.check_scan(next(source.stream(1000, "Reading")))
-    with in_tiles(source, output, fitting, meshing, tiling) as (open_field, welded, facts):
+    tile_capacity(tiling.budget, source.declared())  # too little is refused before any reading
+    some = source.subsample(_CHECKED)[0]
+    writing.check_scan(some)
+    check = Check(some)
+    with (
+        check.explaining(),
+        in_tiles(source, output, fitting, meshing, tiling) as (open_field, welded, facts),
+    ):
         streamed = must_stream(welded.faces, tiling.budget, output, writing)
         if save_surface is not None:
             report("Saving the surface", 0, 0)
             open_field().whole(facts, tiling.budget).save(save_surface)
+        sample = joined(
+            [
+                sample_mesh(mesh.vertices, mesh.faces, SIZE * len(mesh.faces) // welded.faces + 1)
+                for mesh, *_ in welded
+            ]
+        )
+        facts |= check.judge(sample, partial=meshing.partial)
         if streamed:
             return stream_ply(welded, output, writing, facts)
         scan = partial(source.stream, 100_000, "Reading")

@@ -4,23 +4,29 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats
 from surfrecon._support.parallel import Progress, running
+from surfrecon.checks.sampling import sample_mesh
+from surfrecon.checks.verdict import Check
 from surfrecon.cloud.clean import Kind
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud
 from surfrecon.errors import InputError
 from surfrecon.extract.function import mesh_function
-from surfrecon.extract.options import FillHoles, checked_meshing, require_room, rough_area
+from surfrecon.extract.options import FillHoles, Meshing, checked_meshing, require_room, rough_area
 from surfrecon.extract.surface import mesh_surface
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.mesh import Mesh
-from surfrecon.surface.fit import Method, checked_fitting
+from surfrecon.surface.fit import Fitting, Method, checked_fitting
 from surfrecon.surface.implicit import ImplicitSurface
+
+# What is kept of the scan that each living surface was fitted to.
+_CHECKS: WeakKeyDictionary[ImplicitSurface, Check] = WeakKeyDictionary()
 
 
 def reconstruct(
@@ -135,12 +141,19 @@ def fit_surface(
         kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip
     )
     with running(threads, progress):
-        found = [fitting.clean(as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints))]
-        del cloud
-        closed, facts = found[0].closed, found[0].report
-        samples, levels = fitting.fit(found)
-        facts["seconds"] = time.perf_counter() - start
-        return ImplicitSurface(fitting.kernel, levels, samples, closed, facts)
+        cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
+        with (check := Check(cloud)).explaining():
+            theta = _fitted(cloud, fitting)
+    theta.report["seconds"] = time.perf_counter() - start
+    _CHECKS[theta] = check
+    return theta
+
+
+def _fitted(cloud: PointCloud, fitting: Fitting) -> ImplicitSurface:
+    found = [fitting.clean(cloud)]
+    closed, facts = found[0].closed, found[0].report
+    samples, levels = fitting.fit(found)
+    return ImplicitSurface(fitting.kernel, levels, samples, closed, facts)
 
 
 def extract_mesh(
@@ -179,10 +192,19 @@ def extract_mesh(
         if not isinstance(function, ImplicitSurface):
             mesh = mesh_function(function, options, seeds)
         elif seeds is None:
-            mesh = mesh_surface(function, options)
+            mesh = checked_mesh(function, options)
         else:
             raise InputError("a fitted surface is followed from its own points: omit seeds")
     mesh._history["seconds"] = mesh._history.get("seconds", 0) + time.perf_counter() - start
+    return mesh
+
+
+def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
+    """The mesh of θ, compared with its scan, or with its samples if it comes from a file."""
+    check = _CHECKS.get(theta) or Check(PointCloud(theta._samples.tree.points))
+    with check.explaining():
+        mesh = mesh_surface(theta, options)
+    mesh._history |= check.judge(sample_mesh(mesh.vertices, mesh.faces), partial=options.partial)
     return mesh
 
 

@@ -309,7 +309,7 @@ def _cut_transitions(
     listed = np.int64(0)
     for leaf in range(len(fresh)):
         level, i, j, k = _cell(fresh, leaf)
-        for n in range(27):
+        for n in range(len(values)):  # with a constant, unrolling would double the compile time
             x, y, z = 2 * i + STEPS[n, 0], 2 * j + STEPS[n, 1], 2 * k + STEPS[n, 2]
             slots[0, n] = node_slot(nodes, level - 1, x, y, z)
             values[n] = nodes.values[slots[0, n]]
@@ -317,7 +317,7 @@ def _cut_transitions(
             slots[1, CORNERS[corner]] = fresh[leaf, 5 + corner]
             values[CORNERS[corner]] = nodes.values[fresh[leaf, 5 + corner]]
         known = True
-        for n in range(27):
+        for n in range(len(values)):
             known &= values[n] == values[n]
         if not known:
             continue

@@ -27,6 +27,11 @@ class Meshing(NamedTuple):
     fill_holes: float | None  # infinite for "all"
     keep_largest: bool
 
+    @property
+    def partial(self) -> bool:
+        """Whether only some of the surface is asked for."""
+        return self.bounds is not None or self.keep_largest
+
 
 def checked_meshing(
     voxel_size: float | None = None,

@@ -122,12 +122,12 @@ def cut_transition(
     facets, values, _, segments = cell
     found, x, y, z = np.int64(0), 0.0, 0.0, 0.0
     for facet in range(count):
-        for first in range(4):
+        for first in range(facets.shape[1] - 1):
             if values[facets[facet, first]] < 0 <= values[facets[facet, first + 3 & 3]]:
                 after = first
                 while values[facets[facet, after & 3]] < 0:
                     after += 1
-                for end in range(2):
+                for end in range(segments.shape[1]):
                     at = after if end else first
                     a, b = facets[facet, at + 3 & 3], facets[facet, at & 3]
                     segments[found, end] = _crossing(cell, a, b, low, half, numbers, made)
