@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from surfrecon.cli import look, make
+from surfrecon.cli import look, make, terrain
 from surfrecon.cli.groups import GroupedCommand, flattened
 from surfrecon.cli.terminal import plain_warnings, say
 from surfrecon.errors import InputError
@@ -17,7 +17,16 @@ Examples:
   surfrecon info scan.laz
   surfrecon reconstruct --help
 """
-_COMMANDS = (make.reconstruct, make.mesh, make.normals, look.info, look.compare, look.view)
+_COMMANDS = (
+    make.reconstruct,
+    terrain.terrain,
+    terrain.volume,
+    make.mesh,
+    make.normals,
+    look.info,
+    look.compare,
+    look.view,
+)
 
 
 def run(arguments: Sequence[str] | None) -> int:

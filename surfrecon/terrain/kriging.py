@@ -1,0 +1,209 @@
+"""h(x, y) by local universal kriging, on overlapping patches that are blended.
+
+The patches sit on the cells of a quadtree, which are small among the points and large in gaps.
+Each fits a plane and a kernel to the points around it. The marginal likelihood tells it how much to
+smooth, and whether the ground has a grain, as along a bank or a ditch.
+
+Only the patches that a call needs are fitted, and none is kept. So the memory is that of the
+points, and any part of the plan can be worked on by itself.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.parallel import map_blocks
+from surfrecon.kernels import radial
+from surfrecon.solvers.batched import predict_batch
+from surfrecon.solvers.local import fit_local, posterior_variances
+from surfrecon.solvers.patches import ball_overlaps
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import Tree, around_balls, build_tree
+from surfrecon.terrain.search import OCTANTS, Ground, flat
+
+
+@radial(order=1)
+def taut(r: float) -> float:
+    """Smooth within r = 1. Beyond, it is −r, which carries no slope on into a gap."""
+    return -(r + math.exp(-r))
+
+
+_KERNEL = taut(scale=0.6)  # in spacings: half or twice this is worse at withheld points
+_PLANE = 2  # the order of the tail
+_EACH = 4  # points from each octant: three lose accuracy, and six gain none
+_NOISES = np.array([0.01, 0.3, 10.0])  # over the amplitude: from interpolation to nearly a plane
+_GRAIN = 3.0  # the most by which a patch looks further along a grain than across it
+_PROBES = np.radians([0, 60, 120])  # the grains that are tried, to find the direction between
+_LOW_NOISE = np.array([0.1])  # for trying grains, where a bank must not pass for noise
+_CLEAR = 8.0  # the swing of −2 log likelihood with direction at which a grain is mostly believed
+# A cell is split if its side is over 1.3 times the distance from its centre to the 22nd point.
+# Any factor under √2 splits every cell that holds so many, even in a corner.
+_SPLIT, _CELL_POINTS = 1.3, 22
+_TYPICAL_CELL = 3.0  # in spacings: the largest that evenly spread points seldom split
+_SUPPORT = 1.0  # in sides of a cell: every place is well inside some patch
+_QUERIES, _PATCHES = 1 << 15, 512  # at a time
+_CHILDREN = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+
+
+class Estimates(NamedTuple):
+    """What is known of the ground at some places."""
+
+    heights: np.ndarray
+    noises: np.ndarray  # the standard deviation of a point about the ground
+    deviations: np.ndarray  # the standard deviation of the height, if it was asked for
+
+
+class Kriging:
+    """The height of the ground anywhere in the plane. Beyond the points it soon levels off."""
+
+    def __init__(self, ground: Ground) -> None:
+        self.ground = ground
+        self.spacing = float(np.median(ground.spacings(ground.sample[:, :2])))
+
+    def heights(self, places: np.ndarray) -> np.ndarray:
+        """h at (n, 2) places."""
+        return self.estimate(places, deviations=False).heights
+
+    def unsmoothed(self, places: np.ndarray) -> np.ndarray:
+        """h with little smoothing, for sums: noise cancels in those, and a rounded top does not."""
+        return self.estimate(places, deviations=False, noises=_LOW_NOISE).heights
+
+    def estimate(
+        self, places: np.ndarray, *, deviations: bool = True, noises: np.ndarray = _NOISES
+    ) -> Estimates:
+        """The blend of the patches at (n, 2) places. Deviations take several times as long."""
+        result, tree = np.empty((3, len(places))), build_tree(flat(places))
+
+        def blend(start: int, stop: int) -> None:
+            queries = build_tree(tree.points[start:stop], sort=False)
+            cells, sides = self._cover(queries)
+            found = ball_overlaps(cells, sides, _SUPPORT, queries.points)
+            # Where patches of two sizes meet, the smaller knows the place better.
+            found.weights[:] *= (self.spacing / sides[found.patches]) ** 2
+            steps = found.places[:, :2] * sides[found.patches, None]
+            local = self._local(cells.points[:, :2], found.patches, steps, noises, deviations)
+            means = [found.mean(values, stop - start)[0] for values in local]
+            result[:, tree.order[start:stop]] = _bounded(*means)
+
+        map_blocks(blend, len(places), _QUERIES)
+        return Estimates(*result)
+
+    def left_out(self, places: np.ndarray) -> Estimates:
+        """At places that hold a point, the estimate of one patch that does not see that point."""
+        own = np.arange(len(places))
+        return _bounded(*self._local(places, own, np.zeros_like(places), _NOISES, False))
+
+    def _cover(self, queries: Tree) -> tuple[Tree, np.ndarray]:
+        """The centres and sides of the quadtree's leaves whose patches reach the queries."""
+        west, south, east, north = self.ground.hull.bounds
+        # The root holds the points with a wide margin, and has leaves of the typical size.
+        side = _TYPICAL_CELL * self.spacing
+        side *= 2 ** np.ceil(np.log2(4 * max(east - west, north - south) / side + 8))
+        centres, leaves, sides = np.array([[west + east, south + north]]) / 2, [], []
+        while len(centres):
+            split = side > _SPLIT * self.ground.reach(centres, _CELL_POINTS)
+            split &= side > 1e-6 * self.spacing
+            leaves.append(centres[~split])
+            sides.append(np.full(len(leaves[-1]), side))
+            centres, side = (centres[split, None] + side / 4 * _CHILDREN).reshape(-1, 2), side / 2
+            centres = centres[nearest(queries, flat(centres), 1)[1] < _SUPPORT * side]
+        cells = build_tree(flat(np.concatenate(leaves)))
+        ordered = np.concatenate(sides)[cells.order]
+        return around_balls(cells, _SUPPORT * ordered), ordered
+
+    def _local(
+        self,
+        centres: np.ndarray,
+        patches: np.ndarray,
+        steps: np.ndarray,
+        noises: np.ndarray,
+        deviations: bool,
+    ) -> np.ndarray:
+        """What `_Patches.estimate` gives, each entry by one of the `patches`."""
+        result, by_patch = np.zeros((5, len(patches))), np.argsort(patches)
+        firsts = np.arange(0, len(centres), _PATCHES)
+        ends = np.searchsorted(patches[by_patch], firsts[1:])
+        for first, entries in zip(firsts, np.split(by_patch, ends), strict=True):
+            fitted = _Patches(self.ground, centres[first : first + _PATCHES], noises)
+            own = patches[entries] - first
+            result[:, entries] = fitted.estimate(own, steps[entries], deviations)
+        return result
+
+
+class _Patches:
+    """The fits around some centres, each in a plan that is shrunk along the ground's grain."""
+
+    def __init__(self, ground: Ground, centres: np.ndarray, noises: np.ndarray) -> None:
+        numbers, distances = ground.search(centres, OCTANTS, _EACH)
+        rows, absent = np.arange(len(centres)), numbers < 0
+        closest = distances.argmin(axis=1)
+        places, heights, repeats = ground.take(
+            np.where(absent, numbers[rows, closest, None], numbers)
+        )
+        self._range = heights.min(axis=1), heights.max(axis=1)
+        self._radii = np.where(absent, 0, distances).max(axis=1)
+        steps = (places - centres[:, None]).mT
+        self._tail_sites = steps / self._radii[:, None, None]
+
+        # The kernel's scale follows the spacing of the points, and not the width of a gap.
+        spacings = ground.spacings(places[rows, closest])[:, None, None]
+        noise = np.where(absent, np.inf, 1 / repeats)
+        self._maps = _grain(steps / spacings, heights, noise, self._tail_sites) / spacings
+        self._sites = self._maps @ steps
+        self._weights, self._amplitudes, self._factors, _ = fit_local(
+            _KERNEL, self._sites, heights, noise, noises, order=_PLANE, tail_sites=self._tail_sites
+        )
+        self._noise = noise * self._factors[:, None]
+
+    def estimate(
+        self, patches: np.ndarray, steps: np.ndarray, deviations: bool
+    ) -> list[np.ndarray]:
+        """At `steps` from their centres: `Estimates`, then the lowest and the highest point."""
+        queries = np.einsum("nij,nj->ni", self._maps.take(patches, axis=0), steps)
+        tail = steps / self._radii[patches, None]
+        heights = predict_batch(
+            _KERNEL, self._sites, self._weights, patches, queries, order=_PLANE, tail_queries=tail
+        )
+        variances = np.zeros(len(patches))
+        if deviations:
+            variances = posterior_variances(
+                _KERNEL, self._sites, self._noise, patches, queries,
+                order=_PLANE, tail_sites=self._tail_sites, tail_queries=tail,
+            )  # fmt: skip
+        noises = np.sqrt(self._amplitudes * self._factors)[patches]
+        spreads = np.sqrt(self._amplitudes[patches] * variances)
+        return [heights, noises, spreads, *(ends[patches] for ends in self._range)]
+
+
+def _bounded(*rows: np.ndarray) -> Estimates:
+    """Held within the heights around it, the ground neither rings at a bank nor sags in a lake."""
+    heights, noises, deviations, lowest, highest = rows
+    return Estimates(heights.clip(lowest, highest), noises, deviations)
+
+
+def _grain(
+    sites: np.ndarray, heights: np.ndarray, noise: np.ndarray, tail_sites: np.ndarray
+) -> np.ndarray:
+    """Each patch's geometric anisotropy, as a (2, 2) map.
+
+    The cost of a fit swings with the direction φ of the grain as cos 2(φ − φ₀), which three trials
+    determine. The deeper the swing, the stronger the grain.
+    """
+    probes = _stretches(_PROBES, np.full(len(_PROBES), _GRAIN))
+    heights, noise, tail_sites = (
+        np.concatenate([part] * len(probes)) for part in (heights, noise, tail_sites)
+    )
+    sites = np.concatenate(probes[:, None] @ sites)
+    fits = fit_local(
+        _KERNEL, sites, heights, noise, _LOW_NOISE, order=_PLANE, tail_sites=tail_sites
+    )
+    costs = fits.cost.reshape(len(probes), -1)
+    swing = -(np.exp(2j * _PROBES)[:, None] * costs).sum(axis=0) * 2 / len(_PROBES)
+    return _stretches(np.angle(swing) / 2, _GRAIN ** np.tanh(np.abs(swing) / _CLEAR))
+
+
+def _stretches(angles: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+    """(n, 2, 2) maps that keep areas, and bring points closer along a direction than across it."""
+    cos, sin, root = np.cos(angles), np.sin(angles), np.sqrt(ratios)
+    return np.moveaxis([[cos / root, sin / root], [-sin * root, cos * root]], -1, 0)

@@ -1,0 +1,278 @@
+"""The terrain that users hold: h(x, y) within its outline, and all that is made from it."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from surfrecon._support.arguments import floats, number
+from surfrecon._support.extras import require
+from surfrecon._support.memory import require_memory
+from surfrecon._support.parallel import report
+from surfrecon.errors import InputError, InputWarning
+from surfrecon.export.options import OutputOptions
+from surfrecon.export.result import write_result
+from surfrecon.formats.atomic import PathLike, check_outputs
+from surfrecon.formats.crs import units_of
+from surfrecon.formats.write_file import MESH_SUFFIXES, check_format
+from surfrecon.formats.write_raster import GEOTIFF_SUFFIXES, RASTER_SUFFIXES, Raster, write_raster
+from surfrecon.mesh.mesh import Mesh
+from surfrecon.terrain.kriging import Kriging
+from surfrecon.terrain.outline import extent, polygons_of, wide_gaps, within
+from surfrecon.terrain.quality import assess, require_plan
+from surfrecon.terrain.scans import Scans, require_one_system
+from surfrecon.terrain.search import Ground
+from surfrecon.terrain.tin import lean_tin
+from surfrecon.terrain.volume import Base, level_base, measure, taut_base
+from surfrecon.terrain.windows import Each, Window, round_below, window_over
+
+_FEWEST_SAMPLES = 40_000  # of h for a TIN or a volume, so that a sparse survey's curves count
+
+
+class Terrain:
+    """The height of the ground: `h(x, y)`, which is NaN outside `outline`. See `fit_terrain`.
+
+    It keeps the points, and each call fits the patches that it needs, so ask for many places
+    at once.
+
+    outline: a shapely geometry.
+    crs: the scan's coordinate system, or None.
+    report: the counts of points, `spacing`, `noise` and the `leave_one_out` error, for JSON.
+    """
+
+    def __init__(
+        self,
+        ground: Ground,
+        scans: Scans,
+        boundary: shapely.Geometry | None,
+        fill_holes: float | None,
+        each: Each,
+    ) -> None:
+        require_plan(ground)
+        self._model, self._each, self._inputs = Kriging(ground), each, scans.paths
+        self.crs, self._units, spacing = scans.crs, units_of(scans.crs), self._model.spacing
+        self._height_scale = self._units.height_scale if self._units else 1.0
+        self._site = ground.hull if boundary is None else within(ground.hull, boundary, spacing)
+        self.outline = self._site
+        if fill_holes is not None:
+            measured = ground.hull.difference(wide_gaps(ground, fill_holes, spacing))
+            self.outline = self._site.intersection(measured)
+            if not self.outline.area:
+                raise InputError(f"all of the area is a gap wider than {fill_holes:g}")
+        # Where points crowd around a scanner, the spacing of most of them would make a huge grid.
+        self._step = max(spacing, np.sqrt(ground.hull.area / ground.count) / 3)
+        report("Checking", 0, 0)
+        self.report: dict[str, Any] = {
+            "points_read": scans.read,
+            "points_used": scans.used,
+            "dropped": scans.dropped,
+            "classes_used": scans.classes,
+            "spacing": spacing,
+            **assess(self._model, self._height_scale, scans.classes is not None),
+            "area": self.outline.area,
+            "unit": self._units and self._units.plan,
+            "height_unit": self._units and self._units.height,
+            "crs": self.crs,
+        }
+
+    def __repr__(self) -> str:
+        return f"<Terrain of {self.report['points_used']:,} points, {extent(self.outline)}>"
+
+    def __call__(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """The heights, in the shape that `x` and `y` broadcast to."""
+        return self._at(x, y, deviations=False)
+
+    def std(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """The standard deviations of those heights: small among the points, and large in gaps."""
+        return self._at(x, y, deviations=True)
+
+    def raster(self, cell_size: float | None = None) -> tuple[np.ndarray, Raster]:
+        """Float32 heights at the centres of cells, in rows from the north, and where they lie."""
+        window = self._window(cell_size)
+        require_memory(*window.shape, task="this raster", instead="Use `save`, or larger cells")
+        return np.vstack(list(self._bands(window))), window.raster
+
+    def mesh(self, tolerance: float | None = None) -> Mesh:
+        """A lean TIN whose heights are within `tolerance` of h, cut exactly at the outline."""
+        if tolerance is None:
+            # Twice the deviation of a normal error with this median, so that noise gets no faces.
+            noise = 3 * self.report["leave_one_out"]["median"]
+            tolerance = float(f"{max(noise, self._model.spacing / 100 / self._height_scale):.2g}")
+        tolerance = number("tolerance", tolerance)
+        step = self._sampling(self.outline, 0.5)
+        vertices, faces = lean_tin(self._model, self.outline, tolerance, step, self._each)
+        return Mesh(vertices, faces, report=self.report | {"tolerance": tolerance})
+
+    def save(
+        self,
+        path: PathLike,
+        *,
+        cell_size: float | None = None,
+        tolerance: float | None = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Write GeoTIFF, ESRI ASCII grid, LandXML or a mesh, by the suffix. Returns the report.
+
+        `options` are for a mesh, as in `reconstruct_file`: `ascii`, `up`, `origin`, `scale`...
+        """
+        suffix = check_target(path, self._inputs, cell_size, tolerance, options)
+        if suffix in RASTER_SUFFIXES:
+            window = self._window(cell_size)
+            write_raster(path, window.raster, self._bands(window), self.crs)
+            return self.report | window.raster._asdict()
+        mesh = self.mesh(tolerance)
+        if suffix != ".xml":
+            return write_result(mesh, None, path, OutputOptions(**options))
+        from surfrecon.formats.write_landxml import write_landxml
+
+        write_landxml(path, mesh.vertices, mesh.faces, self.crs)
+        return dict(mesh.report)
+
+    def draw(self, path: PathLike) -> None:
+        """Write a PNG of the hillshade, with contours."""
+        from surfrecon.terrain.preview import draw_terrain
+
+        check_format(path, [".png"])
+        draw_terrain(path, *self._picture(self.outline), self._height_scale)
+
+    def volume(
+        self, base: "float | Terrain | None" = None, *, preview: PathLike | None = None
+    ) -> dict[str, Any]:
+        """The report, with `fill` above the base, `cut` below it, `net` and `uncertainty`.
+
+        base: a level, or an earlier survey. By default the taut surface through the rim.
+        preview: a PNG file, to draw the map of cut and fill in.
+
+        Volumes are in the cube of the plan's unit, and the uncertainty is one standard deviation.
+        """
+        if preview is not None:
+            check_format(preview, [".png"])
+        parts = [(area, over) for area, over in self._bases(base) if area.area]
+        sums = [
+            measure(self._model, over, area, self._sampling(area, 1.0), self._each)
+            for area, over in parts
+        ]
+        fill, cut, variance = np.sum(sums, axis=0) * self._height_scale ** np.array([1, 1, 2])
+        facts = self.report | {
+            "base": "rim" if base is None else "scan" if isinstance(base, Terrain) else float(base),
+            "fill": float(fill),
+            "cut": float(cut),
+            "net": float(fill - cut),
+            "uncertainty": float(variance**0.5),
+            "area": sum(area.area for area, _ in parts),
+        }
+        if preview is not None:
+            self._draw_changes(preview, parts, f"Fill {fill:,.5g}, cut {cut:,.5g}")
+        return facts
+
+    def _bases(self, base: "float | Terrain | None") -> list[tuple[shapely.Geometry, Base]]:
+        """The areas to measure, each with its base."""
+        if base is None:
+            return [
+                (polygon.intersection(self.outline), taut_base(self._model, polygon))
+                for polygon in polygons_of(self._site)
+            ]
+        if isinstance(base, Real):
+            return [(self.outline, level_base(float(floats("base", base))))]
+        if not isinstance(base, Terrain):
+            raise InputError(f"base must be a level or a Terrain, not {type(base).__name__}")
+        require_one_system(self.crs, base.crs, self._model.ground.sample[0], "the two surveys")
+        common = self.outline.intersection(base.outline)
+        if not common.area:
+            raise InputError(
+                f"the two surveys do not overlap: one lies {extent(self.outline)}, and the base "
+                f"{extent(base.outline)}"
+            )
+        # The hulls of two surveys of one site never agree exactly.
+        if (lost := 1 - common.area / self.outline.area) > 0.05:
+            message = f"the base does not cover {lost:.0%} of the area, which is left out"
+            warnings.warn(message, InputWarning, stacklevel=3)
+        return [(common, Base(base._model.unsmoothed, base._model))]
+
+    def _draw_changes(
+        self, path: PathLike, parts: list[tuple[shapely.Geometry, Base]], title: str
+    ) -> None:
+        from surfrecon.terrain.preview import draw_changes
+
+        window, heights = self._picture(shapely.union_all([area for area, _ in parts]))
+        changes, centres = np.full(window.shape, np.nan), window.centres()
+        for area, base in parts:
+            inside = window.inside(window.clip(area))
+            under = base.model.heights if base.model else base.heights
+            changes[inside] = heights[inside] - under(centres[inside])
+        draw_changes(path, window, heights * self._height_scale, changes, title)
+
+    def _picture(self, area: shapely.Geometry) -> tuple[Window, np.ndarray]:
+        from surfrecon.terrain.preview import PIXELS
+
+        west, south, east, north = area.bounds
+        size = min(max(east - west, north - south) / PIXELS, np.sqrt(area.area) / 20)
+        window = window_over(area, max(size, min(self._step / 3, 3 * size)))
+        return window, np.vstack(list(self._bands(window, area)))
+
+    def _at(self, x: ArrayLike, y: ArrayLike, deviations: bool) -> np.ndarray:
+        places = np.stack(np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float)), axis=-1)
+        values = np.full(places.shape[:-1], np.nan)
+        # A copy, since shapely indexes the geometry in place, which threads must not share.
+        outline = self.outline.buffer(1e-6 * self._step, quad_segs=1)
+        inside = shapely.intersects_xy(outline, places[..., 0], places[..., 1])
+        found = self._model.estimate(places[inside], deviations=deviations)
+        values[inside] = found.deviations if deviations else found.heights
+        return values[()]
+
+    def _window(self, cell_size: float | None) -> Window:
+        # The margin keeps a grid of points from falling just short of its own spacing.
+        size = round_below(1.15 * self._step) if cell_size is None else cell_size
+        return window_over(self.outline, number("cell_size", size))
+
+    def _sampling(self, area: shapely.Geometry, spacings: float) -> float:
+        """The step at which h is sampled over an area."""
+        west, south, east, north = area.bounds
+        return min(
+            spacings * self._step, ((east - west) * (north - south) / _FEWEST_SAMPLES) ** 0.5
+        )
+
+    def _bands(self, whole: Window, area: shapely.Geometry | None = None) -> Iterator[np.ndarray]:
+        """The heights of a window, in bands of rows from the north."""
+        parts, work = whole.parts(), partial(_heights, self._model, area or self.outline)
+        done = zip(parts, self._each("Gridding", work, parts), strict=True)
+        for _, band in groupby(done, lambda pair: pair[0].rows):
+            yield np.hstack([heights for _, heights in band])
+
+
+def check_target(
+    path: PathLike,
+    inputs: Iterable[PathLike],
+    cell_size: float | None,
+    tolerance: float | None,
+    options: dict[str, Any],
+) -> str:
+    """Return the suffix of a file for `Terrain.save`, unless it or its options cannot work."""
+    suffix = check_format(path, (*RASTER_SUFFIXES, ".xml", *MESH_SUFFIXES))
+    check_outputs([path, Path(path).with_suffix(".prj") if suffix == ".asc" else None], inputs)
+    unused = {"tolerance": tolerance} if suffix in RASTER_SUFFIXES else {"cell size": cell_size}
+    if suffix in MESH_SUFFIXES:
+        finish = OutputOptions(**options)
+        finish.check_files(path, inputs)
+        unused |= {name: options.get(name) for name in ("texture", "fields", "preview")}
+    else:
+        unused |= options
+    for name, value in unused.items():
+        if value is not None and value is not False:
+            raise InputError(f"cannot write {path}: a terrain as {suffix} takes no {name}")
+    if suffix in GEOTIFF_SUFFIXES:
+        require("rasterio", "geotiff")
+    return suffix
+
+
+def _heights(model: Kriging, area: shapely.Geometry, window: Window) -> np.ndarray:
+    heights, inside = np.full(window.shape, np.nan, np.float32), window.inside(window.clip(area))
+    heights[inside] = model.heights(window.centres()[inside])
+    return heights

@@ -1,0 +1,188 @@
+"""The ground points, in blocks, and the search for those around a place.
+
+Beside a gap, or between two scan lines, the nearest points all lie on one side, and a fit to them
+would extrapolate. An octant search (Deutsch and Journel, GSLIB) takes a few from each of eight
+directions, however far away, so that the fit interpolates.
+
+The search goes from block to block. Its result does not depend on how the points were divided,
+and a block that is kept in a file is in memory only while it is searched.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon.solvers.local import merge_repeats
+from surfrecon.spatial.boxes import box_gaps
+from surfrecon.spatial.tree import MAX_DEPTH, Tree, box_gap, build_tree
+
+OCTANTS = 8
+SAMPLE_SIZE = 3000  # points that stand for the scan in its statistics
+_HULL_POINTS = 1 << 18  # handed to shapely at a time, since it copies them
+
+
+class Block(NamedTuple):
+    """The points of one part of the plan, with one height for each place."""
+
+    tree: Tree  # of (x, y, 0)
+    heights: np.ndarray
+    repeats: np.ndarray  # how many heights were averaged into each
+    hull: np.ndarray  # (corners, 2)
+    sample: np.ndarray  # (≤ SAMPLE_SIZE, 4): x, y, z, and the deviation of the averaged heights
+
+
+def make_block(points: np.ndarray) -> Block:
+    """The block of (n, 3) points."""
+    powers = np.column_stack([points[:, 2], points[:, 2] ** 2])
+    places, moments, repeats = merge_repeats(points[:, :2], powers)
+    heights = moments[:, 0].copy()
+    some = sample_rows(places)
+    deviations = np.sqrt(np.maximum(moments[some, 1] - heights[some] ** 2, 0))
+    sample = np.column_stack([places[some], heights[some], deviations])
+    del powers, moments
+    parts = np.array_split(places, len(places) // _HULL_POINTS + 1)
+    hull = np.concatenate([shapely.get_coordinates(convex_hull(part)) for part in parts])
+    tree = build_tree(flat(places))
+    return Block(tree, heights[tree.order], repeats[tree.order].astype(np.int32), hull, sample)
+
+
+def convex_hull(places: np.ndarray) -> shapely.Geometry:
+    """The hull of (n, 2) places. A line through them is far quicker to build than n points."""
+    return shapely.linestrings(np.concatenate([places, places[:1]])).convex_hull
+
+
+def sample_rows(places: np.ndarray) -> np.ndarray:
+    """Rows chosen by a hash of x and y, so that the sample of samples is that of the whole."""
+    keys = np.zeros(len(places), np.uint64)
+    for column in places.T[:2]:
+        keys = (keys ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    keys *= np.uint64(0x9E3779B97F4A7C15)
+    rows = np.argpartition(keys, min(SAMPLE_SIZE, len(keys) - 1))[:SAMPLE_SIZE]
+    return rows[np.argsort(keys[rows])]
+
+
+def flat(places: np.ndarray) -> np.ndarray:
+    """(n, 2) places as the (n, 3) points that the k-d tree takes."""
+    return np.pad(places, ((0, 0), (0, 1)))
+
+
+class Ground:
+    """All the blocks. Each of `loaders` returns one, from memory or from its file."""
+
+    def __init__(self, loaders: Sequence[Callable[[], Block]]) -> None:
+        self.loaders = loaders
+        boxes, sizes, hulls, samples = [], [], [], []
+        for block in (load() for load in loaders):
+            boxes.append(block.tree.boxes[1].reshape(2, 3).copy())
+            sizes.append(len(block.heights))
+            hulls.append(block.hull.copy())
+            samples.append(block.sample.copy())
+        self._boxes, self._firsts = np.array(boxes), np.cumsum([0, *sizes])
+        self.count, self.hull = sum(sizes), convex_hull(np.concatenate(hulls))
+        sample = np.concatenate(samples)
+        self.sample = sample[sample_rows(sample)]
+
+    def search(
+        self, places: np.ndarray, sectors: int, each: int, limit: float = np.inf
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and distances of the nearest points in 1 or 8 sectors around each place.
+
+        Both are (n, sectors · each), nearest first within a sector. Where no more points lie
+        within `limit`, they hold -1 and `limit`. A point exactly at the place is left out.
+        """
+        places = np.ascontiguousarray(places)
+        numbers = np.full((len(places), sectors, each), -1)
+        squares, stack = np.full(numbers.shape, limit**2, float), np.empty(MAX_DEPTH, np.int64)
+        low, high = flat(np.array([places.min(axis=0), places.max(axis=0)]))
+        gaps = box_gaps(self._boxes, low, high)
+        for index in np.argsort(gaps, kind="stable"):
+            if gaps[index] and gaps[index] ** 2 > squares.max():
+                break
+            tree = self.loaders[index]().tree
+            _search(tree, self._firsts[index], places, numbers, squares, stack)
+        return numbers.reshape(len(places), -1), np.sqrt(squares).reshape(len(places), -1)
+
+    def take(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The places (..., 2), heights and repeats of the points with these numbers."""
+        found = np.empty((*numbers.shape, 2)), np.empty(numbers.shape), np.empty(numbers.shape)
+        owners = np.searchsorted(self._firsts, numbers, side="right") - 1
+        for index in np.flatnonzero(np.bincount(owners.ravel())):
+            block, own = self.loaders[index](), owners == index
+            rows = numbers[own] - self._firsts[index]
+            found[0][own] = block.tree.points.take(rows, axis=0)[:, :2]
+            found[1][own], found[2][own] = block.heights[rows], block.repeats[rows]
+        return found
+
+    def reach(self, places: np.ndarray, count: int) -> np.ndarray:
+        """The distance from each place to its `count` nearest points, or to all there are."""
+        return self.search(places, 1, min(count, self.count - 1))[1][:, -1]
+
+    def spacings(self, places: np.ndarray) -> np.ndarray:
+        """The side of the square that a point stands for, around each place."""
+        count = min(OCTANTS, self.count - 1)
+        return self.reach(places, count) * np.sqrt(np.pi / count)
+
+
+@uncounted
+def _search(
+    tree: Tree,
+    first: int,
+    places: np.ndarray,
+    numbers: np.ndarray,
+    squares: np.ndarray,
+    stack: np.ndarray,
+) -> None:
+    """Insert the tree's points, numbered from `first`, into each place's sorted lists."""
+    points, _, spans, boxes = tree
+    sectors, last = squares.shape[1], squares.shape[2] - 1
+    for place in range(len(places)):
+        x, y, held, found = places[place, 0], places[place, 1], squares[place], numbers[place]
+        top, stack[0] = 1, 1
+        while top:
+            top -= 1
+            node = stack[top]
+            if not _may_improve(boxes, node, x, y, held):
+                continue
+            if 2 * node < len(spans):
+                left = box_gap(boxes, 2 * node, x, y, 0.0)
+                nearer = 2 * node + (box_gap(boxes, 2 * node + 1, x, y, 0.0) < left)
+                stack[top], stack[top + 1] = nearer ^ 1, nearer
+                top += 2
+                continue
+            for i in range(spans[node, 0], spans[node, 1]):
+                dx, dy = points[i, 0] - x, points[i, 1] - y
+                sector = (4 * (dx < 0) + 2 * (dy < 0) + (abs(dx) < abs(dy))) & (sectors - 1)
+                # The slight skew ranks equally distant points the same in any order of search.
+                squared = dx * dx + dy * dy + 1e-9 * (dx + 0.618 * dy) * (abs(dx) + abs(dy))
+                if 0 < squared < held[sector, last]:
+                    slot = last
+                    while slot and held[sector, slot - 1] > squared:
+                        held[sector, slot] = held[sector, slot - 1]
+                        found[sector, slot] = found[sector, slot - 1]
+                        slot -= 1
+                    held[sector, slot], found[sector, slot] = squared, first + i
+
+
+@inner
+def _may_improve(boxes: np.ndarray, node: int, x: float, y: float, held: np.ndarray) -> bool:
+    """Whether the node's box reaches into a sector, nearer than the last point held for it."""
+    slack = 1 - 1e-8  # for the skew
+    if len(held) == 1:
+        return slack * box_gap(boxes, node, x, y, 0.0) < held[0, -1]
+    west, south = boxes[node, 0] - x, boxes[node, 1] - y
+    east, north = boxes[node, 3] - x, boxes[node, 4] - y
+    for quadrant in range(4):
+        # The part of the box in this quadrant, mirrored into the first.
+        u0, u1 = (max(-east, 0.0), -west) if quadrant & 2 else (max(west, 0.0), east)
+        v0, v1 = (max(-north, 0.0), -south) if quadrant & 1 else (max(south, 0.0), north)
+        if u1 >= 0 and v1 >= 0:
+            diagonal = max(u0, v0) ** 2
+            if u1 >= v0 and slack * (diagonal + v0**2) < held[2 * quadrant, -1]:
+                return True
+            if v1 >= u0 and slack * (diagonal + u0**2) < held[2 * quadrant + 1, -1]:
+                return True
+    return False
