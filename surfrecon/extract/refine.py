@@ -1,8 +1,9 @@
-"""From a marched mesh to a lean and sound one, with faces where the shape needs them."""
+"""From a marched mesh to a lean, sharp and sound one, with faces where the shape needs them."""
 
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
+from surfrecon.extract.creases import FARTHEST, sharpened
 from surfrecon.extract.marching import Function
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.repair import moved_safely, untangled
@@ -24,7 +25,7 @@ _SHADES = 24  # of 255: the change in colour that an edge may bridge
 
 
 def refine(
-    field: Function | None,
+    field: Function,
     vertices: np.ndarray,
     faces: np.ndarray,
     closest: Closest,
@@ -36,7 +37,6 @@ def refine(
 ) -> Simplified:
     """A mesh of `field` = 0 with as few faces as the tolerance allows, none of which cross.
 
-    field: θ, or None to take the marched faces for the surface.
     closest: the sample nearest to each vertex.
     locked: a mask of the vertices that must stay as they are, such as those of a seam.
     tolerance: the most that the result may depart from the surface. By default it follows the
@@ -47,15 +47,17 @@ def refine(
     if not len(faces):
         return Simplified(vertices[:0], faces, np.arange(0))
     locked = np.zeros(len(vertices), bool) if locked is None else locked
-    wanted = vertices
-    if field is not None:
-        measured = closest.gaps < _MEASURED * np.sqrt(closest.areas)
-        wanted = _balanced(field, vertices, faces, measured & ~locked)
+    spacings, normals = np.sqrt(closest.areas), Mesh(vertices, faces).normals
+    free = ~locked & (closest.gaps < _MEASURED * spacings)
+    wanted = vertices - _sags(field, vertices, faces, free)[:, None] * normals
+    if tolerance is not None:
+        free &= FARTHEST * spacings <= tolerance
+    wanted = sharpened(wanted, faces, normals, closest, free)
     if even:
         vertices = untangled(moved_safely(vertices, faces, wanted), faces, locked)
         return Simplified(vertices, faces, np.arange(len(vertices)))
     if tolerance is not None:
-        # Balancing moves a vertex by about as much as its faces then stray from the surface.
+        # Where a vertex has been moved, its faces stray from θ = 0 by about as much.
         left = np.maximum(tolerance - np.linalg.norm(wanted - vertices, axis=1), 0)
         return simplify_within(wanted, faces, left, strict=True, locked=locked, fallback=vertices)
     errors = np.sqrt(_NOISE**2 * closest.variances + _SPACING**2 * closest.areas)
@@ -65,7 +67,7 @@ def refine(
         errors * closest.areas**AREA_POWER,
         strict=False,
         locked=locked,
-        longest=np.inf if colors is None else _even_reach(colors, faces, np.sqrt(closest.areas)),
+        longest=np.inf if colors is None else _even_reach(colors, faces, spacings),
         fallback=vertices,
     )
 
@@ -82,10 +84,8 @@ def _even_reach(colors: np.ndarray, faces: np.ndarray, spacings: np.ndarray) -> 
     return spacings * np.maximum(_SHADES / 2 / spread, 1)
 
 
-def _balanced(
-    field: Function, vertices: np.ndarray, faces: np.ndarray, free: np.ndarray
-) -> np.ndarray:
-    """The `free` vertices moved along their normals, so that the faces straddle the surface.
+def _sags(field: Function, vertices: np.ndarray, faces: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """How far each `free` vertex must go inward for its faces to straddle the surface.
 
     Marching cubes puts corners near the surface, which leaves each face a chord on its inner side.
     """
@@ -101,8 +101,7 @@ def _balanced(
     )
     moves = _GAIN * sums / np.maximum(counts, 1)
     # No chord sags by a large part of its length. Such a face has left θ to span a gap.
-    moves *= free * np.clip(2 - np.abs(moves) / (_DEEPEST * np.sqrt(sizes) + 1e-300), 0, 1)
-    return vertices - moves[:, None] * Mesh(vertices, faces).normals
+    return moves * free * np.clip(2 - np.abs(moves) / (_DEEPEST * np.sqrt(sizes) + 1e-300), 0, 1)
 
 
 @uncounted

@@ -43,9 +43,11 @@ def _link(edges: Halfedges, free: np.ndarray) -> None:
         leaving[free[tails[halfedge]]] = halfedge
         free[tails[halfedge]] += 1
     for halfedge in range(len(tails)):
-        head = tails[following(halfedge)]
-        if tails[halfedge] < head:
+        tail, head = tails[halfedge], tails[following(halfedge)]
+        # Each edge is looked up once, at the end with fewer faces, so a wide fan costs no more.
+        more = starts[tail + 1] - starts[tail] - (starts[head + 1] - starts[head])
+        if more > 0 or (more == 0 and tail < head):
             for entry in range(starts[head], starts[head + 1]):
                 other = leaving[entry]
-                if tails[following(other)] == tails[halfedge]:
+                if tails[following(other)] == tail:
                     twins[halfedge], twins[other] = other, halfedge

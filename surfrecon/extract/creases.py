@@ -1,0 +1,126 @@
+"""Put vertices on the creases and corners that θ rounds off.
+
+Where the mesh bends sharply, planes are fitted to the samples (see `wedges`). The vertices there
+move onto those planes, and of each edge that runs from one plane to another, the nearer end moves
+onto the line where they meet. The simplifier then keeps that line.
+"""
+
+import numpy as np
+
+from surfrecon._support.parallel import map_blocks
+from surfrecon.extract.wedges import Wedges, fit_wedges
+from surfrecon.mesh.smoothing import relax
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots
+from surfrecon.surface.blend import Closest
+
+_BEND = 0.05  # the variance of the normals within about a spacing of an edge of 30°
+_SAMPLES = 32  # that a wedge is fitted to, which reach about three spacings
+_SERVED = 12  # of those, the nearest: their vertices may take the wedge
+_PEERS = 8  # neighbouring bends, most of which must be wedges too: one alone is chance
+# Lengths here are in local spacings.
+_ROUNDED = 1.5  # from a crease: θ is as good as the planes from here on
+FARTHEST = 1.0  # that θ misses a crease by. A longer move would be to a wrong one
+
+
+def sample_numbers(closest: Closest) -> tuple[np.ndarray, np.ndarray]:
+    """A row of `closest` for each distinct sample in it, and for each row its sample's number."""
+    bits = closest.points.view(np.int64)
+    hashes = bits[:, 0] + 0x2545F4914F6CDD1D * bits[:, 1] + 0x61C8864680B583EB * bits[:, 2]
+    distinct, numbers = np.unique(hashes, return_inverse=True)
+    rows = np.empty(len(distinct), np.intp)
+    rows[numbers] = np.arange(len(numbers))
+    return rows, numbers
+
+
+def sharpened(
+    vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, closest: Closest, free: np.ndarray
+) -> np.ndarray:
+    """The vertices, with the `free` ones near a crease or a corner moved onto its planes."""
+    rows, numbers = sample_numbers(closest)
+    # A step of smoothing for each vertex that a sample has reaches about one spacing.
+    means = relax(normals, faces, int(np.clip(len(numbers) / len(rows), 2, 16)))
+    bent = np.bincount(numbers, free & (1 - dots(means, means) > _BEND)) > np.bincount(numbers) / 2
+    if not bent.any():
+        return vertices
+    samples = closest.select(rows)
+    seeds, wedges, served = _find_wedges(samples, bent)
+    band = np.flatnonzero(free & served[numbers])
+    if not len(band):
+        return vertices
+
+    # From here on, each vertex of the band has the wedge of its nearest seed.
+    tree = build_tree(samples.points[seeds])
+    owners = tree.order[nearest(tree, vertices[band], 1)[0][:, 0]]
+    origins, spacings = samples.points[seeds[owners]], np.sqrt(samples.areas[seeds[owners]])
+    wedges = wedges.select(owners)
+    wedges = wedges._replace(
+        offsets=wedges.offsets * spacings[:, None] + dots(wedges.normals, origins[:, None])
+    )
+    places = np.full(len(vertices), -1, np.int32)
+    places[band] = np.arange(len(band))
+    tails, heads = places[faces].ravel(), places[np.roll(faces, -1, axis=1)].ravel()
+    inner = (tails >= 0) & (tails < heads)
+    edges = np.column_stack([tails[inner], heads[inner]])
+    result = vertices.copy()
+    result[band] += _moves(vertices[band], edges, wedges, spacings)
+    return result
+
+
+def _find_wedges(samples: Closest, bent: np.ndarray) -> tuple[np.ndarray, Wedges, np.ndarray]:
+    """The `bent` samples that lie at a wedge, their wedges, and a mask of the samples near them."""
+    tree = build_tree(samples.points)
+    seeds = tree.order[bent[tree.order]]
+
+    def fit(start: int, stop: int) -> tuple[np.ndarray, ...]:
+        points, areas = samples.points[seeds[start:stop]], samples.areas[seeds[start:stop]]
+        near = tree.order[nearest(tree, points, _SAMPLES)[0]]
+        places = (samples.points[near] - points[:, None]) / np.sqrt(areas)[:, None, None]
+        variances = samples.variances[near].mean(axis=1) / areas
+        wedges, found = fit_wedges(places, samples.normals[near], variances)
+        return found, near[:, :_SERVED], *wedges
+
+    found, near, *parts = map(np.concatenate, zip(*map_blocks(fit, len(seeds), 1024), strict=True))
+    bends = build_tree(samples.points[seeds])
+    found &= found[bends.order[nearest(bends, samples.points[seeds], _PEERS)[0]]].mean(axis=1) > 0.5
+    served = np.zeros(len(bent), bool)
+    served[near[found]] = True
+    return seeds[found], Wedges(*parts).select(found), served
+
+
+def _moves(
+    vertices: np.ndarray, edges: np.ndarray, wedges: Wedges, spacings: np.ndarray
+) -> np.ndarray:
+    """For each vertex, the shortest move onto the planes of its wedge that it belongs on."""
+    rows, heights = np.arange(len(vertices)), wedges.heights(vertices[:, None])
+    own = wedges.sides(heights)[:, 0]
+    planes = _crossed_planes(vertices, edges, wedges)
+    planes[rows, own] = True
+    normals = wedges.normals * planes[..., None]
+    gram = normals @ normals.swapaxes(1, 2) + 1e-6 * np.eye(3)
+    moves = -(normals.swapaxes(1, 2) @ np.linalg.solve(gram, heights))[..., 0]
+
+    # Two heights differ by the distance from the crease, times the difference of the normals.
+    slopes = np.linalg.norm(wedges.normals - wedges.normals[rows, own, None], axis=2)
+    rises = np.abs(heights[..., 0] - heights[rows, own])
+    distances = np.divide(rises, slopes, out=np.full_like(rises, np.inf), where=slopes > 0)
+    shares = np.clip(2 - 2 * distances.min(axis=1) / (_ROUNDED * spacings), 0, 1)
+    shares[planes.sum(axis=1) > 1] = 1
+    shares[np.linalg.norm(moves, axis=1) > FARTHEST * spacings] = 0
+    return shares[:, None] * moves
+
+
+def _crossed_planes(vertices: np.ndarray, edges: np.ndarray, wedges: Wedges) -> np.ndarray:
+    """(n, 3): the planes between which an edge passes, marked at the end nearer their crease."""
+    # Both ends are judged by one wedge, so that they cannot each leave the move to the other.
+    judges = wedges.select(edges[:, 0])
+    heights = judges.heights(vertices[edges])
+    sides = judges.sides(heights)
+    cut = np.flatnonzero(sides[:, 0] != sides[:, 1])
+    rises = np.abs(heights[cut, sides[cut, 0]] - heights[cut, sides[cut, 1]])
+    nearer, planes = edges[cut, rises.argmin(axis=1)], np.zeros((len(vertices), 3), bool)
+    for side in sides[cut].T:
+        cosines = dots(wedges.normals[nearer], judges.normals[cut, side, None])
+        planes[nearer, cosines.argmax(axis=1)] = True
+    return planes
