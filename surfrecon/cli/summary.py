@@ -48,8 +48,12 @@ def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterato
     yield from _mesh_lines(facts)
     yield from more
     yield from _place_lines(facts)
-    if "deviation" in facts:
-        yield "Deviation", ", ".join(f"{k} {v:.3g}" for k, v in facts["deviation"].items())
+    for name in ("deviation", "gap"):
+        if name in facts:
+            yield name.capitalize(), ", ".join(f"{k} {v:.3g}" for k, v in facts[name].items())
+    if facts.get("missed") is not None:
+        missed, unsupported = facts["missed"], facts["unsupported"]
+        yield "Check", f"misses {missed:.1%} of the points; {unsupported:.1%} of its area has none"
     if "output" in facts:
         yield "Wrote", f"{facts['output']} in {facts['seconds']:.1f} s"
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from surfrecon._support.parallel import report
 from surfrecon.checks.compare import measure
-from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.cloud import PointCloud, merge
 from surfrecon.cloud.read import as_cloud
 from surfrecon.export.options import OutputOptions
 from surfrecon.formats.atomic import PathLike, all_or_none
@@ -47,7 +47,8 @@ def write_result(
         placed.save(output, ascii=options.ascii)
         if scan and options.preview:
             mesh.texture = placed.texture
-            facts["deviation"] = measure(mesh, _points_to_draw(scan, options), options.preview)
+            cloud = _points_to_draw(scan, options)
+            facts["deviation"] = measure(mesh, cloud.points, options.preview, cloud.weights)
     return facts
 
 
@@ -95,13 +96,14 @@ def _placed(mesh: Mesh, options: OutputOptions, up: str) -> Mesh:
     return mesh.on_bed(up) if options.on_bed else mesh
 
 
-def _points_to_draw(scan: Chunks, options: OutputOptions) -> np.ndarray:
+def _points_to_draw(scan: Chunks, options: OutputOptions) -> PointCloud:
     """The points inside the clip: all of a scan in one piece, and a sample of a long stream."""
     box = checked_box([-np.inf] * 3 + [np.inf] * 3 if options.clip is None else options.clip)
-    random, share, kept = np.random.default_rng(0), 1.0, np.empty((0, 3))
+    random, share = np.random.default_rng(0), 1.0
+    kept: list[PointCloud] = []
     for cloud in scan():
-        if len(kept) > _PREVIEW_POINTS:
-            kept, share = kept[random.random(len(kept)) < 0.5], share / 2
+        if sum(map(len, kept)) > _PREVIEW_POINTS:
+            kept, share = [part.select(random.random(len(part)) < 0.5) for part in kept], share / 2
         inside = ((box[0] <= cloud.points) & (cloud.points <= box[1])).all(axis=1)
-        kept = np.vstack([kept, cloud.points[inside & (random.random(len(cloud)) < share)]])
-    return kept if len(kept) else cloud.points
+        kept.append(cloud.select(inside & (random.random(len(cloud)) < share)))
+    return merge(kept) if any(map(len, kept)) else cloud

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.formats.notes import header_notes  # noqa: F401
-
 
 class Texture(NamedTuple):
     """An image that is wrapped around a mesh."""

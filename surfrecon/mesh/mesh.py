@@ -144,7 +144,7 @@ class Mesh:
         return mesh
 
     def thickened(self, thickness: float) -> "Mesh":
-        """A solid: each sheet with a wall of `thickness` behind it. Its own faces do not move."""
+        """A solid: each sheet with a wall of `thickness` behind it."""
         from surfrecon.mesh.thicken import thicken
 
         if self.volume is not None and self.volume > 0:

@@ -13,15 +13,18 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.mesh.crossings import crossing_faces
 from surfrecon.mesh.distance import deviation
 from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.repair import corners_of, grown, unsound_faces
+from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.graph import components
+from surfrecon.spatial.vectors import dots, unit
 
 _MITRE = 3**0.5  # the deepest offset, in thicknesses: that at the corner of a cube
 _RELIEF = 0.1  # of the sheet's shape stays in a membrane, whose faces would otherwise vanish
-_ROUNDS = 12
+_RIM_PULL = 0.01  # of its weight, with which the inside of a membrane pulls on a rim
+_ROUNDS = 12  # of growing a membrane by a ring of faces
 _THINNEST = 1e-5  # of the mesh's size: a wall that single precision can still hold
 
 
@@ -32,6 +35,7 @@ class _Sheet(NamedTuple):
     areas: np.ndarray  # (n,) that each vertex stands for
     normals: np.ndarray  # (n, 3), the mean of the faces' by angle
     neighbours: sparse.csr_array  # (n, n) mean value weights; each row sums to 1
+    stiffness: sparse.csr_array  # (n, n) the cotangent Laplacian
 
 
 def thicken(
@@ -54,10 +58,11 @@ def thicken(
     open_faces, rows = drop_unused(faces[is_open], len(vertices))
     closed_faces, closed_rows = drop_unused(faces[~is_open], len(vertices))
     anchor = vertices[rows].mean(axis=0)
-    sheet = _as_sheet(vertices[rows] - anchor, open_faces)
+    sheet = _unfolded(_as_sheet(vertices[rows] - anchor, open_faces), _THINNEST * size)
     solids = vertices[closed_rows] - anchor, closed_faces + 2 * len(rows)
     back = _spanned(sheet, _offset(sheet, thickness), thickness)
-    back = _thinned(sheet, back, solids, _THINNEST * size)
+    placed = _thinned(sheet, back, solids, _THINNEST * size)
+    back = placed[len(rows) : 2 * len(rows)]
     thin = np.abs(deviation(sheet.vertices, sheet.faces, back)) < thickness / 2
     if (share := sheet.areas[thin].sum() / sheet.areas.sum()) > 0.01:
         warnings.warn(
@@ -67,7 +72,7 @@ def thicken(
             stacklevel=3,
         )
     return (
-        np.vstack([vertices[rows], back + anchor, vertices[closed_rows]]),
+        placed + anchor,
         np.vstack([sheet.solid, solids[1]]),
         np.r_[rows, rows, closed_rows],
     )
@@ -87,31 +92,46 @@ def _as_sheet(vertices: np.ndarray, faces: np.ndarray) -> _Sheet:
     ahead, behind = np.roll(faces, -1, axis=1).ravel(), np.roll(faces, 1, axis=1).ravel()
     first, second = vertices[ahead] - vertices[corners], vertices[behind] - vertices[corners]
     products = np.cross(first, second)
-    angles = np.arctan2(_lengths(products), np.einsum("ij,ij->i", first, second))
+    angles = np.arctan2(_lengths(products), dots(first, second))
     normals = np.zeros_like(vertices)
-    np.add.at(normals, corners, _unit(products) * angles[:, None])
+    np.add.at(normals, corners, unit(products) * angles[:, None])
     # The angle is held off a straight one, whose weight would be infinite.
     tangents = np.tan(angles.clip(1e-3, 3) / 2)
     weights = np.r_[tangents / _lengths(first), tangents / _lengths(second)]
     tails, heads = rim_edges(link(faces, count))
     # A rim follows itself, or a membrane would draw it in and leave a notch in the wall.
-    weights[np.isin(np.r_[corners, corners], tails)] *= _RELIEF**2
+    weights[np.isin(np.r_[corners, corners], tails)] *= _RIM_PULL
     weights = np.r_[weights, np.tile(1 / _lengths(vertices[heads] - vertices[tails]), 2)]
     ends = np.r_[corners, corners, tails, heads], np.r_[ahead, behind, heads, tails]
     neighbours = sparse.csr_array((weights, ends), (count, count))
     neighbours = sparse.diags_array(1 / neighbours.sum(axis=1)) @ neighbours
+    cotangents = np.tile(0.5 / np.tan(angles.clip(1e-6, np.pi - 1e-6)), 2)
+    pairs = sparse.csr_array((cotangents, (np.r_[ahead, behind], np.r_[behind, ahead])))
+    stiffness = sparse.diags_array(pairs.sum(axis=1)) - pairs
     walls = np.column_stack([heads, tails, tails + count, heads, tails + count, heads + count])
     solid = np.vstack([faces, faces[:, ::-1] + count, walls.reshape(-1, 3)])
     areas = np.bincount(corners, _lengths(products) / 6, count)
-    return _Sheet(vertices, faces, solid, areas, _unit(normals), neighbours)
+    return _Sheet(vertices, faces, solid, areas, unit(normals), neighbours, stiffness)
+
+
+def _unfolded(sheet: _Sheet, least: float) -> _Sheet:
+    """The sheet, smoothed wherever it folds so sharply that no wall at all fits behind it."""
+    for done in range(2 * _ROUNDS):
+        vertices = np.vstack([sheet.vertices, sheet.vertices - least * sheet.normals])
+        guilty = corners_of(sheet.solid[unsound_faces(vertices, sheet.solid)], len(vertices))
+        if not guilty.any():
+            break
+        free = grown(sheet.faces, guilty.reshape(2, -1).any(axis=0), done // 3)
+        sheet = _as_sheet(relax(sheet.vertices, sheet.faces, 1 + done, free / 2), sheet.faces)
+    return sheet
 
 
 def _offset(sheet: _Sheet, thickness: float) -> np.ndarray:
     """Each vertex, moved back until it is `thickness` from the sheet."""
     # Normals diffuse over about a thickness, so that finer relief does not fold the copy.
-    diffusion = sparse.diags_array(thickness**2 / sheet.areas) @ _laplacian(sheet)
-    system = sparse.eye_array(len(sheet.areas)) + diffusion
-    directions = -_unit(splu(system.tocsc()).solve(sheet.normals))
+    system = sparse.diags_array(sheet.areas) + (thickness / 2) ** 2 * sheet.stiffness
+    solve = splu(system.tocsc()).solve
+    directions = -unit(solve(sheet.areas[:, None] * sheet.normals))
     depths = np.full(len(directions), thickness)
     corners = sheet.faces.ravel()
     for _ in range(3):
@@ -120,16 +140,18 @@ def _offset(sheet: _Sheet, thickness: float) -> np.ndarray:
         gaps = np.abs(deviation(sheet.vertices, sheet.faces, back[sheet.faces].mean(axis=1)))
         gaps = np.bincount(corners, gaps.repeat(3)) / np.bincount(corners)
         depths = (depths * thickness / gaps.clip(thickness / 2)).clip(thickness, _MITRE * thickness)
+        depths = solve(sheet.areas * depths)
     return sheet.vertices + depths[:, None] * directions
 
 
 def _spanned(sheet: _Sheet, offset: np.ndarray, thickness: float) -> np.ndarray:
     """The offset copy, with membranes that grow over its folds until those are gone."""
-    back, laplacian = offset.copy(), _laplacian(sheet)
+    back, laplacian = offset.copy(), sparse.eye_array(len(offset)).tocsr() - sheet.neighbours
     free = np.zeros(len(back), bool)
     for _ in range(_ROUNDS):
-        folded = np.zeros(len(back), bool)
-        folded[sheet.faces[crossing_faces(back, sheet.faces)]] = True
+        behind = sheet.solid[len(sheet.faces) :]
+        crossed = behind[unsound_faces(np.vstack([sheet.vertices, back]), behind)]
+        folded = corners_of(crossed, 2 * len(back))[len(back) :]
         rows = np.flatnonzero(free) if free.any() else np.arange(len(back))
         folded[rows] |= deviation(sheet.vertices, sheet.faces, back[rows]) > -0.7 * thickness
         if not folded.any():
@@ -147,28 +169,21 @@ def _spanned(sheet: _Sheet, offset: np.ndarray, thickness: float) -> np.ndarray:
 def _thinned(
     sheet: _Sheet, back: np.ndarray, solids: tuple[np.ndarray, np.ndarray], least: float
 ) -> np.ndarray:
-    """`back`, drawn towards the sheet wherever faces cross."""
+    """All the vertices, with `back` drawn towards the sheet wherever faces cross."""
     skin, faces = sheet.vertices - least * sheet.normals, np.vstack([sheet.solid, solids[1]])
-    count, shares, suspects = len(back), np.ones(len(back)), None
+    count, shares, moved = len(back), np.ones(len(back)), None
     while True:
-        placed = skin + shares[:, None] * (back - skin)
-        crossed = crossing_faces(np.vstack([sheet.vertices, placed, solids[0]]), faces, suspects)
-        guilty = np.zeros(2 * count + len(solids[0]), bool)
-        guilty[faces[crossed]] = True
+        vertices = np.vstack([sheet.vertices, skin + shares[:, None] * (back - skin), solids[0]])
+        guilty = corners_of(faces[unsound_faces(vertices, faces, moved)], len(vertices))
         moving = guilty[count : 2 * count] & (shares > 0)
         if not moving.any():
-            return placed
+            if guilty.any():
+                message = "the mesh crosses itself, and so does its wall; clip that place away"
+                warnings.warn(message, InputWarning, stacklevel=4)
+            return vertices
         shares[moving] = np.where(shares[moving] > 0.02, 0.7 * shares[moving], 0)
-        suspects = guilty[faces].any(axis=1)
-
-
-def _laplacian(sheet: _Sheet) -> sparse.csr_array:
-    return (sparse.eye_array(len(sheet.areas)) - sheet.neighbours).tocsr()
+        moved = guilty
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.linalg.norm(vectors, axis=1).clip(1e-150)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / _lengths(vectors)[:, None]
