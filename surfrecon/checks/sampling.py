@@ -11,11 +11,12 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon.spatial.triples import dot, face_normal
-from surfrecon.spatial.vectors import unit
+from surfrecon.spatial.vectors import dots, unit
 
 SIZE = 10_000  # Resolves 1% of a scan's width, and gives a share to within a percent.
-_POOL = 20 * SIZE  # Points that the sample is drawn from.
+_POOL = 10 * SIZE  # Points that the sample is drawn from.
 _CELLS = 64  # Across the scan, in which its density is counted.
+_HASH, _SLOTS = np.array([1.0, 67.0, 4493.0]), 300_007  # Each cell of that cube has its own slot.
 
 
 class ScanSample(NamedTuple):
@@ -36,7 +37,9 @@ class MeshSample(NamedTuple):
 def sample_scan(points: np.ndarray, weights: np.ndarray | None = None) -> ScanSample:
     """Draw about `SIZE` points, favouring sparse places and seldom taking one of low weight."""
     random = np.random.default_rng(0)
-    rows = slice(None) if len(points) <= _POOL else random.integers(0, len(points), _POOL)
+    rows: slice | np.ndarray = slice(None)
+    if len(points) > 2 * _POOL:
+        rows = np.sort(random.integers(0, len(points), _POOL))
     points = points[rows]
     say = np.ones(len(points))
     if weights is not None and weights[rows].any():
@@ -45,13 +48,13 @@ def sample_scan(points: np.ndarray, weights: np.ndarray | None = None) -> ScanSa
     low, high = np.quantile(points[:: 1 + len(points) // 2000], [0.02, 0.98], axis=0)
     steps = (points - low) * (_CELLS / ((high - low).max() or 1))
     # Cells share the slots of a hash table, so that far strays cost no memory.
-    cells = (np.floor(steps.clip(-1e6, 1e6)).astype(np.int64) @ [1, 1009, 1_018_091]) % 1_048_573
+    cells = dots(np.floor(steps.clip(-1e6, 1e6)), _HASH).astype(np.int64) % _SLOTS
     chances = say / np.sqrt(np.maximum(np.bincount(cells, say)[cells], 1))
     chances = np.minimum(chances * (SIZE / chances.sum()), say).clip(max=1)
     drawn = random.random(len(points)) < chances
     # Copies of a point would make its neighbourhood look dense.
     _, first, copies = np.unique(
-        steps[drawn] @ [1, np.e, np.pi], return_index=True, return_inverse=True
+        dots(steps[drawn], np.array([1, np.e, np.pi])), return_index=True, return_inverse=True
     )
     return ScanSample(points[drawn][first], np.bincount(copies, say[drawn] / chances[drawn]))
 

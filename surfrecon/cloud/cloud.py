@@ -74,6 +74,10 @@ class PointCloud:
             self._keep(finite.all(axis=1))
         self._set("dropped", self.dropped + len(points) - len(self))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Version 0.1 pickled no `fields`, which unlike the other defaults is not on the class.
+        self.__dict__.update({"fields": {}} | state)
+
     def __len__(self) -> int:
         return len(self.points)
 

@@ -107,7 +107,9 @@ def as_cloud(
     """
     parts = list(source) if _is_list_of_scans(source) else [source]
     if all(map(_is_path, parts)):
-        return read_points(parts, fields=fields, keep_outliers=keep_outliers, viewpoints=viewpoints)
+        return _usable(
+            read_points(parts, fields=fields, keep_outliers=keep_outliers, viewpoints=viewpoints)
+        )
     wanted, clouds = FieldChoice(fields), []
     for part, sensor in zip(parts, _sensors(viewpoints, len(parts)), strict=True):
         if _is_path(part):
@@ -119,14 +121,18 @@ def as_cloud(
                 warnings.warn(damage, InputWarning, stacklevel=2)
                 part = with_dropped(part, part.dropped, heard=[damage])
         clouds.append(part if sensor is None else replace(part, viewpoints=sensor))
-    cloud = merge(clouds)
+    cloud = _usable(merge(clouds))
+    if wanted.names:
+        return replace(cloud, fields=wanted.take(cloud.fields, cloud.classes))
+    return cloud
+
+
+def _usable(cloud: PointCloud) -> PointCloud:
     if not len(cloud):
         raise InputError(f"the cloud has no points{' that are finite' if cloud.dropped else ''}")
     if cloud.weights is not None and not cloud.weights.any():
         raise InputError("every point of the cloud has a weight of zero")
-    return (
-        replace(cloud, fields=wanted.take(cloud.fields, cloud.classes)) if wanted.names else cloud
-    )
+    return cloud
 
 
 def _is_list_of_scans(source: Any) -> bool:

@@ -50,7 +50,7 @@ def read(path: Path, chunk: int | None, wanted: FieldChoice) -> Iterator[Scan]:
                 colors=_stack(records, ["red", "green", "blue"]) if "red" in names else None,
                 classes=np.array(records["classification"], np.uint8),
                 noise_classes=_NOISE,
-                fields={name: np.asarray(records[name]) for name in field_names},
+                fields={name: np.array(records[name]) for name in field_names},
                 crs=crs,
             )
 

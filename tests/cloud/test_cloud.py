@@ -86,6 +86,13 @@ def test_merge_fills_in_what_a_part_lacks():
     np.testing.assert_array_equal(cloud.viewpoints[:2], [[np.nan] * 3, [7, 8, 9]])
 
 
+def test_a_cloud_that_was_pickled_before_it_had_fields_still_works():
+    old = full_cloud()
+    for name in ("weights", "fields", "classed_as_noise", "warnings"):
+        del old.__dict__[name]
+    assert len(merge([pickle.loads(pickle.dumps(old)).select([0])] * 2)) == 2
+
+
 def test_it_is_frozen_and_pickles():
     cloud = pickle.loads(pickle.dumps(full_cloud()))
     assert repr(cloud) == "PointCloud(4 points, normals, colors, viewpoints, classes, crs)"
