@@ -21,7 +21,6 @@ from surfrecon.spatial.triples import Vector
 
 MOST_FACETS = 48
 _MARGIN = 1e-3  # of an edge, between a vertex and a node, so that no triangle collapses
-_INSET = 0.02  # of a cell's side, between a cone's apex and the cell's faces
 
 STEPS = np.array([[node % 3, node // 3 % 3, node // 9] for node in range(27)])
 CORNERS = np.array([2 * (c & 1) + 6 * (c >> 1 & 1) + 18 * (c >> 2) for c in range(8)])
@@ -163,7 +162,7 @@ def cut_transition(
 @inner
 def _inside(low: float, total: float, segments: int, half: float) -> float:
     """One coordinate of the mean of the segments' ends, kept off the cell's faces."""
-    return low + 2 * half * min(max(total / (4 * segments), _INSET), 1 - _INSET)
+    return low + 2 * half * min(max(total / (4 * segments), _MARGIN), 1 - _MARGIN)
 
 
 @inner
