@@ -1,7 +1,7 @@
 """The work on one block: march it, and then trim it, clean it and make it lean.
 
-Between the two steps, the blocks settle which of the regions that cross their seams are cut away.
-A vertex on a seam is never moved, and is found by the next block at the same place.
+Between the two steps, the blocks settle what crosses their seams. No block moves a vertex on a seam
+on its own, so the next block has it at the same place.
 """
 
 from collections.abc import Callable
@@ -12,22 +12,26 @@ import numpy as np
 
 from surfrecon._support.parallel import report
 from surfrecon.extract.cells import Cells
+from surfrecon.extract.creases import sample_numbers
 from surfrecon.extract.field import Field, is_solid
 from surfrecon.extract.gaps import span_gaps
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import make_octree
 from surfrecon.extract.refine import refine
 from surfrecon.extract.trim import (
+    FILL,
     TRIM,
     clip,
     fill_distances,
     find_excess,
     find_regions,
+    smoothed,
     trim_distances,
 )
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.repair import grown
 from surfrecon.mesh.topology import drop_unused, topology
 from surfrecon.spatial.boxes import box_distances, holds, widened
 from surfrecon.spatial.graph import components
@@ -62,7 +66,9 @@ class Surface(NamedTuple):
 
     def clipped(self, values: np.ndarray) -> "Surface":
         """The part where `values` ≤ 0."""
-        return self.changed(*clip(self.vertices, self.faces, values)) if values.max() > 0 else self
+        return (
+            self.changed(*clip(self.vertices, self.faces, values)) if (values > 0).any() else self
+        )
 
 
 class Marched(NamedTuple):
@@ -80,6 +86,15 @@ class Marched(NamedTuple):
         cut = self.unfilled.copy()
         cut[self.regions[self.surface.seam][unfilled]] = True
         return self.surface.clipped(np.where(cut[self.regions], self.excess, -np.abs(self.excess)))
+
+
+class Settled(NamedTuple):
+    """What a block cannot tell on its own."""
+
+    unfilled: np.ndarray  # for each vertex of its seam, whether its region is cut away
+    rim: np.ndarray  # the points of `find_rim` of all blocks, if the rim is to be pulled in
+    rows: np.ndarray  # of its trimmed surface, around the gaps that it shares,
+    places: np.ndarray  # and where these go when the gaps are spanned
 
 
 class Piece(NamedTuple):
@@ -106,7 +121,7 @@ def march_block(
         count = sum(len(group.levels) for group in sites)
         places, _, levels = (column[:count] for column in octree.sites)
         seeds = np.column_stack([levels, places]).astype(np.int32)
-        expected = round(cells.faces * holds(box, places).sum() / cells.count)
+        expected = round(cells.faces * holds(box, places).sum() / cells.samples)
     del sites
     assert seeds is not None
     contour = march(
@@ -163,9 +178,8 @@ def _spacings(cells: Cells, closest: Closest) -> np.ndarray:
     return np.maximum(np.sqrt(closest.areas), (cells.options.voxel_size or 0.0) / 2)
 
 
-def find_rim(marched: Marched, unfilled: np.ndarray) -> np.ndarray:
+def find_rim(surface: Surface) -> np.ndarray:
     """The points at which trimming ends a block's surface."""
-    surface = marched.trimmed(unfilled)
     tails, heads = rim_edges(link(surface.faces, len(surface.vertices)))
     inner = ~(surface.seam[tails] & surface.seam[heads])
     return surface.vertices[np.union1d(tails[inner], heads[inner])]
@@ -176,29 +190,26 @@ def finish_block(
     cells: Cells,
     box: np.ndarray,
     load: Callable[[], Marched],
-    unfilled: np.ndarray,
-    rim: np.ndarray,
+    settled: Settled,
 ) -> Piece | None:
-    """The piece of a marched block, given which vertices of its seam are in `unfilled` regions.
-
-    `rim` holds the points of `find_rim`, of all blocks, if the rim is to be pulled in.
-    """
-    field, options, surface = open_field(), cells.options, load().trimmed(unfilled)
+    """The piece of a marched block. None if nothing is left of it."""
+    field, options, surface = open_field(), cells.options, load().trimmed(settled.unfilled)
+    surface.vertices[settled.rows], rim = settled.places, settled.rim
     if len(rim) and len(surface.faces):
         # A trim under one spacing would eat into the sheet, so it is measured from the rim.
         margins = TRIM * _spacings(cells, surface.closest) - (options.trim or 0.0)
+        margins = smoothed(margins, surface.faces, ~surface.seam)
         surface = surface.clipped(margins - nearest(build_tree(rim), surface.vertices, 1)[1])
-    if options.bounds is not None and len(surface.faces):
-        outside = box_distances(options.bounds, surface.vertices)
+    for axis, side in np.ndindex(3, 2) if options.bounds is not None else ():
+        outside = (surface.vertices[:, axis] - options.bounds[side, axis]) * (2 * side - 1)  # type: ignore[index]
         surface = surface.clipped(np.where(is_solid(field, surface.closest), -1.0, outside))
     if not len(surface.faces):
         return None
     surface, parts, support = _likely_parts(surface, cells, box)
     surface, parts = _without_false_handles(surface, parts, cells)
-    vertices, faces, closest, colors, seam = surface
+    vertices = spanned(surface, cells, surface.seam | around_seam_gaps(surface, cells))
+    _, faces, closest, colors, seam = surface
     closest = closest._replace(areas=_spacings(cells, closest) ** 2)
-    capped = box_distances(cells.walls, vertices) > -cells.sizes(closest.areas) / 2
-    vertices = span_gaps(vertices, faces, closest, seam | capped)
     vertices, faces, sources = refine(
         partial(_capped, field, cells),
         vertices,
@@ -212,6 +223,27 @@ def finish_block(
     closest, colors = field.closest(vertices)
     quality = _quality(cells, closest)
     return Piece(vertices, faces, colors, quality, seam[sources], parts[sources], support)
+
+
+def spanned(surface: Surface, cells: Cells, locked: np.ndarray) -> np.ndarray:
+    """The vertices with the gaps drawn taut, but for those that are `locked` or on a wall."""
+    vertices, closest = surface.vertices, surface.closest
+    closest = closest._replace(areas=_spacings(cells, closest) ** 2)
+    capped = box_distances(cells.walls, vertices) > -cells.sizes(closest.areas) / 2
+    return span_gaps(vertices, surface.faces, closest, locked | capped)
+
+
+def around_seam_gaps(surface: Surface, cells: Cells) -> np.ndarray:
+    """A mask of the vertices in the gaps that a seam runs through, and of those around them."""
+    gaps, areas = surface.closest.gaps, surface.closest.areas
+    depths = gaps - FILL * _spacings(cells, surface.closest)
+    if not (chosen := surface.seam & (depths > 0)).any():
+        return chosen
+    regions = find_regions(surface.faces, depths)
+    chosen = np.isin(regions, regions[chosen], kind="table")
+    # An edge is about two thirds of a cell long, and the film needs three rings of measured ones.
+    rings = 1.5 * FILL * np.median(np.sqrt(areas[chosen]) / cells.sizes(areas[chosen])) + 3
+    return grown(surface.faces, chosen, round(rings))
 
 
 def _quality(cells: Cells, closest: Closest) -> np.ndarray:
@@ -243,9 +275,7 @@ def _samples_at(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:
 
     A sample counts for the nearest of the vertices that have it as their closest.
     """
-    bits = closest.points.view(np.int64)
-    names = bits[:, 0] + 0x2545F4914F6CDD1D * bits[:, 1] + 0x61C8864680B583EB * bits[:, 2]
-    samples = np.unique(names, return_inverse=True)[1]
+    samples = sample_numbers(closest)[1]
     least = np.full(samples.max() + 1, np.inf)
     np.minimum.at(least, samples, closest.gaps)
     counted = (closest.gaps == least[samples]) & (closest.gaps < _spacings(cells, closest))

@@ -33,7 +33,7 @@ class Cells(NamedTuple):
     grid: Grid
     ratio: float  # of the cell to the spacing
     spacing: float  # the median one
-    count: int  # of the samples
+    samples: int
     faces: float  # that marching will make, roughly
     walls: np.ndarray  # the box that caps a solid
     shared: list[Sites]  # that every block has, besides its samples
@@ -151,7 +151,7 @@ def for_many_blocks(field: Field, cells: Cells) -> tuple[Cells, np.ndarray, np.n
 
     Also returns each of these sites' count of samples, and of faces.
     """
-    spacings = max(8.0, np.sqrt(cells.count / _SURVEYED))
+    spacings = max(8.0, np.sqrt(cells.samples / _SURVEYED))
     level = max(np.ceil(np.log2(spacings * cells.spacing / cells.grid.size)), 0)
     side, groups = 2**level, []
     for points, areas in field.samples(EVERYWHERE):

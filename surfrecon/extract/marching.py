@@ -26,7 +26,7 @@ from surfrecon.extract.nodes import (
     new_nodes,
     node_slot,
 )
-from surfrecon.extract.octree import MIDDLE, Grid, Octree, find_leaves
+from surfrecon.extract.octree import MIDDLE, Grid, Octree, find_leaves, int64
 from surfrecon.extract.polygons import (
     CORNERS,
     MOST_FACETS,
@@ -167,7 +167,7 @@ def _cut(nodes: Nodes, grid: Grid, fresh: np.ndarray) -> tuple[Contour, np.ndarr
 @inner
 def _cell(cells: np.ndarray, row: int) -> tuple[int, int, int, int]:
     """A row's level, and its place counted in that level's cells."""
-    level = np.int64(cells[row, 0])
+    level = int64(cells[row, 0])
     return level, cells[row, 1] >> level, cells[row, 2] >> level, cells[row, 3] >> level
 
 
@@ -260,7 +260,7 @@ def _cut_cubes(
     nodes: Nodes, cases: np.ndarray, fresh: np.ndarray, made: Triangles, onward: np.ndarray
 ) -> int:
     """Triangulate the leaves without a finer neighbour. Returns the number of cells onward."""
-    values, numbers, listed = nodes.values, nodes.numbers, np.int64(0)
+    values, numbers, listed = nodes.values, nodes.numbers, int64(0)
     for leaf in range(len(fresh)):
         case, known = 0, True
         for corner in range(8):
@@ -272,9 +272,9 @@ def _cut_cubes(
         nodes.flags[fresh[leaf, 5]] |= CUT
         level, i, j, k = _cell(fresh, leaf)
         side, entry = float(1 << level), 0
-        first = second = np.int64(0)
+        first = second = int64(0)
         while cases[case, entry] >= 0:
-            corner, axis = divmod(np.int64(cases[case, entry]), 3)
+            corner, axis = divmod(int64(cases[case, entry]), 3)
             slot, bit = fresh[leaf, 5 + corner], 1 << axis
             if not numbers[slot, bit - 1]:
                 x, y, z = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
@@ -306,7 +306,7 @@ def _cut_transitions(
 ) -> int:
     """Triangulate leaves with a finer neighbour. Returns the number of cells onward."""
     facets, values, slots, _ = cell
-    listed = np.int64(0)
+    listed = int64(0)
     for leaf in range(len(fresh)):
         level, i, j, k = _cell(fresh, leaf)
         for n in range(len(values)):  # with a constant, unrolling would double the compile time

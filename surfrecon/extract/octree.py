@@ -9,7 +9,7 @@ A cell is a row (level, i, j, k), where (i, j, k) is any finest cell within it. 
 itself included, are numbered x + 3y + 9z with x, y and z from 0 to 2.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from surfrecon.spatial.tree import around_balls, build_tree, over_nodes
 MOST_CELLS = 2**29  # finest ones along an axis, so that the largest cell's neighbour fits 32 bits
 REACH = 2.0  # from 1.5 on, neighbours differ by one level at most; more makes cells grow slower
 MIDDLE = 13
+int64: Any = np.int64  # one type for all integers, since each other type compiles a helper again
 _CORNERS = sum(1 << x + 3 * y + 9 * z for x in (0, 2) for y in (0, 2) for z in (0, 2))
 
 
@@ -82,8 +83,8 @@ def find_leaves(octree: Octree, cells: np.ndarray) -> np.ndarray:
 def _find_leaves(octree: Octree, cells: np.ndarray, leaves: np.ndarray) -> None:
     known = (0, 0, 0, 0)  # a split cell: the next leaf is often its child too
     for row in range(len(cells)):
-        level = np.int64(cells[row, 0])
-        i, j, k = np.int64(cells[row, 1]), np.int64(cells[row, 2]), np.int64(cells[row, 3])
+        level = int64(cells[row, 0])
+        i, j, k = int64(cells[row, 1]), int64(cells[row, 2]), int64(cells[row, 3])
         while True:
             parent = (level + 1, i >> level + 1, j >> level + 1, k >> level + 1)
             if parent == known or _split_around(octree, parent, 0.0) >> MIDDLE & 1:

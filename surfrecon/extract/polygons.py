@@ -16,7 +16,7 @@ import numpy as np
 
 from surfrecon._support.compiled import inner
 from surfrecon.extract.cases import RINGS
-from surfrecon.extract.octree import MIDDLE
+from surfrecon.extract.octree import MIDDLE, int64
 from surfrecon.spatial.triples import Vector
 
 MOST_FACETS = 48
@@ -119,7 +119,7 @@ def cut_transition(
     `numbers` holds 1 + the vertex on each edge, or 0: see `_crossing`.
     """
     facets, values, _, segments = cell
-    found, x, y, z = np.int64(0), 0.0, 0.0, 0.0
+    found, x, y, z = int64(0), 0.0, 0.0, 0.0
     for facet in range(count):
         for first in range(facets.shape[1] - 1):
             if values[facets[facet, first]] < 0 <= values[facets[facet, first + 3 & 3]]:
@@ -147,11 +147,11 @@ def cut_transition(
         case = 240 * (values[MIDDLE] < 0)
         for corner in range(4):
             case |= (values[facets[facet, _PYRAMID[corner]]] < 0) << corner
-        entry = first = second = np.int64(0)
+        entry = first = second = int64(0)
         while cases[case, entry] >= 0:
-            corner, axis = divmod(np.int64(cases[case, entry]), 3)
+            corner, axis = divmod(int64(cases[case, entry]), 3)
             a = facets[facet, _PYRAMID[corner]]
-            b = np.int64(MIDDLE) if axis == 2 else facets[facet, _PYRAMID[corner + (1 << axis)]]
+            b = int64(MIDDLE) if axis == 2 else facets[facet, _PYRAMID[corner + (1 << axis)]]
             third = _crossing(cell, a, b, low, half, numbers, made)
             entry += 1
             if entry % 3 == 0 and first != second and second != third and third != first:
@@ -187,7 +187,7 @@ def _crossing(
     """
     a, b = min(a, b), max(a, b)
     x, y, z = STEPS[b, 0] - STEPS[a, 0], STEPS[b, 1] - STEPS[a, 1], STEPS[b, 2] - STEPS[a, 2]
-    whole = np.int64(max(x, y, z) == 2)
+    whole = int64(max(x, y, z) == 2)
     slot = cell.slots[whole, a + min(x, 0) + 3 * min(y, 0)]
     axes = (x != 0) + 2 * (y != 0) + 4 * (z != 0) - 1
     if not numbers[slot, axes]:

@@ -1,17 +1,20 @@
 """Join what blocks have found on their own: vertices by their place, and groups through those."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.extract.blocks import FEWEST_SAMPLES, Piece
-from surfrecon.mesh.mesh import Mesh
+from surfrecon.extract.blocks import Marched, Settled, Surface, around_seam_gaps, find_rim, spanned
+from surfrecon.extract.cells import Cells
+from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.repair import corners_of, touching
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots
+from surfrecon.surface.blend import Closest
 
 _SAME = 1e-6  # of a finest cell: far more than rounding, and far less than any edge
 _MOST_COPIES = 4  # of a vertex: so many cells lie around its edge
@@ -25,9 +28,8 @@ class Seam(NamedTuple):
     weights: np.ndarray  # of each group
 
 
-def match_vertices(seams: Sequence[Seam], cell: float) -> np.ndarray:
-    """For the vertices of all seams in a row, numbers from 0 that the copies of a vertex share."""
-    places = np.concatenate([seam.places for seam in seams])
+def match_vertices(places: np.ndarray, cell: float) -> np.ndarray:
+    """For vertices on seams, numbers from 0 that the copies of a vertex share."""
     if not len(places):
         return np.empty(0, np.int32)
     tree = build_tree(places)
@@ -48,68 +50,65 @@ def join_groups(seams: Sequence[Seam], numbers: np.ndarray) -> tuple[list[np.nda
     return np.split(labels, starts[1:-1]), weights
 
 
-class Share(NamedTuple):
-    """A piece's kept parts, as a mesh whose vertices are numbered in the whole."""
+def settle(blocks: list[Callable[[], Marched]], cells: Cells) -> list[Settled]:
+    """Decide, for all blocks alike, what is trimmed and how the gaps between them are spanned."""
+    unfilled = _unfilled_seams(blocks, cells)
 
-    mesh: Mesh
-    numbers: np.ndarray
-    new: np.ndarray  # a mask of the vertices that no earlier piece has, whose numbers run on
-    seam: np.ndarray  # a mask
+    def surfaces() -> Iterable[Surface]:
+        return (load().trimmed(cut) for load, cut in zip(blocks, unfilled, strict=True))
+
+    rim = np.empty((0, 3))
+    moves = [(np.empty(0, np.intp), rim)]
+    if len(blocks) > 1:
+        moves = _span_seam_gaps(surfaces(), cells)
+    if cells.options.trim is not None:
+        rim = np.concatenate([find_rim(surface) for surface in surfaces()])
+    return [Settled(cut, rim, *move) for cut, move in zip(unfilled, moves, strict=True)]
 
 
-class Welded:
-    """The pieces as one mesh, without the parts on which too few samples lie.
+def _unfilled_seams(blocks: list[Callable[[], Marched]], cells: Cells) -> list[np.ndarray]:
+    """For each vertex of each seam, whether any block has a reason to cut its region away."""
+    seams = []
+    for block in (load() for load in blocks):
+        regions, groups = np.unique(block.regions[block.surface.seam], return_inverse=True)
+        places = block.surface.vertices[block.surface.seam]
+        seams.append(Seam(places, groups, block.unfilled[regions]))
+    copies = match_vertices(np.concatenate([seam.places for seam in seams]), cells.grid.size)
+    labels, reasons = join_groups(seams, copies)
+    joined = [label[seam.groups] for label, seam in zip(labels, seams, strict=True)]
+    # Where no other block goes on, the surface was followed no further: that is no inner gap.
+    reasons[np.concatenate(joined)[np.bincount(copies)[copies] == 1]] = 1
+    return [reasons[region] > 0 for region in joined]
 
-    Only the seams are held. Each piece is loaded when the iteration comes to it.
-    """
 
-    def __init__(self, pieces: list[Callable[[], Piece]], cell: float, keep_largest: bool) -> None:
-        seams, faces = [], []
-        for piece in (load() for load in pieces):
-            support = np.array(piece.support)
-            seams.append(Seam(piece.vertices[piece.seam], piece.parts[piece.seam], support))
-            faces.append(np.bincount(piece.parts[piece.faces[:, 0]], minlength=len(support)))
-        copies = match_vertices(seams, cell)
-        labels, support = join_groups(seams, copies)
-        sizes = np.bincount(np.concatenate(labels), np.concatenate(faces))
-        kept = (support >= (np.inf if keep_largest else FEWEST_SAMPLES)) & (sizes > 0)
-        kept[np.where(sizes > 0, support, -1).argmax()] = True
-        self.parts, self.faces = int(kept.sum()), int(sizes[kept].sum())
-        self._pieces, self._kept = pieces, [kept[label] for label in labels]
-        self._copies = np.split(copies, np.cumsum([len(seam.groups) for seam in seams])[:-1])
-
-    def __iter__(self) -> Iterator[Share]:
-        known, count = np.full(sum(map(len, self._copies)), -1, np.int32), 0
-        for load, kept, copies in zip(self._pieces, self._kept, self._copies, strict=True):
-            if not kept.any():
-                continue
-            piece = load()
-            copy = np.full(len(piece.vertices), -1)
-            copy[piece.seam] = copies
-            faces = piece.faces.compress(kept[piece.parts[piece.faces[:, 0]]], axis=0)
-            faces, rows = drop_unused(faces, len(copy))
-            seam, numbers = piece.seam[rows], np.full(len(rows), -1, np.int32)
-            copies = copy[rows[seam]]
-            numbers[seam] = known[copies]
-            new = numbers < 0
-            numbers[new] = count + np.arange(new.sum())
-            known[copies], count = numbers[seam], count + int(new.sum())
-            colors = None if piece.colors is None else piece.colors[rows]
-            mesh = Mesh(piece.vertices[rows], faces, colors=colors, quality=piece.quality[rows])
-            yield Share(mesh, numbers, new, seam)
-
-    def whole(self, report: dict[str, object]) -> Mesh:
-        """The mesh in memory."""
-        vertices, faces, colors, quality = [], [], [], []
-        for mesh, numbers, new, _ in self:
-            vertices.append(mesh.vertices[new])
-            faces.append(numbers[mesh.faces])
-            colors += [] if mesh.colors is None else [mesh.colors[new]]
-            quality += [] if mesh.quality is None else [mesh.quality[new]]
-        return Mesh(
-            np.concatenate(vertices),
-            np.concatenate(faces),
-            colors=np.concatenate(colors) if colors else None,
-            quality=np.concatenate(quality),
-            report=report,
+def _span_seam_gaps(
+    surfaces: Iterable[Surface], cells: Cells
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each surface, the rows in and around the gaps that it shares, and their new places."""
+    rows, parts, count = [], [], 0
+    for whole in surfaces:
+        around = around_seam_gaps(whole, cells)
+        faces, kept = drop_unused(whole.faces[touching(whole.faces, around)], len(around))
+        rows.append(kept)
+        parts.append(
+            (
+                whole.vertices[kept],
+                faces + np.int32(count),
+                whole.seam[kept],
+                *whole.closest.select(kept),
+            )
         )
+        count += len(kept)
+    vertices, faces, seam, *closest = map(np.concatenate, zip(*parts, strict=True))
+    if count:
+        copies, numbers = (
+            match_vertices(vertices[seam], cells.grid.size),
+            np.arange(count, dtype=np.int32),
+        )
+        numbers[seam] = numbers[seam][np.unique(copies, return_index=True)[1]][copies]
+        joined = Surface(vertices, numbers[faces], Closest(*closest), None, seam)
+        border = corners_of(rim_edges(link(joined.faces, count))[0], count)
+        vertices = spanned(joined, cells, border)[numbers]
+    return list(
+        zip(rows, np.split(vertices, np.cumsum([len(kept) for kept in rows])[:-1]), strict=True)
+    )

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.extract.blocks import Marched, find_rim, finish_block, march_block
+from surfrecon.extract.blocks import finish_block, march_block
 from surfrecon.extract.cells import Cells, choose_cells
 from surfrecon.extract.field import Field, FieldInMemory
 from surfrecon.extract.options import FACES_PER_AREA, Meshing, require_room
-from surfrecon.extract.seams import Seam, Welded, join_groups, match_vertices
+from surfrecon.extract.seams import settle
+from surfrecon.extract.weld import Welded
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.spatial.boxes import EVERYWHERE, holds
 from surfrecon.surface.implicit import ImplicitSurface
@@ -51,13 +52,9 @@ def mesh_blocks(
     """The mesh, from `boxes` of finest cells that fill space. Each job opens the field anew."""
     blocks = _march(open_field, cells, boxes, store)
     _require_surface(blocks, cells)
-    unfilled = _unfilled_seams([load for _, load in blocks], cells)
-    rim = np.empty((0, 3))
-    if cells.options.trim is not None:
-        rims = [find_rim(load(), cut) for (_, load), cut in zip(blocks, unfilled, strict=True)]
-        rim = np.concatenate(rims)
+    settled = settle([load for _, load in blocks], cells)
     jobs: dict[str, Job] = {
-        f"piece-{number}": partial(finish_block, open_field, cells, *block, unfilled[number], rim)
+        f"piece-{number}": partial(finish_block, open_field, cells, *block, settled[number])
         for number, block in enumerate(blocks)
     }
     pieces = [load for load in store.run("Finishing tiles", jobs) if load() is not None]
@@ -98,21 +95,6 @@ def _march(
 def _names(leaves: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each leaf's lowest corner."""
     return leaves[:, 1:] @ np.array([1, 0x2545F4914F6CDD1D, 0x61C8864680B583EB])
-
-
-def _unfilled_seams(blocks: list[Callable[[], Marched]], cells: Cells) -> list[np.ndarray]:
-    """For each vertex of each seam, whether any block has a reason to cut its region away."""
-    seams = []
-    for block in (load() for load in blocks):
-        regions, groups = np.unique(block.regions[block.surface.seam], return_inverse=True)
-        places = block.surface.vertices[block.surface.seam]
-        seams.append(Seam(places, groups, block.unfilled[regions]))
-    copies = match_vertices(seams, cells.grid.size)
-    labels, reasons = join_groups(seams, copies)
-    regions = [label[seam.groups] for label, seam in zip(labels, seams, strict=True)]
-    # Where no other block goes on, the surface was followed no further: that is no inner gap.
-    reasons[np.concatenate(regions)[np.bincount(copies)[copies] == 1]] = 1
-    return [reasons[region] > 0 for region in regions]
 
 
 def _require_surface(blocks: list[Any], cells: Cells) -> None:

@@ -35,7 +35,12 @@ def find_excess(
     """
     excess = gaps / trim_distances(spacings, trim) - 1
     # Far from the samples cells grow, and a mean over neighbours would lean to the far side.
-    return relax(excess, faces, _SMOOTHING, ((gaps < FILL * spacings) & ~held).astype(float))
+    return smoothed(excess, faces, (gaps < FILL * spacings) & ~held)
+
+
+def smoothed(values: np.ndarray, faces: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Values of the closest samples, without their jumps from one to the next, where `free`."""
+    return relax(values, faces, _SMOOTHING, free.astype(float))
 
 
 def find_regions(faces: np.ndarray, excess: np.ndarray) -> np.ndarray:

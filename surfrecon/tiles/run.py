@@ -12,8 +12,8 @@ import numpy as np
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.extract.cells import choose_cells, for_many_blocks
 from surfrecon.extract.options import BYTES_PER_FACE, FACES_PER_AREA, Meshing
-from surfrecon.extract.seams import Welded
 from surfrecon.extract.surface import mesh_blocks
+from surfrecon.extract.weld import Welded
 from surfrecon.kernels.profile import digest
 from surfrecon.spatial.boxes import EVERYWHERE, divide
 from surfrecon.surface.fit import Fitting

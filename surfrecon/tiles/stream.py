@@ -10,7 +10,7 @@ import numpy as np
 from surfrecon._support.parallel import report
 from surfrecon.errors import InputError
 from surfrecon.export.options import OutputOptions
-from surfrecon.extract.seams import Share, Welded
+from surfrecon.extract.weld import Share, Welded
 from surfrecon.formats.atomic import replacing
 from surfrecon.formats.notes import header_notes
 from surfrecon.formats.write_arrays import Geometry
@@ -83,7 +83,7 @@ def stream_ply(
 def _shape(edges: np.ndarray, vertices: int, faces: int, parts: int) -> dict[str, Any]:
     """The counts of `Mesh.report` for a manifold mesh, from the `edges` on its pieces' rims."""
     # An edge that another piece runs the other way is on a seam, and on no rim.
-    edges = edges[~np.isin(edges @ np.int64([vertices, 1]), edges @ np.int64([1, vertices]))]
+    edges = edges[~np.isin(edges @ np.array([vertices, 1]), edges @ np.array([1, vertices]))]
     used, ends = np.unique(edges.ravel(), return_inverse=True)
     groups = components(len(used), ends[::2], ends[1::2]).max(initial=-1) + 1
     holes = int(len(edges) - len(used) + groups)

@@ -165,6 +165,19 @@ def test_blocks_make_the_mesh_that_one_block_makes(solid, options):
     assert shapes.area(many) == pytest.approx(shapes.area(one), rel=0.005)
 
 
+def test_a_lake_is_level_though_seams_run_through_it():
+    def pit(points):
+        return points[:, 2] - np.minimum(np.hypot(points[:, 0], points[:, 1]) ** 2 - 0.25, 0.1)
+
+    points = shapes.square(8000)
+    points = points[np.linalg.norm(points, axis=1) > 0.5]
+    points[:, 2] -= pit(points)
+    for cuts in None, [0.05]:
+        mesh = mesh_of(Known(pit, points), cuts, fill_holes="all")
+        assert mesh.topology == shapes.sheet()
+        assert mesh.vertices[:, 2].min() > -0.03  # θ goes down to -0.25
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
