@@ -9,16 +9,16 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.extract.wedges import Wedges, fit_wedges
-from surfrecon.mesh.smoothing import relax
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.blend import Closest
 
-_BEND = 0.05  # the variance of the normals within about a spacing of an edge of 30°
+_BEND = 0.05  # the variance of the normals at an edge of 30°
 _SAMPLES = 32  # that a wedge is fitted to, which reach about three spacings
 _SERVED = 12  # of those, the nearest: their vertices may take the wedge
 _PEERS = 8  # neighbouring bends, most of which must be wedges too: one alone is chance
+_PROBES = 3  # nearest to a bend, of which one must be a wedge for it to be tried too
 # Lengths here are in local spacings.
 _ROUNDED = 1.5  # from a crease: θ is as good as the planes from here on
 FARTHEST = 1.0  # that θ misses a crease by. A longer move would be to a wrong one
@@ -35,13 +35,14 @@ def sample_numbers(closest: Closest) -> tuple[np.ndarray, np.ndarray]:
 
 
 def sharpened(
-    vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, closest: Closest, free: np.ndarray
+    vertices: np.ndarray, faces: np.ndarray, bends: np.ndarray, closest: Closest, free: np.ndarray
 ) -> np.ndarray:
-    """The vertices, with the `free` ones near a crease or a corner moved onto its planes."""
+    """The vertices, with the `free` ones near a crease or a corner moved onto its planes.
+
+    `bends` is the variance of the mesh's normals within about a spacing of each vertex.
+    """
     rows, numbers = sample_numbers(closest)
-    # A step of smoothing for each vertex that a sample has reaches about one spacing.
-    means = relax(normals, faces, int(np.clip(len(numbers) / len(rows), 2, 16)))
-    bent = np.bincount(numbers, free & (1 - dots(means, means) > _BEND)) > np.bincount(numbers) / 2
+    bent = np.bincount(numbers, free & (bends > _BEND)) > np.bincount(numbers) / 2
     if not bent.any():
         return vertices
     samples = closest.select(rows)
@@ -72,21 +73,39 @@ def _find_wedges(samples: Closest, bent: np.ndarray) -> tuple[np.ndarray, Wedges
     """The `bent` samples that lie at a wedge, their wedges, and a mask of the samples near them."""
     tree = build_tree(samples.points)
     seeds = tree.order[bent[tree.order]]
+    # Most bends of a carving or a bush are no creases. Trying a few shows where any are.
+    probes = seeds[::_PEERS]
+    found, _, *parts = _fit_at(samples, tree, probes)
+    if not found.any():
+        return probes[found], Wedges(*parts).select(found), np.zeros(len(bent), bool)
+    seeds = seeds[_share_found(samples, probes, found, seeds, _PROBES) > 0]
+    found, near, *parts = _fit_at(samples, tree, seeds)
+    found &= _share_found(samples, seeds, found, seeds, _PEERS) > 0.5
+    served = np.zeros(len(bent), bool)
+    served[near[found]] = True
+    return seeds[found], Wedges(*parts).select(found), served
+
+
+def _fit_at(samples: Closest, tree: Tree, seeds: np.ndarray) -> list[np.ndarray]:
+    """For each seed: whether it has a wedge, the samples that it serves, and the wedge's arrays."""
 
     def fit(start: int, stop: int) -> tuple[np.ndarray, ...]:
         points, areas = samples.points[seeds[start:stop]], samples.areas[seeds[start:stop]]
         near = tree.order[nearest(tree, points, _SAMPLES)[0]]
-        places = (samples.points[near] - points[:, None]) / np.sqrt(areas)[:, None, None]
+        places = (samples.points.take(near, 0) - points[:, None]) / np.sqrt(areas)[:, None, None]
         variances = samples.variances[near].mean(axis=1) / areas
-        wedges, found = fit_wedges(places, samples.normals[near], variances)
+        wedges, found = fit_wedges(places, samples.normals.take(near, 0), variances)
         return found, near[:, :_SERVED], *wedges
 
-    found, near, *parts = map(np.concatenate, zip(*map_blocks(fit, len(seeds), 1024), strict=True))
-    bends = build_tree(samples.points[seeds])
-    found &= found[bends.order[nearest(bends, samples.points[seeds], _PEERS)[0]]].mean(axis=1) > 0.5
-    served = np.zeros(len(bent), bool)
-    served[near[found]] = True
-    return seeds[found], Wedges(*parts).select(found), served
+    return [np.concatenate(part) for part in zip(*map_blocks(fit, len(seeds), 512), strict=True)]
+
+
+def _share_found(
+    samples: Closest, tried: np.ndarray, found: np.ndarray, seeds: np.ndarray, count: int
+) -> np.ndarray:
+    """Of the `count` samples `tried` nearest to each seed, the share that have a wedge."""
+    tree = build_tree(samples.points[tried])
+    return found[tree.order[nearest(tree, samples.points[seeds], count)[0]]].mean(axis=1)
 
 
 def _moves(

@@ -7,17 +7,18 @@ from surfrecon.extract.creases import FARTHEST, sharpened
 from surfrecon.extract.marching import Function
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.repair import moved_safely, untangled
-from surfrecon.mesh.simplify import AREA_POWER, simplify_within
+from surfrecon.mesh.simplify import simplify_within
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.undo import Simplified
 from surfrecon.spatial.triples import dot, face_normal
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.surface.blend import Closest
 
 # The error that a collapse may make on a face as large as a sample's area. With these two, the
 # mean distance from the true surface rises by a few percent.
 _NOISE = 0.5  # of the sample's noise
-_SPACING = 0.015  # of its spacing: θ is unsure between the samples even if they are exact
+_SPACING = 0.01  # of its spacing: θ is unsure between the samples even if they are exact
+_BENDING = 0.25  # of its spacing, for each radian that the surface turns within it
 _MEASURED = 1.5  # spacings from a sample, beyond which the mesh spans a gap and need not follow θ
 _GAIN = 0.85  # the middle of a chord sags more than the chord does on average
 _DEEPEST = 0.15  # of its length: the sag of a chord across a crease
@@ -52,7 +53,8 @@ def refine(
     wanted = vertices - _sags(field, vertices, faces, free)[:, None] * normals
     if tolerance is not None:
         free &= FARTHEST * spacings <= tolerance
-    wanted = sharpened(wanted, faces, normals, closest, free)
+    bends = _bends(vertices, faces, normals, spacings)
+    wanted, rounded = sharpened(wanted, faces, bends, closest, free), wanted
     if even:
         vertices = untangled(moved_safely(vertices, faces, wanted), faces, locked)
         return Simplified(vertices, faces, np.arange(len(vertices)))
@@ -60,16 +62,29 @@ def refine(
         # Where a vertex has been moved, its faces stray from θ = 0 by about as much.
         left = np.maximum(tolerance - np.linalg.norm(wanted - vertices, axis=1), 0)
         return simplify_within(wanted, faces, left, strict=True, locked=locked, fallback=vertices)
-    errors = np.sqrt(_NOISE**2 * closest.variances + _SPACING**2 * closest.areas)
+    bends[(wanted != rounded).any(axis=1)] = 0  # A crease is made of planes, and is sure.
+    unresolved = (_SPACING**2 + _BENDING**2 * bends) * closest.areas
+    errors = np.sqrt(_NOISE**2 * closest.variances + unresolved)
     return simplify_within(
         wanted,
         faces,
-        errors * closest.areas**AREA_POWER,
+        errors * np.sqrt(spacings),
         strict=False,
         locked=locked,
         longest=np.inf if colors is None else _even_reach(colors, faces, spacings),
         fallback=vertices,
     )
+
+
+def _bends(
+    vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, spacings: np.ndarray
+) -> np.ndarray:
+    """The variance of the normals within about a spacing of each vertex."""
+    tails, heads = faces[spread_rows(len(faces), 1000), :2].T
+    edges = np.linalg.norm(vertices[tails] - vertices[heads], axis=1) / spacings[tails]
+    # Smoothing spreads by the square root of its steps.
+    means = relax(normals, faces, int(np.clip(1.5 / np.median(edges) ** 2, 2, 16)))
+    return np.maximum(1 - dots(means, means), 0)
 
 
 def _even_reach(colors: np.ndarray, faces: np.ndarray, spacings: np.ndarray) -> np.ndarray:

@@ -51,6 +51,7 @@ def fit_wedges(
     # The noisier the samples, the more of them are needed.
     widths = _WIDTH + _WIDENING * np.sqrt(variances)
     weights = np.exp(-dots(points, points) / (2 * widths[:, None] ** 2))
+    points, normals, weights = (part.astype(np.float32) for part in (points, normals, weights))
     wedges, misfits = _fit(points, normals, weights, 2)
     noise = _NOISE**2 * variances
     rows = np.flatnonzero((misfits > noise + _MISFIT**2 / 100) & np.isfinite(misfits))
@@ -70,7 +71,7 @@ def _fit(
     """Wedges of `count` planes, and their mean squared misfits: infinite if they make no sense."""
     facing, centres, totals = _planes(points, normals, weights, count)
     last = np.minimum(np.arange(3), count - 1)
-    facing, centres = facing[:, last], centres[:, last]
+    facing, centres = facing[:, last].astype(float), centres[:, last]
     (a, b), (p, q) = (np.moveaxis(part[:, _PAIRS], 2, 0) for part in (facing, centres))
     convex, cosines = np.where(dots(a - b, p - q) > 0, 1, -1), dots(a, b)[:, 3 - count :]
     # Plane 0 becomes one that meets both others in the same way. Of three, one always does.
@@ -97,20 +98,34 @@ def _planes(
             normals[np.arange(len(points)), (taken @ directions).max(axis=1).argmin(axis=1)]
         )
         taken = np.stack(starts, axis=1)
-    facing, misses = taken, np.zeros(1)
+    squares = points[..., [0, 1, 2, 0, 0, 1]] * points[..., [0, 1, 2, 1, 2, 2]]
+    terms = np.concatenate([np.ones_like(weights)[..., None], normals, points, squares], axis=2)
+    facing, misses = taken, np.zeros(1, points.dtype)
     for step in range(3):
         scores = _FACING * (facing @ directions) - misses**2
-        shares = weights[:, None] * (scores == scores.max(axis=1, keepdims=True))
-        totals = shares.sum(axis=2, keepdims=True) + 1e-9
-        facing, centres = _units(shares @ normals), shares @ points / totals
+        sums = (weights[:, None] * (scores == scores.max(axis=1, keepdims=True))) @ terms
+        means = sums.astype(float) / (sums[..., :1] + 1e-9)
+        facing, centres = means[..., 1:4], means[..., 4:7]
         if step:  # The first goes by the normals alone.
-            moments = (shares[:, :, None] * columns[:, None]) @ points[:, None] / totals[..., None]
-            spread = moments - centres[..., None] * centres[:, :, None]
-            # Two steps of inverse iteration, from the mean normal towards the axis of least spread.
-            inverse = np.linalg.inv(spread + _TILT * np.eye(3))
-            facing = _units((inverse @ inverse @ facing[..., None])[..., 0])
-            misses = facing @ columns - dots(facing, centres)[..., None]
-    return facing, centres, totals[..., 0]
+            facing = _least_spread(centres, means[..., 7:], facing)
+        facing = _units(facing).astype(points.dtype)
+        misses = bool(step) * (
+            facing @ columns - dots(facing, centres)[..., None].astype(points.dtype)
+        )
+    return facing, centres, sums[..., 0]
+
+
+def _least_spread(centres: np.ndarray, squares: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Two steps of inverse iteration, from `start` towards the axis of least spread."""
+    x, y, z = np.moveaxis(centres, 2, 0)
+    xx, yy, zz, xy, xz, yz = np.moveaxis(squares, 2, 0) - [x * x, y * y, z * z, x * y, x * z, y * z]
+    xx, yy, zz = xx + _TILT, yy + _TILT, zz + _TILT
+    a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
+    ab, ac, bc = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz
+    u, v, w = np.moveaxis(start, 2, 0)
+    for _ in range(2):
+        u, v, w = a * u + ab * v + ac * w, ab * u + b * v + bc * w, ac * u + bc * v + c * w
+    return np.stack([u, v, w], axis=2)
 
 
 def _units(vectors: np.ndarray) -> np.ndarray:
@@ -128,6 +143,6 @@ def _bend_misfits(
     powers = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=1)
     # A height counts for less on a slope, since misfits are taken at right angles to the surface.
     slanted = weights * dots(normals, up[:, None]) ** 2
-    gram = slanted[:, None] * powers @ powers.swapaxes(1, 2) + 1e-9 * np.eye(6)
+    gram = slanted[:, None] * powers @ powers.swapaxes(1, 2) + 1e-6 * np.eye(6)
     terms = np.linalg.solve(gram, powers @ (slanted * heights)[..., None])
     return dots(slanted, (heights - (terms * powers).sum(axis=1)) ** 2) / weights.sum(axis=1)

@@ -20,6 +20,7 @@ _CENTRING = 3e-3  # the pull to the middle of the neighbours, which decides only
 _SHORTNESS = 1e-4  # a squared slope: on surface that is flatter than this, short edges go first
 _SHAPE = 0.2  # the least 4√3·area / Σ side², which is 1 at best and under 0.16 with an angle of 5°
 _TURN = 0.5  # the least cosine between a face's normals before and after
+_BORDER = -1.0  # in place of the cost of a vertex whose faces reach out of the range being swept
 _TRIES = 3  # edges of a vertex, best first
 
 
@@ -44,26 +45,29 @@ def sweep(
     stop: int,
     number: int,
     level: float,
-    power: float,
+    by_area: bool,
     fans: np.ndarray,
     scores: np.ndarray,
 ) -> int:
     """Collapse edges that cost at most `level`, and return how many faces went.
 
-    The cost is the root mean square distance to the planes, times their area to a `power`.
+    The cost is the root mean square distance to the planes, and if `by_area`, times the fourth root
+    of their area: an error counts for more on a large face, where it is felt over more surface.
     Only faces with all their vertices from `start` to `stop` are touched, so ranges can be swept
-    side by side. A vertex moves once in the sweeps `number` = 2k and 2k + 1.
+    side by side. What such a sweep with an even `number` leaves on the borders, the next takes up.
     """
     (corners, first, later), points, on_rim, locked, limits, costs, sweeps, merges, places = mesh
     ours, theirs, removed = fans[0], fans[1], 0
     for lost in range(start, stop):
-        if costs[lost] > level or locked[lost] or sweeps[lost] >> 1 == number >> 1:
+        due = costs[lost] == _BORDER if number & 1 else costs[lost] <= level
+        if not due or locked[lost] or sweeps[lost] >> 1 == number >> 1:
             continue
         size = gather(corners, first, later, lost, ours)
         if not _within(ours, size, start, stop):
+            costs[lost] = _BORDER
             continue
         origin = row(points, lost)
-        own, own_area, own_sum = _planes(points, lost, -1, ours, size, on_rim[lost])
+        own, own_area, own_sum = _planes(points, lost, lost, ours, size, on_rim[lost])
         for face in range(size):
             other = ours[face, 1]
             edge = minus(row(points, other), origin)
@@ -77,13 +81,10 @@ def sweep(
                 best = face if scores[face] < scores[best] else best
             if scores[best] == np.inf:
                 break
-            kept, scores[best] = ours[best, 1], np.inf
-            if sweeps[kept] >> 1 == number >> 1:
-                costs[lost] = 0.0
-                break
+            kept, scores[best] = np.int64(ours[best, 1]), np.inf
             count = gather(corners, first, later, kept, theirs)
             if not _within(theirs, count, start, stop):
-                costs[lost] = 0.0
+                costs[lost] = _BORDER
                 break
 
             edge = minus(row(points, kept), origin)
@@ -93,7 +94,8 @@ def sweep(
             place = _least(own, far, edge, middle, _CENTRING * area)
             offset = minus(place, edge)
             error = dot(place, _times(own, place)) + dot(offset, _times(far, offset))
-            error = np.sqrt(max(error, 0.0) / area + 1e-12 * dot(edge, edge)) * area**power
+            error = max(error, 0.0) / area + 1e-12 * dot(edge, edge)
+            error = np.sqrt(error * np.sqrt(area) if by_area else error)
             limit = min(limits[lost, 0], limits[kept, 0])
             if not error <= level * limit:
                 costs[lost] = error / limit
@@ -107,11 +109,9 @@ def sweep(
             if not _linked_once(ours, size, theirs, count, left, right, on_rim[lost]):
                 continue
             place = _plus(place, origin)
-            if not (
-                count
-                and _keeps_shape(points, lost, kept, place, ours, size)
-                and _keeps_shape(points, kept, lost, place, theirs, count)
-            ):
+            if not (count and _keeps_shape(points, lost, kept, place, ours, size)):
+                continue
+            if not _keeps_shape(points, kept, lost, place, theirs, count):
                 continue
 
             _merge(corners, first, later, lost, kept, ours, size)
@@ -251,8 +251,8 @@ def _merge(
     for face in range(size):
         corner = fan[face, 0]
         if fan[face, 1] == kept or fan[face, 2] == kept:
-            corner -= corner % 3
-            corners[corner] = corners[corner + 1] = corners[corner + 2] = -1
+            start = np.int64(corner // np.uint32(3)) * 3
+            corners[start] = corners[start + 1] = corners[start + 2] = -1
         else:
             corners[corner], later[corner], first[kept] = kept, first[kept], corner
     first[lost] = -1

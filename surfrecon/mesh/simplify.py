@@ -11,11 +11,10 @@ from surfrecon.mesh.collapse import Collapsing, sweep
 from surfrecon.mesh.fans import MOST_FACES, make_fans
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces, untangled
 from surfrecon.mesh.undo import Log, Simplified, replay_soundly
-from surfrecon.spatial.tree import build_tree
 
-AREA_POWER = 0.25  # an error counts for more on a large face, where it is felt over more surface
 _BLOCK = 16384  # vertices, whose arrays fit in a core's cache
-_LEVELS = 0.25, 0.4, 0.6, 0.8  # of the tolerance, in the first sweeps: cheap collapses go first
+_BITS = 11  # of each coordinate in a sort key, which leaves 30 for the row
+_FIRST = 0.5  # of the tolerance, in the first sweep, so that cheap collapses go first
 _PEAK = 2.2  # the largest departure from the input, over the error of the last collapse
 _SHARE = 0.25  # of the vertices, the most that one sweep towards a face count tries to remove
 _ATTEMPTS = 12  # at a face count, each of which steers round the faults of the one before
@@ -26,7 +25,7 @@ def simplify(vertices: np.ndarray, faces: np.ndarray, target: int) -> tuple[np.n
     limits, total, aim = np.ones(len(vertices)), len(faces) - target, target
     for _ in range(_ATTEMPTS):
         report("Simplifying", total - (len(faces) - target), total)
-        log = _collapse(vertices, faces, limits, np.inf, False, AREA_POWER, aim)
+        log = _collapse(vertices, faces, limits, np.inf, False, True, aim)
         # Faces that cross already, as in two parts that overlap, may go on doing so.
         excused = corners_of(faces[unsound_faces(vertices, faces)], len(vertices))
         (vertices, faces, sources), undone = replay_soundly(vertices, faces, log, excused=excused)
@@ -51,13 +50,13 @@ def simplify_within(
     """As few faces as each vertex's tolerance allows.
 
     strict: no vertex of the input ends up further than its tolerance from the result. Otherwise
-        the tolerance bounds each collapse: its mean error times its area to the `AREA_POWER`.
+        the tolerance bounds each collapse: its mean error times the fourth root of its area.
     locked: vertices that stay where they are. No new edge joins two of them.
     longest: for each vertex, the longest edge by which it may merge with another.
     fallback: places for the vertices at which the input is sound, if it may not be as it is.
     """
-    limits, power = (tolerances / _PEAK, 0.0) if strict else (tolerances, AREA_POWER)
-    log = _collapse(vertices, faces, limits, longest, locked, power, None)
+    limits = tolerances / _PEAK if strict else tolerances
+    log = _collapse(vertices, faces, limits, longest, locked, not strict, None)
     fewer, suspects = replay_soundly(
         vertices, faces, log, fallback=fallback, tolerances=tolerances if strict else None
     )
@@ -73,17 +72,17 @@ def _collapse(
     limits: np.ndarray,
     longest: np.ndarray | float,
     locked: np.ndarray | bool,
-    power: float,
+    by_area: bool,
     target: int | None,
 ) -> Log:
     """Sweep until `target` faces are left, or without one, until every collapse costs over 1."""
-    count, tree = len(vertices), build_tree(vertices)
-    order, ranks = tree.order, np.empty(count, np.int32)
+    count, order = len(vertices), _morton_order(vertices)
+    ranks = np.empty(count, np.int32)
     ranks[order] = np.arange(count)
     fans, on_rim, faulty = make_fans(ranks[faces], count)
     mesh = Collapsing(
         fans,
-        tree.points,
+        np.ascontiguousarray(vertices.take(order, axis=0), np.float64),
         on_rim,
         locked=faulty | np.broadcast_to(locked, count)[order],
         limits=np.column_stack([limits[order], np.broadcast_to(longest, count)[order]]),
@@ -95,8 +94,8 @@ def _collapse(
     left, level, done = len(faces), 0.0, 0
     while left > (target or 0):
         if target is None:
-            level = _LEVELS[done] if done < len(_LEVELS) else 1.0
-        removed = _sweep_all(mesh, done, level, power)
+            level = 1.0 if done else _FIRST
+        removed = _sweep_all(mesh, done, level, by_area)
         left, done = left - removed, done + 1
         if target is None:
             if level == 1 and removed <= left // 200:
@@ -117,12 +116,23 @@ def _collapse(
     return Log(ends, mesh.places.take(lost, axis=0))
 
 
-def _sweep_all(mesh: Collapsing, done: int, level: float, power: float) -> int:
+def _morton_order(points: np.ndarray) -> np.ndarray:
+    """The rows along a Z-order curve, so that a range of them is a compact piece of surface."""
+    steps, columns = np.arange(1 << _BITS), points.T.copy()
+    spread = sum((steps >> bit & 1) << 3 * bit for bit in range(_BITS))
+    columns -= columns.min(axis=1, keepdims=True)
+    x, y, z = spread[(columns * (steps[-1] / (columns.max() or 1))).astype(np.intp)]
+    # The row is the key's last part, since a plain sort is much faster than a stable one.
+    keys = (x | y << 1 | z << 2) << 63 - 3 * _BITS | np.arange(len(points))
+    return (np.sort(keys) & (1 << 63 - 3 * _BITS) - 1).astype(np.int32)
+
+
+def _sweep_all(mesh: Collapsing, done: int, level: float, by_area: bool) -> int:
     """Sweep blocks of vertices on all threads, and then what lies on their borders."""
 
     def block(start: int, stop: int, number: int = 2 * done) -> int:
-        scratch = np.empty((2, MOST_FACES, 3), np.int32), np.empty(MOST_FACES)
-        return sweep(mesh, start, stop, number, float(level), power, *scratch)
+        scratch = np.empty((2, MOST_FACES, 3), np.uint32), np.empty(MOST_FACES)
+        return sweep(mesh, start, stop, number, float(level), by_area, *scratch)
 
     count = len(mesh.points)
     return sum(map_blocks(block, count, _BLOCK)) + block(0, count, 2 * done + 1)
