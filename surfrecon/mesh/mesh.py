@@ -119,7 +119,7 @@ class Mesh:
         if len(fewer) > faces:
             warnings.warn(
                 f"stopped at {len(fewer):,} faces instead of {faces:,}, "
-                "since going further would fold faces over or change the topology",
+                "since going further would make faces cross or change the topology",
                 InputWarning,
                 stacklevel=2,
             )

@@ -10,31 +10,33 @@ from surfrecon._support.parallel import map_blocks, report
 from surfrecon.mesh.collapse import Collapsing, sweep
 from surfrecon.mesh.fans import MOST_FACES, make_fans
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces, untangled
-from surfrecon.mesh.undo import Log, Simplified, replay_soundly
+from surfrecon.mesh.undo import History, Log, Simplified
 
 _BLOCK = 16384  # vertices, whose arrays fit in a core's cache
 _BITS = 11  # of each coordinate in a sort key, which leaves 30 for the row
 _FIRST = 0.5  # of the tolerance, in the first sweep, so that cheap collapses go first
 _PEAK = 2.2  # the largest departure from the input, over the error of the last collapse
-_SHARE = 0.25  # of the vertices, the most that one sweep towards a face count tries to remove
-_ATTEMPTS = 12  # at a face count, each of which steers round the faults of the one before
+_SHARE = 0.3  # of the faces, the most that one sweep towards a face count tries to remove
+_ATTEMPTS = 12  # each of which steers round the faults of the one before
+_UNDONE = 0.1  # of the faces: if undoing has added more, another attempt is worth its time
 
 
 def simplify(vertices: np.ndarray, faces: np.ndarray, target: int) -> tuple[np.ndarray, np.ndarray]:
     """Vertices and faces, at most `target` of the latter unless no safe collapse is left."""
-    limits, total, aim = np.ones(len(vertices)), len(faces) - target, target
+    total, aim, limits = len(faces) - target, target, np.ones(len(vertices))
+    report("Simplifying", 0, total)
+    # Faces that cross already, as in two parts that overlap, may go on doing so.
+    excused = corners_of(faces[unsound_faces(vertices, faces)], len(vertices))
+    history = History(vertices, faces, excused=excused)
     for _ in range(_ATTEMPTS):
-        report("Simplifying", total - (len(faces) - target), total)
-        log = _collapse(vertices, faces, limits, np.inf, False, True, aim)
-        # Faces that cross already, as in two parts that overlap, may go on doing so.
-        excused = corners_of(faces[unsound_faces(vertices, faces)], len(vertices))
-        (vertices, faces, sources), undone = replay_soundly(vertices, faces, log, excused=excused)
-        if len(faces) <= target or not len(log.ends):
+        suspects = history.extend(log := _collapse(history.mesh, limits, np.inf, False, True, aim))
+        surplus = len(history.mesh.faces) - target
+        if surplus <= 0 or not len(log.ends):
             break
-        limits = limits[sources] / np.where(grown(faces, undone, 1), 4, 1)
-        aim = target - min(len(faces) - target, target // 20)
+        report("Simplifying", total - surplus, total)
+        limits, aim = _wary(limits, history.mesh, suspects), target - min(surplus, target // 20)
     report("Simplifying", total, total)
-    return vertices, faces
+    return history.mesh[:2]
 
 
 def simplify_within(
@@ -56,36 +58,56 @@ def simplify_within(
     fallback: places for the vertices at which the input is sound, if it may not be as it is.
     """
     limits = tolerances / _PEAK if strict else tolerances
-    log = _collapse(vertices, faces, limits, longest, locked, not strict, None)
-    fewer, suspects = replay_soundly(
-        vertices, faces, log, fallback=fallback, tolerances=tolerances if strict else None
-    )
-    if not suspects.any():
+    history = History(vertices, faces, fallback=fallback, tolerances=tolerances if strict else None)
+    ever = np.zeros(len(vertices), bool)
+    for _ in range(_ATTEMPTS):
+        log = _collapse(history.mesh, limits, longest, locked, not strict, None)
+        promised = len(history.mesh.faces) - np.count_nonzero(log.ends[:, 2:] >= 0)
+        suspects = history.extend(log)
+        ever |= suspects
+        if len(history.mesh.faces) <= (1 + _UNDONE) * promised:
+            break
+        limits = _wary(limits, history.mesh, suspects)
+    # What is still unsound was so in the input, and can only be smoothed.
+    fewer = history.mesh
+    if not (suspects := ever[fewer.sources]).any():
         return fewer
     fixed = np.broadcast_to(locked, len(vertices))[fewer.sources]
     return fewer._replace(vertices=untangled(fewer.vertices, fewer.faces, fixed, suspects))
 
 
+def _wary(limits: np.ndarray, mesh: Simplified, suspects: np.ndarray) -> np.ndarray:
+    """The limits, lowered around the faults, so that the same collapses are not made again."""
+    _, faces, rows = mesh
+    limits = limits.copy()
+    limits[rows[grown(faces, suspects[rows], 1)]] /= 3
+    return limits
+
+
 def _collapse(
-    vertices: np.ndarray,
-    faces: np.ndarray,
+    start: Simplified,
     limits: np.ndarray,
     longest: np.ndarray | float,
     locked: np.ndarray | bool,
     by_area: bool,
     target: int | None,
 ) -> Log:
-    """Sweep until `target` faces are left, or without one, until every collapse costs over 1."""
+    """Sweep until `target` faces are left, or without one, until every collapse costs over 1.
+
+    `limits`, `longest` and `locked` are by vertex of the input that the mesh comes from.
+    """
+    vertices, faces, sources = start
     count, order = len(vertices), _morton_order(vertices)
     ranks = np.empty(count, np.int32)
     ranks[order] = np.arange(count)
     fans, on_rim, faulty = make_fans(ranks[faces], count)
+    rows, total = sources[order], len(limits)
     mesh = Collapsing(
         fans,
         np.ascontiguousarray(vertices.take(order, axis=0), np.float64),
         on_rim,
-        locked=faulty | np.broadcast_to(locked, count)[order],
-        limits=np.column_stack([limits[order], np.broadcast_to(longest, count)[order]]),
+        locked=faulty | np.broadcast_to(locked, total)[rows],
+        limits=np.column_stack([limits[rows], np.broadcast_to(longest, total)[rows]]),
         costs=np.zeros(count),
         sweeps=np.full(count, -1, np.int32),
         merges=np.full((count, 3), -1, np.int32),
@@ -101,9 +123,9 @@ def _collapse(
             if level == 1 and removed <= left // 200:
                 break
         elif (costs := mesh.costs[(mesh.costs > level) & (mesh.costs < np.inf)]).size:
-            wanted = int(min(_SHARE * left, max(left - target, 0)) / 2)
-            if (more := min(wanted - removed // 4, len(costs) - 1)) >= 0:
-                level = np.partition(costs, more)[more]
+            # Let in a vertex for each face that should go: two ends of an edge free two faces.
+            wanted = int(np.clip(left - target, left / 50, _SHARE * left)) - removed // 2
+            level = np.quantile(costs, min(wanted / len(costs), 1)) if wanted >= 0 else level
         elif not removed:
             break
 

@@ -29,49 +29,69 @@ class Simplified(NamedTuple):
     sources: np.ndarray  # each vertex's row in the input
 
 
-def replay_soundly(
-    vertices: np.ndarray,
-    faces: np.ndarray,
-    log: Log,
-    *,
-    fallback: np.ndarray | None = None,
-    excused: np.ndarray | None = None,
-    tolerances: np.ndarray | None = None,
-) -> tuple[Simplified, np.ndarray]:
-    """The mesh after the collapses that cause no fault, and a mask of its vertices that had one.
+class History:
+    """A mesh, and the collapses that have been made in it without a fault.
 
     fallback: where a vertex goes that is at fault with no collapse left to undo.
     excused: a mask of the vertices whose faces may be unsound.
     tolerances: how far the input and the result may lie apart, at each vertex of the input.
     """
-    count, faces = len(vertices), np.require(faces, np.int32, ["C", "W"])
-    starts, cancelled = np.array(vertices, np.float64, order="C"), np.zeros(len(log.ends), bool)
-    before, suspected = np.full_like(starts, np.nan), np.zeros(count, bool)
-    fallback = vertices if fallback is None else fallback
-    while True:
-        places = starts.copy()
-        owners, latest = _replay(*log, cancelled, places)
-        fewer, kept = drop_unused(_surviving(faces, owners), count)
-        lean = places.take(kept, axis=0)
-        moved = (lean != before.take(kept, axis=0)).any(axis=1)
-        before[kept] = lean
 
-        faulty = unsound_faces(lean, fewer, moved)
-        if excused is not None:
-            faulty &= ~touching(fewer, corners_of(owners[excused], count)[kept])
-        _mark_folded(lean, fewer, faulty, np.zeros_like(lean))
-        blamed = corners_of(fewer[faulty], len(kept))
-        if tolerances is not None and moved.any():
-            near = corners_of(kept[grown(fewer, moved, 1)], count)
-            strays = _strays(vertices, faces, places, owners, near, tolerances)
-            blamed |= (strays & (latest >= 0))[kept]
+    def __init__(
+        self,
+        vertices: np.ndarray,
+        faces: np.ndarray,
+        *,
+        fallback: np.ndarray | None = None,
+        excused: np.ndarray | None = None,
+        tolerances: np.ndarray | None = None,
+    ) -> None:
+        self._starts = np.array(vertices, np.float64, order="C")
+        self._faces = np.require(faces, np.int32, ["C", "W"])
+        self._fallback = vertices if fallback is None else fallback
+        self._excused, self._tolerances = excused, tolerances
+        self._log = Log(np.empty((0, 4), np.int32), np.empty((0, 3)))
+        self._checked = np.full_like(self._starts, np.nan)  # where each vertex was last searched
+        self.mesh = Simplified(self._starts, self._faces, np.arange(len(vertices)))
 
-        rows = kept[blamed]
-        suspected[rows] = True
-        steps, rows = latest[rows][latest[rows] >= 0], rows[latest[rows] < 0]
-        if not len(steps) and np.array_equal(starts[rows], fallback[rows]):
-            return Simplified(lean, fewer, kept), suspected[kept]
-        cancelled[steps], starts[rows] = True, fallback[rows]
+    def extend(self, log: Log) -> np.ndarray:
+        """Make those of these collapses of `mesh` that cause no fault.
+
+        Returns a mask of the input's vertices at which there was one.
+        """
+        ends = np.append(self.mesh.sources, -1).astype(np.int32)[log.ends]
+        log = Log(*map(np.concatenate, zip(self._log, (ends, log.places), strict=True)))
+        cancelled, suspects = np.zeros(len(log.ends), bool), np.zeros(len(self._starts), bool)
+        while True:
+            places = self._starts.copy()
+            owners, latest = _replay(*log, cancelled, places)
+            faces, kept = drop_unused(_surviving(self._faces, owners), len(places))
+            self.mesh = Simplified(places.take(kept, axis=0), faces, kept)
+            rows = kept[self._at_fault(places, owners, latest >= 0)]
+            suspects[rows] = True
+            steps, rows = latest[rows][latest[rows] >= 0], rows[latest[rows] < 0]
+            if not len(steps) and np.array_equal(self._starts[rows], self._fallback[rows]):
+                break
+            cancelled[steps], self._starts[rows] = True, self._fallback[rows]
+        self._log = Log(*(part[~cancelled] for part in log)) if cancelled.any() else log
+        return suspects
+
+    def _at_fault(self, places: np.ndarray, owners: np.ndarray, merged: np.ndarray) -> np.ndarray:
+        """A mask of the vertices of `mesh` to blame. The arguments are by vertex of the input."""
+        (vertices, faces, kept), count = self.mesh, len(places)
+        moved = (vertices != self._checked.take(kept, axis=0)).any(axis=1)
+        self._checked.fill(np.nan)
+        self._checked[kept] = vertices
+        faulty = unsound_faces(vertices, faces, moved)
+        if self._excused is not None:
+            faulty &= ~touching(faces, corners_of(owners[self._excused], count)[kept])
+        _mark_folded(vertices, faces, faulty, np.zeros_like(vertices))
+        blamed = corners_of(faces[faulty], len(kept))
+        if self._tolerances is not None and moved.any():
+            near = corners_of(kept[grown(faces, moved, 1)], count)
+            strays = _strays(self._starts, self._faces, places, owners, near, self._tolerances)
+            blamed |= (strays & merged)[kept]
+        return blamed
 
 
 def _strays(
@@ -107,17 +127,19 @@ def _replay(
     Returns for each vertex the one that it went into, and the last collapse that moved it or -1.
     """
     owners, latest = np.empty(len(vertices), np.int32), np.empty(len(vertices), np.int32)
-    stopped = np.empty(len(vertices), np.bool_)
+    stopped, beside = np.empty(len(vertices), np.bool_), np.empty(len(vertices), np.bool_)
     for vertex in range(len(vertices)):
-        owners[vertex], latest[vertex], stopped[vertex] = vertex, -1, False
+        owners[vertex], latest[vertex], stopped[vertex], beside[vertex] = vertex, -1, False, False
     for step in range(len(ends)):
         lost, kept = ends[step, 0], ends[step, 1]
-        cancelled[step] |= stopped[lost] | stopped[kept]
+        # Merging the two vertices beside an edge that has stayed would break the link condition.
+        cancelled[step] |= stopped[lost] | stopped[kept] | (beside[lost] & beside[kept])
         if cancelled[step]:
-            # The two beside the edge stop too: merging them later would close a loop around it.
-            for end in range(3 + (ends[step, 3] >= 0)):
-                stopped[ends[step, end]] = True
+            stopped[lost] = stopped[kept] = True
+            if ends[step, 3] >= 0:
+                beside[ends[step, 2]] = beside[ends[step, 3]] = True
         else:
+            beside[kept] |= beside[lost]
             latest[kept] = step
             for axis in range(3):
                 vertices[kept, axis] = places[step, axis]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from known_meshes import SURVEY, least_angles, sheet, sphere, together, torus
 
-from surfrecon import InputError, InputWarning, Mesh
+from surfrecon import InputError, InputWarning, Mesh, extract_mesh
 from surfrecon._support.parallel import running
 from surfrecon.mesh.distance import deviation
 from surfrecon.mesh.repair import unsound_faces
@@ -101,7 +101,7 @@ def test_the_sides_of_a_thin_wall_do_not_cross():
     fewer = simplify_within(
         mesh.vertices, mesh.faces, np.full(len(mesh.vertices), 0.1), strict=True
     )
-    for result in (Mesh(*fewer[:2]), mesh.simplified(1500)):
+    for result in (Mesh(*fewer[:2]), mesh.simplified(2500)):
         assert len(result.faces) < len(mesh.faces) / 3
         assert result.topology == mesh.topology
         assert not unsound_faces(result.vertices, result.faces).any()
@@ -145,3 +145,20 @@ def test_halves_with_a_locked_seam_weld_into_a_closed_mesh():
     welded = Mesh(places, np.concatenate(halves))
     assert len(welded.faces) < len(mesh.faces) / 4
     assert (*welded.topology, welded.topology.crossings) == (True, 1, 0, 0, 0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tangles_keep_their_topology_through_much_undoing(seed):
+    random = np.random.default_rng(seed)
+    waves, phases = random.normal(0, 4, (3, 12)), random.uniform(0, 7, 12)
+    mesh = extract_mesh(
+        lambda places: np.abs(np.sin(places @ waves + phases).sum(axis=1)) - 0.7,
+        bounds=[[0] * 3, [1] * 3],
+        voxel_size=0.05,
+    )
+    faces = mesh.faces[random.random(len(mesh.faces)) > 0.01 * (seed % 2)]
+    loose = np.full(len(mesh.vertices), 0.1)
+    fewer = Mesh(*simplify_within(mesh.vertices, faces, loose, strict=False)[:2])
+    assert fewer.topology == Mesh(mesh.vertices, faces).topology
+    assert not unsound_faces(fewer.vertices, fewer.faces).any()
+    assert len(fewer.faces) < len(faces) / 2
