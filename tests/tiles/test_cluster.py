@@ -3,15 +3,19 @@
 import json
 import os
 import socket
+import time
+from functools import partial
 
 import numpy as np
 import pytest
 import shapes
 
 import surfrecon
+from surfrecon._support.parallel import running
 from surfrecon.cli import main
 from surfrecon.kernels import radial
 from surfrecon.tiles.folder import MARKER
+from surfrecon.tiles.workers import Workers
 
 distributed = pytest.importorskip("distributed")
 
@@ -26,17 +30,23 @@ kernel = radial(order=3)(fifth)()
 """
 
 
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    cluster = distributed.LocalCluster(
-        n_workers=2,
+def local_cluster(folder, workers, processes=True):
+    return distributed.LocalCluster(
+        n_workers=workers,
+        processes=processes,
+        protocol="tcp",
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         memory_limit="2GB",
-        local_directory=tmp_path_factory.mktemp("dask"),
+        local_directory=folder,
     )
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    cluster = local_cluster(tmp_path_factory.mktemp("dask"), 2)
     with cluster, distributed.Client(cluster, set_as_default=False) as connected:
         yield connected
 
@@ -118,6 +128,34 @@ def test_a_worker_killed_in_the_middle_of_a_tile_costs_no_result(client, ring, t
     tiled(ring, client=client, voxel_size=0.05)
     assert before[victim] not in client.run(os.getpid).values()
     assert (tmp_path / "mesh.ply").read_bytes() == expected
+
+
+def test_a_cluster_that_starts_workers_on_demand_is_used(tmp_path):
+    with local_cluster(tmp_path, 0, processes=False) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        with distributed.Client(cluster, set_as_default=False) as client:
+            assert Workers(client, None).slots == 1
+
+
+def test_a_lost_scheduler_is_one_line(tmp_path):
+    import dask
+
+    (tmp_path / MARKER).touch()
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+        local_cluster(tmp_path, 1, processes=False) as cluster,
+        distributed.Client(cluster.scheduler_address, set_as_default=False) as client,
+    ):
+        workers = Workers(client, None)
+
+        def close(stage, done, total):
+            if done == 1:
+                cluster.sync(cluster.scheduler.close)
+
+        # Once in the middle of a stage, and once before the next.
+        for _ in range(2):
+            with running(progress=close), pytest.raises(surfrecon.InputError, match="was lost"):
+                workers.run(tmp_path, "Waiting", [partial(time.sleep, 0.2)] * 20)
 
 
 def test_an_address_in_place_of_a_client_is_refused(scan, tmp_path):
