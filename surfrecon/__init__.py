@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 from surfrecon.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
+    from surfrecon.checks.compare import compare
     from surfrecon.cloud.cloud import PointCloud
     from surfrecon.cloud.read import read_points
     from surfrecon.file_to_file import reconstruct_file
     from surfrecon.mesh.mesh import Mesh
     from surfrecon.pipeline import clean_cloud, extract_mesh, fit_surface, reconstruct
-    from surfrecon.surface.implicit import ImplicitSurface
-    from surfrecon.surface.store import load_surface
+    from surfrecon.surface.implicit import ImplicitSurface, load_surface
+    from surfrecon.terrain.fit import fit_terrain, open_terrain
+    from surfrecon.terrain.model import Terrain
 
 __all__ = [
     "ImplicitSurface",
@@ -23,10 +25,14 @@ __all__ = [
     "InputWarning",
     "Mesh",
     "PointCloud",
+    "Terrain",
     "clean_cloud",
+    "compare",
     "extract_mesh",
     "fit_surface",
+    "fit_terrain",
     "load_surface",
+    "open_terrain",
     "read_points",
     "reconstruct",
     "reconstruct_file",
@@ -37,10 +43,14 @@ _HOMES = {
     "ImplicitSurface": "surface.implicit",
     "Mesh": "mesh.mesh",
     "PointCloud": "cloud.cloud",
+    "Terrain": "terrain.model",
+    "compare": "checks.compare",
+    "fit_terrain": "terrain.fit",
+    "open_terrain": "terrain.fit",
     "clean_cloud": "pipeline",
     "extract_mesh": "pipeline",
     "fit_surface": "pipeline",
-    "load_surface": "surface.store",
+    "load_surface": "surface.implicit",
     "read_points": "cloud.read",
     "reconstruct": "pipeline",
     "reconstruct_file": "file_to_file",

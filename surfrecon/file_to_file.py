@@ -11,16 +11,16 @@ from numpy.typing import ArrayLike
 from surfrecon._support.parallel import Progress, report, running
 from surfrecon.checks.sampling import SIZE, joined, sample_mesh
 from surfrecon.checks.verdict import Check
-from surfrecon.cloud.clean import Kind
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import Paths
+from surfrecon.cloud.sides import Kind
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
 from surfrecon.pipeline import checked_mesh, fit_surface, split_viewpoint
-from surfrecon.surface.fit import Fitting, checked_fitting
+from surfrecon.surface.options import Fitting, checked_fitting
 from surfrecon.tiles.budget import memory_budget, tile_capacity
 from surfrecon.tiles.source import Source, as_source
 

@@ -10,20 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats
+from surfrecon._support.jobs import InMemory
 from surfrecon._support.parallel import Progress, running
 from surfrecon.checks.sampling import sample_mesh
 from surfrecon.checks.verdict import Check
-from surfrecon.cloud.clean import Kind
+from surfrecon.cloud.blocks import Block, reading_facts
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud
+from surfrecon.cloud.sides import Kind
 from surfrecon.errors import InputError
 from surfrecon.extract.function import mesh_function
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing, require_room, rough_area
 from surfrecon.extract.surface import mesh_surface
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.mesh import Mesh
-from surfrecon.surface.fit import Fitting, Method, checked_fitting
+from surfrecon.spatial.boxes import EVERYWHERE
+from surfrecon.spatial.vectors import dots
+from surfrecon.surface.blocks import fit_blocks, survey_blocks
 from surfrecon.surface.implicit import ImplicitSurface
+from surfrecon.surface.options import Fitting, Method, checked_fitting
 
 # What is kept of the scan that each living surface was fitted to.
 _CHECKS: WeakKeyDictionary[ImplicitSurface, Check] = WeakKeyDictionary()
@@ -102,9 +107,16 @@ def clean_cloud(
     fitting = checked_fitting(keep_outliers=keep_outliers, viewpoint=viewpoint, flip=flip)
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
-        found = fitting.clean(cloud)
-    kept = found.places >= 0
-    return replace(cloud.select(kept), normals=found.normals[found.places[kept]])
+        (load,), (sides,), _ = survey_blocks([_whole(cloud)], fitting, InMemory())
+        samples, sound = sides.applied(load())
+    places = load().findings.places
+    kept = (places >= 0) & sound[places]
+    cloud, normals = cloud.select(kept), samples.normals[places[kept]]
+    if cloud.normals is not None:
+        # A point's own normal is finer than its sample's, so only its side is taken from there.
+        cosines = dots(cloud.normals, normals) * load().findings.survey.given[places[kept]]
+        normals = np.where(cosines[:, None], np.sign(cosines)[:, None] * cloud.normals, normals)
+    return replace(cloud, normals=normals)
 
 
 def fit_surface(
@@ -150,10 +162,13 @@ def fit_surface(
 
 
 def _fitted(cloud: PointCloud, fitting: Fitting) -> ImplicitSurface:
-    found = [fitting.clean(cloud)]
-    closed, facts = found[0].closed, found[0].report
-    samples, levels = fitting.fit(found)
-    return ImplicitSurface(fitting.kernel, levels, samples, closed, facts)
+    fit = fit_blocks([_whole(cloud)], fitting, InMemory())
+    facts = reading_facts(cloud, len(cloud)) | fit.report
+    return ImplicitSurface(fit._replace(report=facts).model(fitting.kernel))
+
+
+def _whole(cloud: PointCloud) -> Block:
+    return Block(EVERYWHERE, lambda: cloud, 1.0)
 
 
 def extract_mesh(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.layer import Layer
 from surfrecon.kernels import Polyharmonic
 from surfrecon.solvers.batched import solve_batch
 from surfrecon.spatial.neighbours import Neighbourhoods, nearest
@@ -23,8 +24,8 @@ _SATURATION = 0.65  # in spacings: what pairs read on a plane under unbounded no
 _PAIR_MARGIN = 1.2
 
 
-def probe_noise(tree: Tree, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The noise's standard deviation around each place, and the radius of that probe.
+def probe_noise(tree: Tree, masses: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The standard deviation of a point of mass 1, around each place.
 
     Each probe fits a smooth height field over its plane, and splits the heights into shape and
     noise by restricted maximum likelihood.
@@ -36,18 +37,20 @@ def probe_noise(tree: Tree, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     across = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
     across /= np.linalg.norm(across, axis=1, keepdims=True)
     local = np.stack([across, np.cross(normals, across), normals], axis=1) @ offsets.mT
+    usual = masses[rows].mean(axis=1)
+    variances = usual[:, None] / masses[rows]
     free, kernel = rows.shape[1] - 3, Polyharmonic()
 
     def estimate(start: int, stop: int) -> np.ndarray:
         sites, heights = local[start:stop, :2], local[start:stop, 2]
         ratios = np.broadcast_to(_RATIOS, (stop - start, len(_RATIOS)))
-        fit = solve_batch(kernel, sites, heights, np.ones_like(heights), ratios, order=2)
+        fit = solve_batch(kernel, sites, heights, variances[start:stop], ratios, order=2)
         misfit = fit.misfit + 1e-300
         cost = free * np.log(misfit) + fit.log_determinant
         shares = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2)
         return np.exp(np.average(np.log(ratios * misfit / free), weights=shares, axis=1) / 2)
 
-    return radii * np.concatenate(map_blocks(estimate, len(places), 256)), radii
+    return radii * np.sqrt(usual) * np.concatenate(map_blocks(estimate, len(places), 256))
 
 
 def pair_scatter(
@@ -64,8 +67,9 @@ def pair_scatter(
     return np.abs(dots(points[near] - points[rows, None], mean)) / (_HALF_NORMAL * np.sqrt(2))
 
 
-def estimate_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
-    """The standard deviation of each point's position along its normal."""
+def estimate_noise(layer: Layer, given: np.ndarray | None) -> np.ndarray:
+    """The standard deviation of each mean along its normal. `given` normals beat its plane's."""
+    hoods, normals, masses = layer.hoods, layer.planes.normals, layer.means.masses
     points = hoods.tree.points
     rows = spread_rows(len(points), min(max(len(points) // PROBE, 250), _MOST_PROBES))
     probes = build_tree(points[rows])
@@ -77,15 +81,20 @@ def estimate_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
     # Each probe lends its nearest points to the pairs' measure, which is the rougher of the two.
     near = hoods.rows[rows][probes.order, ::4]
     pairs = pair_scatter(hoods, normals, near.ravel()).reshape(len(near), -1)
-    spacing = np.sqrt(hoods.areas[near])
+    usual = np.sqrt(hoods.average(masses)[near[:, :1]])
+    pairs, spacing = usual * pairs, usual * np.sqrt(hoods.areas[near])
 
     def bounded(probed: np.ndarray, paired: np.ndarray, spacing: np.ndarray) -> np.ndarray:
         # Pairs read low as the noise nears the spacing: the nearest points lie at like heights.
         shortfall = np.maximum(1 - (paired / (_SATURATION * spacing)) ** 2, 0.01)
         return np.minimum(probed, _PAIR_MARGIN * paired / shortfall)
 
-    probed = probe_noise(hoods.tree, probes.points)[0]
+    probed = probe_noise(hoods.tree, masses, probes.points)
     overall = bounded(np.median(probed), np.quantile(pairs, 0.75) / _UPPER, np.median(spacing))
     local = bounded(pooled(probed), pooled(pairs, 0.75) / _UPPER, pooled(spacing))
     noise = np.clip(overall, local / _TOLERANCE, local * _TOLERANCE)
-    return hoods.average(noise[nearest(probes, points, 1)[0][:, 0]])
+    if given is not None:
+        # The nearest pair is the one that creases disturb least.
+        closest = pair_scatter(hoods, given, near[:, 0])[:, 0] * usual[:, 0]
+        noise = np.minimum(noise, _PAIR_MARGIN * np.median(closest))
+    return hoods.average(noise[nearest(probes, points, 1)[0][:, 0]]) / np.sqrt(masses)

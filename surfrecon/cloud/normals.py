@@ -1,83 +1,47 @@
-"""Oriented normals, from whatever the cloud brings: good ones, bad ones, sensors or nothing."""
+"""Normals of either side: the given ones where they mean something, else those of planes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.distinct import NEIGHBOURS, Survey
-from surfrecon.cloud.noise import estimate_noise, pair_scatter
-from surfrecon.cloud.orientation import orient, outvoted, repair
-from surfrecon.cloud.outliers import ROUGH
-from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, Neighbourhoods, nearest
-from surfrecon.spatial.planes import Planes, fit_planes
-from surfrecon.spatial.vectors import dots, spread_rows
+from surfrecon.cloud.layer import Layer
+from surfrecon.cloud.noise import pair_scatter
+from surfrecon.spatial.vectors import dots, spread_rows, unit
 
-CALM = 0.15  # noise over spacing up to which twenty neighbours give a good plane
-_BETTER = 0.5  # given normals that halve the misfit of our own know more than the positions do
-_NEAR = 8  # neighbours, which reach less than two spacings
-_FLAT = 0.15  # a roughness that so few points of a noisy sheet seldom have by chance
-_MEANINGFUL = 0.7  # the median cosine with flat neighbourhoods' planes: ½ for random normals
+_MEANINGFUL = 0.7  # the cosine with a flat neighbourhood's plane: ½ for random normals
+_ADVANTAGE = (1.4, 2.2)  # how many times better than planes normals fit: from useless to exact
 
 
 class Normals(NamedTuple):
-    normals: np.ndarray  # (n, 3) unit
-    noise: np.ndarray  # (n,) standard deviation of the points along them
-    exact: bool  # whether they were given, and are worth more than planes through the points
+    directions: np.ndarray  # (n, 3) unit
+    known: np.ndarray  # (n,) whether each was given, with its side
+    precision: float  # from 0 if they know no more than the points, to 1 if they are exact
 
 
-def find_normals(survey: Survey, views: np.ndarray | None, noise: float | None) -> Normals:
-    """Sensors decide the side, else the given normals, else the shape."""
-    hoods, planes, given = survey.hoods, survey.planes, survey.cloud.normals
-    points, spacing = hoods.tree.points, hoods.spacing
-    known = np.zeros(len(points), bool) if given is None else dots(given, given) > 0
-    if not known.all():
-        planes = _one_sided(hoods, planes)
-    scatter, exact = estimate_noise(hoods, planes.normals), False
-    if given is not None:
-        rows = np.flatnonzero(known)
-        rows = rows[spread_rows(len(rows), 5000)]
-        roughness = planes.roughness[rows]
-        flat = rows[roughness <= np.median(roughness)]
-        ours, theirs = (pair_scatter(hoods, n, rows) for n in (planes.normals, given))
-        if np.median(np.abs(dots(given[flat], planes.normals[flat]))) < _MEANINGFUL:
-            known[:] = False
-        elif known.mean() > 0.5 and np.median(theirs) <= _BETTER * np.median(ours) + 1e-4 * spacing:
-            # The nearest pair is the one that creases disturb least.
-            scatter, exact = np.minimum(scatter, np.median(theirs[:, 0])), True
-    if noise is not None:
-        scatter = noise / np.sqrt(survey.counts)
-
-    if (ratio := np.median(scatter) / spacing) > CALM and not known.all():
-        count = min(round(NEIGHBOURS * ratio / CALM), MOST_NEIGHBOURS, len(points) // 6)
-        wide = fit_planes(points, nearest(hoods.tree, points, max(count, 6))[0])
-        planes = planes.or_flatter(wide)  # a wide neighbourhood can wrap around a thin part
-    trust = (1 - planes.roughness).clip(0.05)
-    normals = planes.normals if given is None else np.where(known[:, None], given, planes.normals)
-    hints = known.astype(float)
-    if views is not None:
-        towards = dots(normals, views - points)
-        hints = np.where(np.isfinite(towards), np.sign(towards), hints)
-    signs = hints
-    if not hints.all():
-        signs = orient(hoods, normals, trust, scatter)
-        signs = -signs if signs @ hints < -0.3 * np.abs(hints).sum() else signs
-    normals = normals * np.where(hints, hints, signs)[:, None]
-    if hints.any():
-        normals *= repair(hoods, normals, trust, scatter, views is not None)[:, None]
-    # Single normals go wrong where a ray grazed the surface, or a plane fitted badly.
-    for _ in range(0 if exact else 3):
-        if not (wrong := outvoted(hoods, normals, scatter)).any():
-            break
-        normals[wrong] *= -1
-    return Normals(normals, scatter, exact)
-
-
-def _one_sided(hoods: Neighbourhoods, planes: Planes) -> Planes:
-    """Where a neighbourhood reaches through a thin wall, its nearest points may lie on one side."""
-    rows = np.flatnonzero(planes.roughness > ROUGH)
-    near = fit_planes(hoods.tree.points, hoods.rows[rows, :_NEAR])
-    better = near.roughness < _FLAT
-    planes = Planes(*(part.copy() for part in planes))
-    for whole, part in zip(planes, near, strict=True):
-        whole[rows[better]] = part[better]
-    return planes
+def choose_normals(layer: Layer) -> Normals:
+    """Given normals are ignored if they are a placeholder, or unrelated to the points."""
+    hoods, planes, given = layer.hoods, layer.planes, layer.means.normals
+    unknown = Normals(planes.normals, np.zeros(len(planes.normals), bool), 0.0)
+    if given is None or not (known := dots(given, given) > 0).any():
+        return unknown
+    directions = np.where(known[:, None], unit(given), planes.normals)
+    if not layer.means.radii.any():  # too few points for planes
+        return Normals(directions, known, 1.0)
+    rows = np.flatnonzero(known)
+    rows = rows[spread_rows(len(rows), 5000)]
+    cosines = np.abs(dots(directions[rows], planes.normals[rows]))
+    if np.ptp(directions[rows], axis=0).max() < 1e-6:
+        # One normal for all points can only say which side of a level sheet is its front.
+        if np.quantile(cosines, 0.1) < _MEANINGFUL:
+            return unknown
+        sides = np.where(dots(planes.normals, directions) < 0, -1, 1)
+        return Normals(planes.normals * sides[:, None], known, 0.0)
+    # A high quantile, so that the creases count on a part whose flat faces both fit exactly.
+    ours, theirs = (
+        np.quantile(pair_scatter(hoods, n, rows), 0.9) for n in (planes.normals, directions)
+    )
+    advantage = (ours + 1e-4 * hoods.spacing) / (theirs + 1e-5 * hoods.spacing)
+    precision = float(np.interp(advantage * known.mean(), _ADVANTAGE, (0, 1)))
+    flat = planes.roughness[rows] <= np.median(planes.roughness[rows])
+    meaningful = precision > 0 or np.median(cosines[flat]) > _MEANINGFUL
+    return Normals(directions, known, precision) if meaningful else unknown

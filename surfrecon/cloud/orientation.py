@@ -1,102 +1,108 @@
-"""Which side of the surface each normal points to."""
+"""Give the normals of each connected piece of surface one side, from votes and from hints."""
 
 import numpy as np
 
-from surfrecon.cloud.enclosure import BALANCED
-from surfrecon.cloud.groups import group_means
+from surfrecon._support.compiled import uncounted
 from surfrecon.cloud.votes import cast_votes, merge_groups
 from surfrecon.spatial.graph import components
-from surfrecon.spatial.neighbours import Neighbourhoods, nearest
-from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.vectors import dots, spread_rows
+from surfrecon.spatial.neighbours import Neighbourhoods
+from surfrecon.spatial.triples import dot, minus, row
 
-VOTERS = 8  # neighbours of each point
+_VOTERS = 8  # neighbours of each sample
 _PLAIN = 0.7  # a vote that leaves no doubt
 _SCRAMBLED = 0.1  # the share of votes against, above which given sides mean nothing
 _SEAM = 0.5  # of the typical vote: how strongly a region's border must ask for it to be turned
-_OUTLINE = 8.0  # about the edges across the rim of half a ball, over the root of its points
-_CLEAR = 0.3  # a mean cosine that decides a side
+CLEAR = 0.3  # a mean cosine, or a margin of votes, that decides a side
 
 
-def orient(
-    hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray, noise: np.ndarray
-) -> np.ndarray:
-    """Signs that make unoriented normals agree, with solids facing out and land facing up."""
-    points, rows = hoods.tree.points, _voters(hoods)
-    votes = cast_votes(points, normals, rows, trust, noise)
-    pieces, signs = merge_groups(np.arange(len(rows), dtype=np.int32), rows, votes)
-    return signs * _piece_signs(hoods, normals * signs[:, None], pieces)[pieces]
+class Ballot:
+    """The votes between neighbours on whether their normals point to the same side."""
+
+    def __init__(
+        self, hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray, noise: np.ndarray
+    ) -> None:
+        # The nearest few, and some of the farthest, which join scan lines and clumps.
+        ranks = np.geomspace(1, hoods.rows.shape[1] - 1, _VOTERS + 1).round().astype(int)
+        self._rows, self._trust = np.ascontiguousarray(hoods.rows[:, np.unique(ranks)]), trust
+        self._votes = cast_votes(hoods.tree.points, normals, self._rows, trust, noise)
+
+    def pieces(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """Labels of the pieces that hang together along the surface, and not across a gap."""
+        linked = np.zeros(self._rows.shape, bool)
+        _link_along(points, normals, self._rows, linked)
+        linked[:, self._rows.shape[1] * 2 // 3 :] = False  # the farthest can reach another object
+        # A few samples that this leaves on their own belong with their neighbours all the same.
+        labels = self._components(linked)
+        few = np.bincount(labels)[labels] < 2 * _VOTERS
+        return self._components(linked | few[:, None]) if few.any() else labels
+
+    def consistent(self) -> np.ndarray:
+        """Signs that make each piece's normals agree."""
+        return merge_groups(np.arange(len(self._rows), dtype=np.int32), self._rows, self._votes)[1]
+
+    def hinted(self, hints: np.ndarray) -> np.ndarray:
+        """The same, where each of `hints` is a vote to keep a normal or, if negative, to turn it.
+
+        The hints are votes with one further node. Their sum grows with a region's area, and that of
+        its neighbours' votes only with its outline, so a few wrong ones lose and many right ones win.
+        """
+        count = len(hints)
+        rows = np.pad(self._rows, (0, 1), constant_values=count)
+        votes = np.pad(self._votes, (0, 1))
+        votes[:-1, -1] = hints
+        pieces, signs = merge_groups(np.arange(count + 1, dtype=np.int32), rows, votes)
+        return np.where(pieces == pieces[-1], signs * signs[-1], signs)[:-1]
+
+    def mended(self, known: np.ndarray) -> np.ndarray:
+        """Signs for normals that were given with sides, where `known`. Most keep theirs."""
+        rows, votes = self._rows, self._votes
+        both = known[:, None] & known[rows]
+        against, strength = (
+            -votes[both].clip(max=0).sum(dtype=float),
+            np.abs(votes[both]).sum(dtype=float),
+        )
+        if not against and known.all():
+            return np.ones(len(rows))
+        agreed = self._components(both & (votes > _PLAIN * self._trust[:, None] ** 2))
+        pieces, signs = merge_groups(agreed, rows, votes)
+        signs = signs * np.where(np.bincount(pieces, signs * known) < 0, -1, 1)[pieces]
+        if against > _SCRAMBLED * strength:
+            return signs
+
+        # On thin parts the votes are weak and often wrong, so only a clear seam overrules the input.
+        turned = (signs < 0) & known
+        inside = turned[:, None] & turned[rows]
+        regions, border = self._components(inside), turned[:, None] & both & ~inside
+        asked = -np.bincount(regions, (votes * border).sum(axis=1))
+        needed = _SEAM * strength / max(both.sum(), 1) * np.bincount(regions, border.sum(axis=1))
+        return np.where(turned & (asked < needed)[regions], 1.0, signs)
+
+    def _components(self, linked: np.ndarray) -> np.ndarray:
+        first = np.repeat(np.arange(len(linked), dtype=np.int32), linked.sum(axis=1))
+        return components(len(linked), first, self._rows[linked])
 
 
-def repair(
-    hoods: Neighbourhoods, normals: np.ndarray, trust: np.ndarray, noise: np.ndarray, sensed: bool
-) -> np.ndarray:
-    """Signs that mend normals which are meant to be oriented, keeping the side that most take.
+def smooth_sides(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The normals, with those turned that most of their neighbours contradict.
 
-    `sensed` says that they face their sensors.
+    Single ones go wrong where a ray grazed the surface, or a plane fitted badly.
     """
-    rows = _voters(hoods)
-    votes = cast_votes(hoods.tree.points, normals, rows, trust, noise)
-    against, strength = -votes.clip(max=0).sum(dtype=float), np.abs(votes).sum(dtype=float)
-    if not against:
-        return np.ones(len(rows))
-    if against > _SCRAMBLED * strength:
-        signs = orient(hoods, normals, trust, noise)
-        return signs if abs(signs.mean()) < _CLEAR else signs * np.sign(signs.mean())
-    agreed = _components(rows, votes > _PLAIN * trust[:, None] ** 2)
-    pieces, signs = merge_groups(agreed, rows, votes)
-    turned = signs * np.where(np.bincount(pieces, signs) < 0, -1, 1)[pieces] < 0
-
-    # On thin parts the votes are weak and often wrong, so only a clear seam overrules the input.
-    inside = turned[:, None] & turned[rows]
-    regions, border = _components(rows, inside), turned[:, None] & ~inside
-    asked = -np.bincount(regions, (votes * border).sum(axis=1))
-    edges = np.bincount(regions, border.sum(axis=1))
-    if sensed:
-        # A sensor is wrong only behind a whole silhouette. A pipe hangs on by a far shorter seam.
-        edges = np.maximum(edges, _OUTLINE * np.sqrt(np.bincount(regions)))
-    needed = _SEAM * strength / votes.size * edges
-    return np.where(turned & (asked >= needed)[regions], -1.0, 1.0)
+    for _ in range(2):
+        votes = cast_votes(hoods.tree.points, normals, hoods.rows, np.ones(len(normals)), noise)
+        wrong = votes.sum(axis=1) < -CLEAR * np.abs(votes).sum(axis=1)
+        if not wrong.any():
+            break
+        normals = np.where(wrong[:, None], -normals, normals)
+    return normals
 
 
-def outvoted(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """A mask of the normals that most of their neighbours contradict."""
-    votes = cast_votes(hoods.tree.points, normals, hoods.rows, np.ones(len(normals)), noise)
-    return votes.sum(axis=1) < -_CLEAR * np.abs(votes).sum(axis=1)
-
-
-def _voters(hoods: Neighbourhoods) -> np.ndarray:
-    """The nearest few, and some of the farthest, which join scan lines and clumps."""
-    count = hoods.rows.shape[1]
-    ranks = np.unique(np.geomspace(1, count - 1, VOTERS + 1).round().astype(int))
-    return np.ascontiguousarray(hoods.rows[:, ranks])
-
-
-def _components(rows: np.ndarray, linked: np.ndarray) -> np.ndarray:
-    first = np.repeat(np.arange(len(rows), dtype=np.int32), linked.sum(axis=1))
-    return components(len(rows), first, rows[linked])
-
-
-def _piece_signs(hoods: Neighbourhoods, normals: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """A solid faces out. A sheet agrees with the pieces that anchor the scene, else faces up."""
-    points, areas = hoods.tree.points, hoods.areas
-    weights = areas / group_means(pieces, areas)[pieces]
-    facing = group_means(pieces, normals * weights[:, None])
-    offsets = points - group_means(pieces, points)[pieces]
-    bulge = group_means(pieces, dots(offsets, normals) * weights)
-    solid = np.linalg.norm(facing, axis=1) < BALANCED
-    signs = np.where(
-        np.where(solid | (np.abs(facing[:, 2]) < BALANCED), bulge, facing[:, 2]) < 0, -1, 1
-    )
-
-    anchors = solid.copy()
-    anchors[np.bincount(pieces).argmax()] = True
-    if not anchors.all():
-        fixed, loose = np.flatnonzero(anchors[pieces]), np.flatnonzero(~anchors[pieces])
-        fixed = fixed[spread_rows(len(fixed), 100_000)]
-        tree = build_tree(points[fixed])
-        closest = fixed[tree.order[nearest(tree, points[loose], 1)[0][:, 0]]]
-        cosines = dots(normals[loose], normals[closest]) * signs[pieces[closest]]
-        agreement = np.bincount(pieces[loose], cosines, len(signs)) / np.bincount(pieces)
-        signs = np.where(np.abs(agreement) > _CLEAR, np.sign(agreement), signs)
-    return signs
+@uncounted
+def _link_along(
+    points: np.ndarray, normals: np.ndarray, rows: np.ndarray, linked: np.ndarray
+) -> None:
+    """Link each sample to the neighbours within 45° of both their planes."""
+    for i in range(len(rows)):
+        for k in range(rows.shape[1]):
+            step = minus(row(points, rows[i, k]), row(points, i))
+            rise = max(dot(step, row(normals, i)) ** 2, dot(step, row(normals, rows[i, k])) ** 2)
+            linked[i, k] = 2 * rise < dot(step, step)

@@ -1,4 +1,8 @@
-"""Give neighbouring normals the same side, by merging groups along their strongest summed vote."""
+"""Give neighbouring normals the same side, by merging groups along their strongest summed vote.
+
+This is Borůvka's spanning tree on mirror votes (Xie et al. 2003), with the votes between two groups
+summed before each round (Schertler et al. 2017), so that no single edge decides a large region.
+"""
 
 from typing import NamedTuple
 
@@ -45,8 +49,13 @@ def merge_groups(
 
     Returns each point's connected piece, and the sign that makes its normal agree with the piece.
     """
-    edges = Votes(*_between_groups(groups, rows, votes))
-    count, rounds = groups.max() + 1, []
+    pieces, signs = merge_nodes(groups.max() + 1, Votes(*_between_groups(groups, rows, votes)))
+    return pieces[groups], signs[groups]
+
+
+def merge_nodes(count: int, edges: Votes) -> tuple[np.ndarray, np.ndarray]:
+    """`merge_groups` for the nodes of any graph. The edges are overwritten."""
+    rounds = []
     while len(edges.votes):
         partners, strengths = np.arange(count, dtype=np.int32), np.zeros(count, np.float32)
         _sum_and_choose(*edges, partners, strengths)
@@ -62,7 +71,7 @@ def merge_groups(
     pieces, signs = np.arange(count, dtype=np.int32), np.ones(count, np.float32)
     for labels, flips in reversed(rounds):
         pieces, signs = pieces[labels], signs[labels] * flips
-    return pieces[groups], signs[groups]
+    return pieces, signs
 
 
 def _join(partners: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

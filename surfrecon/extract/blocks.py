@@ -13,7 +13,7 @@ import numpy as np
 from surfrecon._support.parallel import report
 from surfrecon.extract.cells import Cells
 from surfrecon.extract.creases import sample_numbers
-from surfrecon.extract.field import Field, is_solid
+from surfrecon.extract.field import Field
 from surfrecon.extract.gaps import span_gaps
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import make_octree
@@ -141,7 +141,7 @@ def march_block(
     seam = np.zeros(len(vertices), bool)
     seam[rim_edges(link(faces, len(vertices)))[0]] = True
     closest, colors = field.closest(vertices)
-    solid, spacings = is_solid(field, closest), _spacings(cells, closest)
+    solid, spacings = closest.solid, _spacings(cells, closest)
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
     unfilled = np.zeros(1, bool)
     if not solid.all():
@@ -158,7 +158,7 @@ def _capped(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
     """θ, with each solid cut down to the walls."""
     values, outside = field.values(points), box_distances(cells.walls, points)
     if (rows := np.flatnonzero(outside > values)).size:
-        rows = rows[is_solid(field, field.closest(points[rows])[0])]
+        rows = rows[field.closest(points[rows])[0].solid]
         values[rows] = outside[rows]
     return values
 
@@ -170,7 +170,7 @@ def _may_be_kept(field: Field, cells: Cells, centres: np.ndarray, sides: np.ndar
     # Smoothing can move the rim out by a spacing.
     trimmed = trim_distances(spacings, options.trim) + spacings
     reach = np.maximum(trimmed, fill_distances(spacings, options.fill_holes))
-    return is_solid(field, closest) | (closest.gaps <= reach + np.sqrt(3) / 2 * sides)
+    return closest.solid | (closest.gaps <= reach + np.sqrt(3) / 2 * sides)
 
 
 def _spacings(cells: Cells, closest: Closest) -> np.ndarray:
@@ -202,7 +202,7 @@ def finish_block(
         surface = surface.clipped(margins - nearest(build_tree(rim), surface.vertices, 1)[1])
     for axis, side in np.ndindex(3, 2) if options.bounds is not None else ():
         outside = (surface.vertices[:, axis] - options.bounds[side, axis]) * (2 * side - 1)  # type: ignore[index]
-        surface = surface.clipped(np.where(is_solid(field, surface.closest), -1.0, outside))
+        surface = surface.clipped(np.where(surface.closest.solid, -1.0, outside))
     if not len(surface.faces):
         return None
     surface, parts, support = _likely_parts(surface, cells, box)

@@ -14,8 +14,6 @@ from surfrecon.surface.implicit import ImplicitSurface
 class Field(Protocol):
     """θ and its samples. An answer depends on the point alone, so that blocks meet exactly."""
 
-    closed: bool
-
     def values(self, points: np.ndarray) -> np.ndarray:
         """θ at (n, 3) points."""
 
@@ -26,16 +24,11 @@ class Field(Protocol):
         """The positions and areas of the samples in a box, in parts that fit in memory."""
 
 
-def is_solid(field: Field, closest: Closest) -> np.ndarray:
-    """Whether each of these samples lies on a solid, and not on a sheet."""
-    return np.full(len(closest.gaps), field.closed)
-
-
 class FieldInMemory:
     """The `Field` of an `ImplicitSurface`."""
 
     def __init__(self, theta: ImplicitSurface) -> None:
-        self._theta, self._samples, self.closed = theta, theta._samples, theta.closed
+        self._theta, self._samples = theta, theta._samples
 
     def values(self, points: np.ndarray) -> np.ndarray:
         return self._theta(points)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from surfrecon._support.jobs import InMemory, Job, Store
 from surfrecon.errors import InputError
 from surfrecon.extract.blocks import finish_block, march_block
 from surfrecon.extract.cells import Cells, choose_cells
@@ -16,26 +17,6 @@ from surfrecon.extract.weld import Welded
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.spatial.boxes import EVERYWHERE, holds
 from surfrecon.surface.implicit import ImplicitSurface
-
-Job = Callable[[], Any]
-
-
-class Store(Protocol):
-    """Where the blocks' results are kept, and who works them out."""
-
-    def run(self, stage: str, jobs: dict[str, Job]) -> list[Job]:
-        """Do the named jobs. For each, return a function that gives its result."""
-
-
-class InMemory:
-    """The `Store` of a run in this process's memory."""
-
-    def __init__(self) -> None:
-        self._results: dict[str, Any] = {}
-
-    def run(self, stage: str, jobs: dict[str, Job]) -> list[Job]:
-        self._results |= {name: job() for name, job in jobs.items()}
-        return [partial(self._results.get, name) for name in jobs]
 
 
 def mesh_surface(theta: ImplicitSurface, options: Meshing) -> Mesh:

@@ -30,10 +30,15 @@ class Neighbourhoods(NamedTuple):
 
     def average(self, values: np.ndarray) -> np.ndarray:
         """The mean of (n,) or (n, k) `values` over each neighbourhood."""
-        columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
-        means = np.empty_like(columns)
-        map_blocks(lambda a, b: _average(columns, self.rows[a:b], means[a:b]), len(means), 16384)
-        return means.reshape(values.shape)
+        return average(values, self.rows)
+
+
+def average(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The mean of `values[row]` for each row of `rows`."""
+    columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+    means = np.empty((len(rows), columns.shape[1]))
+    map_blocks(lambda a, b: _average(columns, rows[a:b], means[a:b]), len(means), 16384)
+    return means.reshape(len(rows), *values.shape[1:])
 
 
 def find_neighbourhoods(points: np.ndarray, count: int, stage: str | None = None) -> Neighbourhoods:
@@ -60,7 +65,7 @@ def nearest(
 
     def search(start: int, stop: int) -> None:
         part = slice(start, stop)
-        _search(tree, queries[part], rows[part], reach[part], _scratch(), np.empty(0, np.bool_), 0)
+        _search(tree, queries[part], rows[part], reach[part], _scratch(), np.empty(0, bool), 0, 0)
 
     map_blocks(search, len(queries), _BLOCK, stage)
     return rows, reach
@@ -68,14 +73,26 @@ def nearest(
 
 def spread_points(tree: Tree, count: int, wanted: np.ndarray | None = None) -> np.ndarray:
     """A mask of points such that every `wanted` one is among the `count` nearest of one of them."""
+    chosen = np.zeros(len(tree.points), bool)
+    chosen[spread_neighbourhoods(tree, count, count, wanted)[0]] = True
+    return chosen
 
-    def choose(start: int, stop: int) -> np.ndarray:
+
+def spread_neighbourhoods(
+    tree: Tree, core: int, count: int, wanted: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of `spread_points(tree, core)`, and what `nearest` gives for `count` of each."""
+
+    def choose(start: int, stop: int) -> tuple[np.ndarray, ...]:
         rows, reach = np.empty((stop - start, count), np.int32), np.empty(stop - start)
         covered = np.zeros(stop - start, np.bool_) if wanted is None else ~wanted[start:stop]
-        _search(tree, tree.points[start:stop], rows, reach, _scratch(), covered, start)
-        return ~covered
+        _search(tree, tree.points[start:stop], rows, reach, _scratch(), covered, start, core)
+        chosen = np.flatnonzero(~covered)
+        return start + chosen, rows[chosen], reach[chosen]
 
-    return np.concatenate(map_blocks(choose, len(tree.points), _BLOCK))
+    parts = zip(*map_blocks(choose, len(tree.points), _BLOCK), strict=True)
+    chosen, rows, reach = map(np.concatenate, parts)
+    return chosen, rows, reach
 
 
 def _scratch() -> tuple[np.ndarray, ...]:
@@ -93,11 +110,12 @@ def _search(
     scratch: tuple[np.ndarray, ...],
     covered: np.ndarray,
     first: int,
+    core: int,
 ) -> None:
     """Collect all points in a ball a little wider than the last query needed, then rank them.
 
-    With `covered`, the queries are the tree's points from `first` on, and those that an earlier
-    query found are marked and skipped.
+    With `covered`, the queries are the tree's points from `first` on, and those among the `core`
+    nearest of an earlier query are marked and skipped.
     """
     points, _, spans, boxes = tree
     gaps, found, keys, stack = scratch
@@ -133,7 +151,7 @@ def _search(
         _keep_nearest(gaps, found, keys, held, count)
         for j in range(count):
             rows[query, j] = found[0, j] if j < held else 0
-            if query < found[0, j] - first < len(covered):
+            if j < core and query < found[0, j] - first < len(covered):
                 covered[found[0, j] - first] = True
         reach[query] = np.sqrt(gaps[0, count - 1]) if held >= count else np.inf
         guess = reach[query] ** 2 * (1.2 + 5 / count)

@@ -6,29 +6,44 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.triples import Vector, minus, plus_scaled, row
+
+Covariance = tuple[float, float, float, float, float, float]
+"""The entries xx, xy, xz, yy, yz and zz of a symmetric matrix."""
 
 
 class Planes(NamedTuple):
     normals: np.ndarray  # (n, 3) unit, of either sign
-    spreads: np.ndarray  # (n, 3) standard deviations: across the plane, then its two axes
+    spreads: np.ndarray  # (n, 3) standard deviations: across the plane, then along its two axes
 
     @property
     def roughness(self) -> np.ndarray:
         """0 for a flat neighbourhood, near 1 for a ball or a line of points."""
         return (self.spreads[:, 0] + 1e-300) / (self.spreads[:, 1] + 1e-300)
 
-    def or_flatter(self, other: "Planes") -> "Planes":
-        """For each neighbourhood, the flatter of the two planes."""
-        flatter = (other.roughness < self.roughness)[:, None]
-        return Planes(*(np.where(flatter, b, a) for a, b in zip(self, other, strict=True)))
+    @property
+    def breadth(self) -> np.ndarray:
+        """0 for a line of points, and 1 for a disc or a ball."""
+        return self.spreads[:, 1] / (self.spreads[:, 2] + 1e-300)
 
 
-def fit_planes(points: np.ndarray, rows: np.ndarray) -> Planes:
-    """Fit a plane to `points[row]` for each row of `rows`."""
+def fit_planes(
+    points: np.ndarray,
+    rows: np.ndarray,
+    masses: np.ndarray | None = None,
+    covariances: np.ndarray | None = None,
+) -> Planes:
+    """Fit a plane to `points[row]` for each row of `rows`.
+
+    A point may stand for a cluster, with that cluster's mass and its (n, 6) covariance.
+    """
     planes = Planes(np.empty((len(rows), 3)), np.empty((len(rows), 3)))
+    masses = np.empty(0) if masses is None else masses
+    covariances = np.empty((0, 6)) if covariances is None else covariances
 
     def fit(start: int, stop: int) -> None:
-        _fit(points, rows[start:stop], *(part[start:stop] for part in planes))
+        part = np.ascontiguousarray(rows[start:stop])
+        _fit(points, masses, covariances, part, *(array[start:stop] for array in planes))
 
     map_blocks(fit, len(rows), 16384)
     return planes
@@ -43,36 +58,52 @@ def tangents(x: float, y: float, z: float) -> tuple[float, float, float, float, 
     return ux, uy, uz, y * uz - z * uy, z * ux - x * uz, x * uy - y * ux
 
 
+@inner
+def principal_axes(covariance: Covariance) -> tuple[Vector, Vector]:
+    """The direction of least variance, and the three variances, ascending."""
+    xx, xy, xz, yy, yz, zz = covariance
+    trace = xx + yy + zz + 1e-300
+    xx, xy, xz, yy, yz, zz = xx / trace, xy / trace, xz / trace, yy / trace, yz / trace, zz / trace
+    low, middle, high = _eigenvalues(xx, xy, xz, yy, yz, zz)
+    normal = _null_vector(xx - low, xy, xz, yy - low, yz, zz - low)
+    return normal, (max(low * trace, 0.0), max(middle * trace, 0.0), max(high * trace, 0.0))
+
+
+@inner
+def plus_outer(sums: Covariance, weight: float, step: Vector) -> Covariance:
+    """sums + weight · step stepᵀ."""
+    x, y, z = step
+    u, v, w = weight * x, weight * y, weight * z
+    xx, xy, xz, yy, yz, zz = sums
+    return xx + u * x, xy + u * y, xz + u * z, yy + v * y, yz + v * z, zz + w * z
+
+
 @uncounted
 def _fit(
     points: np.ndarray,
+    masses: np.ndarray,
+    own: np.ndarray,
     rows: np.ndarray,
     normals: np.ndarray,
     spreads: np.ndarray,
 ) -> None:
-    count = rows.shape[1]
     for i in range(len(rows)):
-        first = rows[i, 0]
-        mx = my = mz = xx = xy = xz = yy = yz = zz = 0.0
-        for k in range(1, count):
+        first, total = row(points, rows[i, 0]), 1e-300
+        moment, sums = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for k in range(rows.shape[1]):
             j = rows[i, k]
-            x = points[j, 0] - points[first, 0]
-            y = points[j, 1] - points[first, 1]
-            z = points[j, 2] - points[first, 2]
-            mx, my, mz = mx + x, my + y, mz + z
-            xx, xy, xz = xx + x * x, xy + x * y, xz + x * z
-            yy, yz, zz = yy + y * y, yz + y * z, zz + z * z
-        mx, my, mz = mx / count, my / count, mz / count
-        trace = (xx + yy + zz) / count - (mx * mx + my * my + mz * mz) + 1e-300
-        xx, xy = (xx / count - mx * mx) / trace, (xy / count - mx * my) / trace
-        xz, yy = (xz / count - mx * mz) / trace, (yy / count - my * my) / trace
-        yz, zz = (yz / count - my * mz) / trace, (zz / count - mz * mz) / trace
-        low, middle, high = _eigenvalues(xx, xy, xz, yy, yz, zz)
-        x, y, z = _null_vector(xx - low, xy, xz, yy - low, yz, zz - low)
-        normals[i, 0], normals[i, 1], normals[i, 2] = x, y, z
-        spreads[i, 0] = np.sqrt(max(low, 0.0) * trace)
-        spreads[i, 1] = np.sqrt(max(middle, 0.0) * trace)
-        spreads[i, 2] = np.sqrt(max(high, 0.0) * trace)
+            mass, step = masses[j] if len(masses) else 1.0, minus(row(points, j), first)
+            total, moment = total + mass, plus_scaled(moment, mass, step)
+            sums = plus_outer(sums, mass, step)
+            if len(own):
+                sums = (
+                    sums[0] + mass * own[j, 0], sums[1] + mass * own[j, 1],
+                    sums[2] + mass * own[j, 2], sums[3] + mass * own[j, 3],
+                    sums[4] + mass * own[j, 4], sums[5] + mass * own[j, 5],
+                )  # fmt: skip
+        normal, variances = principal_axes(plus_outer(sums, -1 / total, moment))
+        for axis in range(3):
+            normals[i, axis], spreads[i, axis] = normal[axis], np.sqrt(variances[axis] / total)
 
 
 @inner

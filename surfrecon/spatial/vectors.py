@@ -18,3 +18,20 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 def spread_rows(count: int, most: int) -> slice:
     """Evenly spaced rows: all of them, or between half of `most` and `most`."""
     return slice(None, None, -(-count // most))
+
+
+def follow(places: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """`moves[places]`, where -1 stays -1."""
+    return np.append(moves, -1).astype(np.int32)[places]
+
+
+def inverse(order: np.ndarray) -> np.ndarray:
+    """The permutation that undoes `order`."""
+    rows = np.empty(len(order), np.int32)
+    rows[order] = np.arange(len(order), dtype=np.int32)
+    return rows
+
+
+def renumbered(kept: np.ndarray) -> np.ndarray:
+    """Each row's number among the `kept` ones, or -1."""
+    return np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, -1)

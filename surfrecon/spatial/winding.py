@@ -13,38 +13,52 @@ from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, gap, over_nodes
 from surfrecon.spatial.vectors import spread_rows
 
-_OPENING = 2.0  # a node counts as one dipole from this many of its radii away
-_SOFTENING = 0.25  # half a spacing, squared, keeps the sum finite at the points
+OPENING = 2.0  # a node counts as one dipole from this many of its radii away
+SOFTENING = 0.25  # half a spacing, squared, keeps the sum finite at the points
 
 
 class Dipoles(NamedTuple):
     tree: Tree
     moments: np.ndarray  # (n, 4): area × normal, and area
     nodes: np.ndarray  # (nodes, 7): centre, summed moment, and the squared distance to open it
+    softening: float
 
 
-def build_dipoles(tree: Tree, normals: np.ndarray, areas: np.ndarray) -> Dipoles:
+def build_dipoles(
+    tree: Tree,
+    normals: np.ndarray,
+    areas: np.ndarray,
+    opening: float = OPENING,
+    softening: float = SOFTENING,
+) -> Dipoles:
     """Normals and areas are in tree order."""
     moments = np.column_stack([normals * areas[:, None], areas])
     sums = over_nodes(np.add, tree, moments, 0.0)
     centres = over_nodes(np.add, tree, tree.points * areas[:, None], 0.0) / (sums[:, 3:] + 1e-300)
     filled = np.diff(tree.spans)[:, 0] > 0
     corners = np.maximum(centres - tree.boxes[:, :3], tree.boxes[:, 3:] - centres)[filled]
-    opening = np.zeros(len(centres))
-    opening[filled] = _OPENING**2 * np.square(corners).sum(axis=1)
-    return Dipoles(tree, moments, np.column_stack([centres, sums[:, :3], opening]))
+    limits = np.zeros(len(centres))
+    limits[filled] = opening**2 * np.square(corners).sum(axis=1)
+    return Dipoles(tree, moments, np.column_stack([centres, sums[:, :3], limits]), softening)
 
 
 def winding_numbers(dipoles: Dipoles, queries: np.ndarray) -> np.ndarray:
     """The winding number at each of (n, 3) queries."""
     queries = np.ascontiguousarray(queries, np.float64)
     values = np.empty(len(queries))
-    tree, moments, nodes = dipoles
+    tree, moments, nodes, softening = dipoles
 
     def add(start: int, stop: int) -> None:
         stack = np.empty(MAX_DEPTH, np.int64)
         _sum(
-            tree.points, tree.spans, moments, nodes, queries[start:stop], values[start:stop], stack
+            tree.points,
+            tree.spans,
+            moments,
+            nodes,
+            softening,
+            queries[start:stop],
+            values[start:stop],
+            stack,
         )
 
     map_blocks(add, len(queries), 2048)
@@ -63,6 +77,7 @@ def _sum(
     spans: np.ndarray,
     moments: np.ndarray,
     nodes: np.ndarray,
+    softening: float,
     queries: np.ndarray,
     values: np.ndarray,
     stack: np.ndarray,
@@ -80,7 +95,7 @@ def _sum(
                 top += 2
             else:
                 for i in range(spans[node, 0], spans[node, 1]):
-                    value += _dipole(points, moments, i, 0, _SOFTENING * moments[i, 3], x, y, z)
+                    value += _dipole(points, moments, i, 0, softening * moments[i, 3], x, y, z)
         values[query] = value / (4 * np.pi)
 
 

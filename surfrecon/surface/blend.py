@@ -1,6 +1,6 @@
 """θ from its levels, wherever they are kept: in memory, or in the files of tiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +16,31 @@ from surfrecon.solvers.patches import (
 )
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.vectors import dots
-from surfrecon.spatial.winding import Dipoles, build_dipoles, surface_winding, winding_numbers
+from surfrecon.spatial.winding import (
+    OPENING,
+    SOFTENING,
+    Dipoles,
+    build_dipoles,
+    surface_winding,
+    winding_numbers,
+)
 
 Local = Callable[[Patches, Kernel, Overlaps], np.ndarray]
-Level = Callable[[Local, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""`level_means` of one level's patches."""
+Level = Callable[[np.ndarray], Iterable[Patches]]
+"""For some points, those parts of a level that can hold any of them."""
 
-_FULL = 0.2  # the sum of weights, about 1 on the data, from which a level leaves the next nothing
-_GUARD = (0.15, 0.35)  # from where the winding number has a say, to where it decides alone
-_LEAST_WINDING = 0.15  # keeps the guard's scale sane when a flat scan is forced closed
+
+class Blending(NamedTuple):
+    """The constants that θ's values depend on, besides its patches. A saved surface holds them."""
+
+    # The sum of weights, about 1 on the data, from which a level leaves the next nothing.
+    full: float = 0.2
+    # How far from ½ the winding number starts to have a say, and where it decides alone.
+    guard_from: float = 0.15
+    guard_to: float = 0.35
+    least_winding: float = 0.15  # keeps the guard's scale sane when a flat scan is forced closed
+    opening: float = OPENING
+    softening: float = SOFTENING
 
 
 class Closest(NamedTuple):
@@ -35,6 +51,7 @@ class Closest(NamedTuple):
     normals: np.ndarray
     areas: np.ndarray
     variances: np.ndarray
+    solid: np.ndarray
 
     def select(self, rows: np.ndarray) -> "Closest":
         return Closest(*(values.take(rows, axis=0) for values in self))
@@ -42,7 +59,7 @@ class Closest(NamedTuple):
 
 def closest_in(samples: Samples, rows: np.ndarray, gaps: np.ndarray) -> Closest:
     """The `rows` of the samples, at these distances."""
-    arrays = samples.tree.points, samples.normals, samples.areas, samples.variances
+    arrays = samples.tree.points, samples.normals, samples.areas, samples.variances, samples.solid
     return Closest(gaps, *(values.take(rows, axis=0) for values in arrays))
 
 
@@ -57,54 +74,59 @@ class Guard(NamedTuple):
 
     dipoles: Dipoles
     winding: float  # on the surface
+    blending: Blending
+
+    def held(
+        self, places: np.ndarray, values: np.ndarray, unreached: np.ndarray, distances: np.ndarray
+    ) -> np.ndarray:
+        """The coarse levels' values, turned into ±distance as the winding number leaves ½."""
+        # One bad patch can start a sheet that runs on for ever. The winding number is global.
+        side = 0.5 - winding_numbers(self.dipoles, places) / (2 * self.winding)
+        guess = 2 * side.clip(-0.5, 0.5) * distances
+        say = np.interp(np.abs(side), (self.blending.guard_from, self.blending.guard_to), (0, 1))
+        say *= say * (3 - 2 * say)
+        return (1 - say) * (values + unreached * guess).clip(-distances, distances) + say * guess
 
 
-def make_guard(samples: Samples) -> Guard:
-    """The guard of the solid that the samples bound."""
-    dipoles = build_dipoles(samples.tree, samples.normals, samples.areas)
-    return Guard(dipoles, max(surface_winding(dipoles), _LEAST_WINDING))
+def make_guard(samples: Samples, blending: Blending) -> Guard | None:
+    """The guard of the solids among the samples, if there are any."""
+    if not samples.solid.any():
+        return None
+    samples = samples if samples.solid.all() else samples.select(samples.solid)
+    dipoles = build_dipoles(
+        samples.tree, samples.normals, samples.areas, blending.opening, blending.softening
+    )
+    return Guard(dipoles, max(surface_winding(dipoles), blending.least_winding), blending)
 
 
-def level_means(
-    patches: Patches, kernel: Kernel, local: Local, points: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """At each point, the weighted mean of what the patches say, and the sum of their weights."""
-    found = find_overlaps(patches, points)
-    return found.mean(local(patches, kernel, found), len(points))
+def whole_level(parts: list[Patches], points: np.ndarray) -> list[Patches]:
+    """The `Level` of parts that are all in memory."""
+    return parts
 
 
 class Blend(NamedTuple):
     """Levels, finest first, each of which takes its share of what the finer ones leave."""
 
     levels: list[Level]
+    kernel: Kernel
     closest: Callable[[np.ndarray], Closest]
-    guard: Guard | None  # of a closed surface
+    guard: Guard | None  # of the solids
+    blending: Blending
 
-    def values(
-        self, points: np.ndarray, reach: Callable[[np.ndarray], np.ndarray] | None = None
-    ) -> np.ndarray:
-        """θ, or NaN outside the finest patches and the `reach` of the nearest sample's area."""
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """θ. Where no patch reaches, it is the height over the nearest sample's plane."""
         values, left = self._shares(points, self.levels[:1], local_values)
         if not (far := np.flatnonzero(left)).size:
             return values
         closest = self.closest(points[far])
-        if reach is not None:
-            near = closest.gaps <= reach(closest.areas)
-            values[far[~near]] = np.nan
-            far, closest = far[near], closest.select(np.flatnonzero(near))
         places, distances = points[far], closest.gaps
         coarse, unreached = self._shares(places, self.levels[1:], local_values)
-        if self.guard:
-            # One bad patch can start a sheet that runs on for ever. The winding number is global.
-            side = 0.5 - winding_numbers(self.guard.dipoles, places) / (2 * self.guard.winding)
-            guess = 2 * side.clip(-0.5, 0.5) * distances
-            say = ((np.abs(side) - _GUARD[0]) / (_GUARD[1] - _GUARD[0])).clip(0, 1)
-            say *= say * (3 - 2 * say)
-            coarse = (1 - say) * (coarse + unreached * guess).clip(-distances, distances)
-            coarse += say * guess
-        else:
-            coarse += unreached * dots(places - closest.points, closest.normals)
-        values[far] += left[far] * coarse
+        result = coarse + unreached * dots(places - closest.points, closest.normals)
+        if self.guard and (rows := np.flatnonzero(closest.solid)).size:
+            result[rows] = self.guard.held(
+                places[rows], coarse[rows], unreached[rows], distances[rows]
+            )
+        values[far] += left[far] * result
         return values
 
     def deviations(self, points: np.ndarray) -> np.ndarray:
@@ -114,18 +136,22 @@ class Blend(NamedTuple):
         deviations[far] += left[far] * self.closest(points[far]).gaps
         return deviations
 
-    @staticmethod
     def _shares(
-        points: np.ndarray, levels: list[Level], local: Local
+        self, points: np.ndarray, levels: list[Level], local: Local
     ) -> tuple[np.ndarray, np.ndarray]:
         """The levels' shares of each value, finest first, and the share that none of them took."""
         values, left, rows = np.zeros(len(points)), np.ones(len(points)), np.arange(len(points))
         for level in levels:
             if not rows.size:
                 break
-            means, cover = level(local, points[rows])
-            rest = (1 - np.minimum(cover / _FULL, 1)) ** 2
-            values[rows] += left[rows] * (1 - rest) * means
+            places = points[rows]
+            sums, cover = np.zeros((2, len(rows)))
+            for patches in level(places):
+                found = find_overlaps(patches, places)
+                means, weights = found.mean(local(patches, self.kernel, found), len(rows))
+                sums, cover = sums + means * weights, cover + weights
+            rest = (1 - np.minimum(cover / self.blending.full, 1)) ** 2
+            values[rows] += left[rows] * (1 - rest) * sums / (cover + 1e-300)
             left[rows] *= rest
             rows = rows[rest > 0]
         return values, left

@@ -1,4 +1,4 @@
-"""What a patch is told about θ: zero at each point, and ±δ a small step along some normals."""
+"""What a patch knows of θ: zero at each point, and ±δ a small step along some normals."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from surfrecon.spatial.planes import tangents
 _IGNORED = 1e12  # the variance of a row that only fills the system up
 
 
-class Recipe(NamedTuple):
+class RowLayout(NamedTuple):
     """The rows of a patch's system: points, then steps along normals, then along tangents."""
 
     points: int
@@ -21,8 +21,8 @@ class Recipe(NamedTuple):
     tangents: bool = False  # whether those points also get two steps within the surface
     step: float = 0.02  # δ, in patch radii: too short to cross a thin wall
 
-    def within(self, count: int) -> "Recipe":
-        """The recipe for a cloud of only `count` points."""
+    def within(self, count: int) -> "RowLayout":
+        """The layout for a cloud of only `count` points."""
         return self._replace(points=min(self.points, count), slopes=min(self.slopes, count))
 
     @property
@@ -46,18 +46,18 @@ class Constraints(NamedTuple):
 
 
 def build_constraints(
-    samples: Samples, members: np.ndarray, centres: np.ndarray, radii: np.ndarray, recipe: Recipe
+    samples: Samples, members: np.ndarray, centres: np.ndarray, radii: np.ndarray, layout: RowLayout
 ) -> Constraints:
-    """`members` is (patches, recipe.points), nearest first. Its rows are reordered."""
-    shape = (len(members), len(recipe.bases))
+    """`members` is (patches, layout.points), nearest first. Its rows are reordered."""
+    shape = (len(members), len(layout.bases))
     constraints = Constraints(
         np.zeros((shape[0], 3, shape[1]), np.float32), np.zeros(shape), np.full(shape, _IGNORED)
     )
     _fill(
         samples.tree.points, samples.normals, samples.variances, members, centres, radii,
-        recipe.slopes, recipe.rows, recipe.step, *constraints, np.zeros((8, shape[1])),
+        layout.slopes, layout.rows, layout.step, *constraints, np.zeros((8, shape[1])),
     )  # fmt: skip
-    constraints.noise[:, recipe.points : recipe.rows] = (recipe.step * recipe.slack) ** 2
+    constraints.noise[:, layout.points : layout.rows] = (layout.step * layout.slack) ** 2
     return constraints
 
 

@@ -2,48 +2,41 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.samples import Samples
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
-from surfrecon.solvers.patches import Patches
-from surfrecon.surface.blend import Blend, find_closest, level_means, make_guard
+from surfrecon.surface.blend import Blend, find_closest, make_guard, whole_level
+from surfrecon.surface.store import Model, read_model, write_model
 
 
 class ImplicitSurface:
     """θ(x): negative inside, positive outside, and near the data about the signed distance.
 
     Made by `fit_surface` or `load_surface`. Points have shape (..., 3), in the cloud's units.
-    `closed` says whether θ = 0 bounds a solid; on an open surface, inside is behind the sheet.
+    `closed` says whether all of θ = 0 bounds solids; on an open surface, inside is behind the sheet.
     `kernel` is the kernel of the fit, and `report` says what was found in the cloud.
     """
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        levels: list[Patches],
-        samples: Samples,
-        closed: bool,
-        report: dict[str, Any],
-    ) -> None:
-        self.kernel, self.closed, self.report = kernel, closed, report
-        self._levels, self._samples = levels, samples
+    def __init__(self, model: Model) -> None:
+        self.kernel, self.report, self._samples = model.kernel, model.report, model.samples
+        self.closed, self._model = bool(model.samples.solid.all()), model
         self._blend = Blend(
-            [partial(level_means, level, kernel) for level in levels],
-            partial(find_closest, samples),
-            make_guard(samples) if closed else None,
+            [partial(whole_level, parts) for parts in model.levels],
+            model.kernel,
+            partial(find_closest, model.samples),
+            make_guard(model.samples, model.blending),
+            model.blending,
         )
 
     def __repr__(self) -> str:
-        kind = "closed" if self.closed else "open"
-        return f"<ImplicitSurface, {kind}, of {len(self._levels[0].radii):,} patches>"
+        count = sum(len(part.radii) for part in self._model.levels[0])
+        return f"<ImplicitSurface, {'closed' if self.closed else 'open'}, of {count:,} patches>"
 
     def __call__(self, points: ArrayLike) -> np.ndarray:
         """θ at each point."""
@@ -65,9 +58,15 @@ class ImplicitSurface:
 
     def save(self, path: PathLike) -> None:
         """Write a file from which `load_surface` restores the same function."""
-        from surfrecon.surface.store import save_surface
+        write_model(self._model, path)
 
-        save_surface(self, path)
+
+def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSurface:
+    """Read a surface that `ImplicitSurface.save` wrote.
+
+    The file holds no code, so a surface made with a kernel of your own needs that `kernel` again.
+    """
+    return ImplicitSurface(read_model(path, kernel))
 
 
 def _points(points: ArrayLike) -> np.ndarray:

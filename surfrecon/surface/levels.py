@@ -2,50 +2,45 @@
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples, sorted_samples
+from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches
-from surfrecon.surface.constraints import Recipe
+from surfrecon.surface.constraints import RowLayout
 from surfrecon.surface.pilot import revised
-from surfrecon.surface.regression import fit_patches
+from surfrecon.surface.regression import AMPLITUDES, fit_patches
 
-# Amplitudes of θ's departure from a plane, in patch radii: from a flat face to a crease.
-ROUGHNESS = (0.02, 0.06, 0.15, 0.35)
-_EXACT_NORMALS = Recipe(20, 20, 0.05, tangents=True)
-_CALM = Recipe(40, 16, 0.2)
-_NOISY = Recipe(104, 24, 0.2)
-_NOISY_FROM = 0.1  # noise over spacing, above which flat parts gain from wider patches
-_COARSE = Recipe(32, 16, 0.2)
-_COARSE_ROUGHNESS = (0.3,)
-_COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's points are too few to hold
-_THINNING = 4
+_EXACT = RowLayout(20, 20, 0.05, tangents=True)  # exact normals say more than further points do
+_FINE = RowLayout(72, 24, 0.2)
+COARSE = RowLayout(32, 16, 0.2)
+_COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's samples are too few to hold
+THINNING = 4  # so that each level's patches are twice as wide as the last's
+# In spacings: the least noise, which keeps close samples from clashing, and what each unit of
+# `smooth` above 1 adds, for the sake of scans that have no noise to multiply.
+_ADDED_NOISE = (1e-3, 0.05)
 
 
-def fit_fine(
-    samples: Samples, kernel: Kernel, exact_normals: bool, doubtful: np.ndarray
-) -> tuple[Samples, Patches]:
-    """The finest level, and the samples as it saw them. `doubtful` is for `revised`."""
-    if exact_normals:
-        recipe = _EXACT_NORMALS
-    else:
-        samples = revised(samples, kernel, doubtful)
-        noisy = np.median(samples.variances / samples.areas) > _NOISY_FROM**2
-        recipe = _NOISY if noisy else _CALM
-    return samples, fit_patches(samples, recipe, kernel, ROUGHNESS, "Fitting")
+def with_smoothing(samples: Samples, smooth: float) -> Samples:
+    """The samples with the noise that the fit is to assume."""
+    added = (_ADDED_NOISE[0] + _ADDED_NOISE[1] * max(smooth - 1, 0)) * np.sqrt(samples.areas)
+    return samples._replace(variances=(smooth * np.sqrt(samples.variances) + added) ** 2)
 
 
-def fit_coarse(samples: Samples, kernel: Kernel) -> list[Patches]:
-    """Levels on every fourth sample, every sixteenth and so on, until one patch holds them all."""
-    levels = []
-    while len(samples.areas) > _COARSE.points:
-        samples = thinned(samples)
-        levels.append(fit_patches(samples, _COARSE, kernel, _COARSE_ROUGHNESS, "Filling holes"))
-    return levels
+def fit_fine(samples: Samples, kernel: Kernel, precision: float) -> tuple[Samples, Patches]:
+    """The finest level, and the samples as it saw them. `precision` is that of their normals."""
+    if precision < 0.5:
+        samples = revised(samples, kernel)
+    layout = _FINE if precision < 0.5 else _EXACT
+    return samples, fit_patches(samples, layout, kernel, AMPLITUDES, "Fitting")
+
+
+def fit_coarse(samples: Samples, kernel: Kernel) -> Patches:
+    """One level on thinned samples."""
+    return fit_patches(samples, COARSE, kernel, AMPLITUDES[-1:], "Filling holes")
 
 
 def thinned(samples: Samples) -> Samples:
     """Every fourth sample, standing for the area of four."""
-    rows = slice(None, None, _THINNING)
-    areas = samples.areas[rows] * _THINNING
-    variances = np.maximum(samples.variances[rows], _COARSE_NOISE**2 * areas)
-    return sorted_samples(samples.tree.points[rows], samples.normals[rows], areas, variances)
+    samples = samples.select(slice(None, None, THINNING))
+    areas = samples.areas * THINNING
+    variances = np.maximum(samples.variances, _COARSE_NOISE**2 * areas)
+    return samples._replace(areas=areas, variances=variances)

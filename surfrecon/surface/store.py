@@ -8,7 +8,8 @@ import json
 import os
 import zipfile
 import zlib
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,42 +22,53 @@ from surfrecon.solvers.lanes import WIDTH
 from surfrecon.solvers.patches import Patches, make_patches, tail_order
 from surfrecon.solvers.tail import exponents
 from surfrecon.spatial.tree import build_tree
-from surfrecon.surface.implicit import ImplicitSurface
+from surfrecon.surface.blend import Blending
 
 FORMAT = "surfrecon surface"
-VERSION = 1
+VERSION = 2
+# Version 1 did not store these. They are what its files mean, and must never change.
+_VERSION_1 = Blending(0.2, 0.15, 0.35, 0.15, 2.0, 0.25)
 _LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes")
 # zipfile raises a RuntimeError for a flag that asks for a password or an unknown method.
 _DAMAGE = ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 
-def save_surface(theta: ImplicitSurface, path: PathLike) -> None:
-    """Write `theta`, replacing any old file whole or not at all."""
+class Model(NamedTuple):
+    """All that defines θ."""
+
+    kernel: Kernel
+    levels: list[list[Patches]]  # finest first, each in one part for each block that fitted it
+    samples: Samples
+    blending: Blending
+    report: dict[str, Any]
+
+
+def write_model(model: Model, path: PathLike) -> None:
+    """Write `model`, replacing any old file whole or not at all."""
+    parts = [part for level in model.levels for part in level]
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "kernel": repr(theta.kernel),
-        "builtin": is_builtin(theta.kernel),
-        "fingerprint": fingerprint(theta.kernel).tolist(),
-        "closed": theta.closed,
-        "supports": [level.support for level in theta._levels],
-        "report": theta.report,
+        "kernel": repr(model.kernel),
+        "builtin": is_builtin(model.kernel),
+        "fingerprint": fingerprint(model.kernel).tolist(),
+        "blending": model.blending._asdict(),
+        "parts": [len(level) for level in model.levels],
+        "supports": [part.support for part in parts],
+        "report": model.report,
     }
-    samples = theta._samples._asdict()
+    samples = model.samples._asdict()
     arrays = {"header": np.array(json.dumps(header)), "points": samples.pop("tree").points}
     arrays |= {name: values for name, values in samples.items() if values is not None}
-    for number, level in enumerate(theta._levels):
-        arrays[f"centres{number}"] = level.tree.points
-        arrays |= {f"{name}{number}": getattr(level, name) for name in _LEVEL_ARRAYS}
+    for number, part in enumerate(parts):
+        arrays[f"centres{number}"] = part.tree.points
+        arrays |= {f"{name}{number}": getattr(part, name) for name in _LEVEL_ARRAYS}
     with replacing(path) as file:
         np.savez(file, **arrays)
 
 
-def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSurface:
-    """Read a surface that `ImplicitSurface.save` wrote.
-
-    The file holds no code, so a surface made with a kernel of your own needs that `kernel` again.
-    """
+def read_model(path: PathLike, kernel: Kernel | None) -> Model:
+    """Read a file of any version. `kernel` stands in for one that is not built in."""
     name = os.fspath(path)
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
@@ -67,13 +79,17 @@ def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSur
                 raise InputError(f"it has format version {header['version']}; upgrade surfrecon")
             if not header["supports"] or not header["report"]["spacing"] > 0:
                 raise ValueError
+            if header["version"] == 1:
+                header |= {"blending": _VERSION_1._asdict(), "parts": [1] * len(header["supports"])}
             kernel = _kernel(header, kernel)
-            levels = [
-                _level(archive, number, float(support), kernel)
-                for number, support in enumerate(header["supports"])
-            ]
-            samples = _samples(archive)
-            return ImplicitSurface(kernel, levels, samples, header["closed"], header["report"])
+            parts = (_level(archive, n, float(s), kernel) for n, s in enumerate(header["supports"]))
+            levels = [list(islice(parts, count)) for count in header["parts"]]
+            if not all(levels) or sum(header["parts"]) != len(header["supports"]):
+                raise ValueError
+            blending = Blending(*(float(header["blending"][name]) for name in Blending._fields))
+            if not all(0 < value < np.inf for value in blending):
+                raise ValueError
+            return Model(kernel, levels, _samples(archive, header), blending, header["report"])
     except InputError as error:
         raise InputError(f"cannot load {name}: {error}") from None
     except OSError as error:
@@ -103,20 +119,28 @@ def _kernel(header: dict[str, Any], given: Kernel | None) -> Kernel:
 
 
 def _array(archive: Any, name: str, dtype: type, *shape: int) -> np.ndarray:
-    """Compiled loops check no index, so every shape is checked here."""
+    """Compiled loops check no index, so every shape is checked here, and every value."""
     array: np.ndarray = np.ascontiguousarray(archive[name], dtype)
     if not array.size or array.shape != (len(array) if shape[0] < 0 else shape[0], *shape[1:]):
+        raise ValueError
+    # An absent row has infinite noise.
+    if (np.isnan(array) if name.startswith("noise") else ~np.isfinite(array)).any():
+        raise ValueError
+    if name.startswith(("areas", "variances", "radii", "amplitudes")) and array.min() < 0:
         raise ValueError
     return array
 
 
-def _samples(archive: Any) -> Samples:
+def _samples(archive: Any, header: dict[str, Any]) -> Samples:
     points = _array(archive, "points", np.float64, -1, 3)
     return Samples(
         build_tree(points, sort=False),
         _array(archive, "normals", np.float64, *points.shape),
         _array(archive, "areas", np.float64, len(points)),
         _array(archive, "variances", np.float64, len(points)),
+        np.full(len(points), bool(header["closed"]))
+        if header["version"] == 1
+        else _array(archive, "solid", np.bool_, len(points)),
         _array(archive, "colors", np.uint8, *points.shape) if "colors" in archive else None,
     )
 
@@ -125,7 +149,7 @@ def _level(archive: Any, number: int, support: float, kernel: Kernel) -> Patches
     centres = _array(archive, f"centres{number}", np.float64, -1, 3)
     bases = _array(archive, f"bases{number}", np.int64, -1)
     count, rows, terms = len(centres), len(bases), len(exponents(3, tail_order(kernel)))
-    if rows % WIDTH:
+    if rows % WIDTH or bases.max() >= rows:
         raise ValueError
     return make_patches(
         build_tree(centres, sort=False),

@@ -13,7 +13,7 @@ from surfrecon.errors import InputError
 from surfrecon.tiles.archive import is_complete
 
 MARKER = "surfrecon.lock"
-_STEPS = r"plan|guide|(points|fit|march|piece)-[0-9]+"
+_STEPS = r"plan|(points|survey|fit|coarse|march|piece)-[0-9]+"
 _OURS = re.compile(rf"({_STEPS})\.tile|\.surfrecon-[0-9a-f]{{16}}\.part")
 
 
@@ -60,7 +60,7 @@ def _discard_damaged(folder: Path) -> None:
     """Delete the files that were cut short, so that they are made again."""
     for path in folder.glob("*.tile"):
         if _OURS.fullmatch(path.name) and not is_complete(path):
-            if path.name.startswith(("plan", "guide", "points")):  # these come only all together
+            if path.name.startswith(("plan", "points")):  # these come only all together
                 return clear(folder)
             path.unlink()
 

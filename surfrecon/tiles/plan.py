@@ -1,68 +1,85 @@
-"""Read the scan twice: for the guide and the tiles' boxes, then to fill the tiles."""
+"""Read the scan twice: for a subsample that lays the tiles out, then to fill the tiles."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from surfrecon.cloud.blocks import Block, reading_facts
+from surfrecon.cloud.scale import find_scale
+from surfrecon.errors import InputWarning
+from surfrecon.extract.options import rough_area
 from surfrecon.spatial.boxes import EVERYWHERE, divide
-from surfrecon.spatial.neighbours import nearest
-from surfrecon.surface.fit import Fitting
+from surfrecon.spatial.neighbours import find_neighbourhoods, nearest
 from surfrecon.tiles import archive
 from surfrecon.tiles.budget import FEWEST_POINTS, require_mesh_room
 from surfrecon.tiles.folder import clear, tile_file
-from surfrecon.tiles.guide import Guide, fit_guide
 from surfrecon.tiles.source import Source
-from surfrecon.tiles.spill import spill
+from surfrecon.tiles.spill import read_spilled, spill
 
-_GUIDE_SHARE = 1 / 16
-_GUIDE_POINTS = 100_000  # at least, where they fit
+_SUBSAMPLE = 200_000  # points, where they fit
 _HALO = (16, 40)  # in spacings: the finest patches need the first, and two coarser levels the last
 _FULL = 0.9  # of a tile's capacity: a subsample tells its count only roughly
+_SURPLUS = 1.1  # over its capacity, up to which a tile keeps all its points
 _LEEWAY = 1.05  # the available memory drifts between a run and its sequel
-_MOST_LEVELS = 3
 
 
 class Plan(NamedTuple):
     capacity: int  # the most points in a tile
-    points: int
     boxes: np.ndarray  # (tiles, 2, 3)
     counts: np.ndarray  # of each tile's points, halo included
-    depth: int  # the levels that the tiles fit, down to where the guide's begin
+    report: dict[str, Any]  # on the reading
+
+    def blocks(self, folder: Path) -> list[Block]:
+        """The tiles, for the fit. Warns if some must be thinned."""
+        shares = np.minimum(_SURPLUS * self.capacity / self.counts, 1)
+        if lost := round(self.counts @ (1 - shares)):
+            message = f"about {lost:,} points were left out where the scan is too dense to tile"
+            warnings.warn(message, InputWarning, stacklevel=2)
+        return [
+            Block(box, partial(read_spilled, tile_file(folder, "points", n), shares[n]), part)
+            for n, (box, part) in enumerate(
+                zip(self.boxes, self.counts / self.counts.sum(), strict=True)
+            )
+        ]
 
 
-def make_plan(
-    folder: Path, source: Source, fitting: Fitting, capacity: int, slots: int, voxel: float | None
-) -> Plan:
-    """The plan of an earlier run if it fits `capacity`, else a new one for `slots` workers."""
+def make_plan(folder: Path, source: Source, capacity: int, slots: int, voxel: float | None) -> Plan:
+    """The plan of an earlier run if it fits `capacity`, else a new one for `slots` workers.
+
+    A `voxel` size whose mesh would not fit on the disk is refused.
+    """
     if (path := tile_file(folder, "plan")).exists():
         plan = archive.load(path)
         if plan.capacity <= _LEEWAY * capacity:
             return plan._replace(boxes=np.array(plan.boxes), counts=np.array(plan.counts))
         del plan
     clear(folder)
-    size = min(capacity, max(_GUIDE_POINTS, round(_GUIDE_SHARE * source.declared())))
-    subsample, count = source.subsample(size)
+    subsample, count = source.subsample(min(capacity, max(_SUBSAMPLE, source.declared() // 1000)))
     if slots > 1:
         capacity = min(capacity, max(count // slots, FEWEST_POINTS))
-    guide = fit_guide(subsample, count, fitting)
+    points = subsample.points
     if voxel is not None:
-        require_mesh_room(folder, float(guide.samples.areas.sum()), voxel)
-    archive.save(tile_file(folder, "guide"), guide)
-
-    points, width = subsample.points, float(np.clip(np.sqrt(capacity) / 30, *_HALO))
+        require_mesh_room(folder, rough_area(points), voxel)
+    halos = _halo_widths(points, count, float(np.clip(np.sqrt(capacity) / 30, *_HALO)))
     loads = np.full(len(points), count / len(points) / (_FULL * capacity))
-    boxes = np.array(divide(EVERYWHERE, points, loads, _halos(guide, points, width)))
+    boxes = np.array(divide(EVERYWHERE, points, loads, halos(points)))
     clouds = source.stream(capacity, "Sorting into tiles")
-    counts = spill(folder, boxes, ((cloud, _halos(guide, cloud.points, width)) for cloud in clouds))
-    depth = min(1 + round(np.log2(count / len(points)) / 2), _MOST_LEVELS)
-    plan = Plan(capacity, count, boxes, np.array(counts), depth)
+    counts = spill(folder, boxes, ((cloud, halos(cloud.points)) for cloud in clouds))
+    plan = Plan(capacity, boxes, np.array(counts), reading_facts(subsample, count))
     archive.save(path, plan)
     return plan
 
 
-def _halos(guide: Guide, points: np.ndarray, width: float) -> np.ndarray:
-    """How far outside a tile each point is needed: `width` spacings of the nearest surface."""
-    spacings = guide.spacings[nearest(guide.samples.tree, points, 1)[0][:, 0]]
-    # Noisy points are averaged in groups, which lie further apart.
-    return width * spacings + _HALO[0] * np.minimum(guide.report["noise"], 2 * spacings)
+def _halo_widths(some: np.ndarray, count: int, width: float) -> Callable[[np.ndarray], np.ndarray]:
+    """The function that says how far outside a tile points are needed, from `some` of `count`."""
+    hoods = find_neighbourhoods(some, 20)
+    # A stray stands for a large area, but needs no wider halo than the surface next to it.
+    spacings = np.sqrt(hoods.areas[hoods.rows].min(axis=1) * 1.5 * len(some) / count)
+    # The points of a thick sheet are averaged in clusters, which lie further apart.
+    thickness = find_scale(hoods.tree, np.ones(len(some)), None).thickness
+    widths = width * spacings + _HALO[0] * np.minimum(thickness, 2 * spacings)
+    return lambda points: widths[nearest(hoods.tree, points, 1)[0][:, 0]]

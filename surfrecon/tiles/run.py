@@ -1,6 +1,5 @@
 """A reconstruction in tiles: the ordinary stages, with their results kept in a folder."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon.errors import InputError, InputWarning
 from surfrecon.extract.cells import choose_cells, for_many_blocks
 from surfrecon.extract.options import BYTES_PER_FACE, FACES_PER_AREA, Meshing
 from surfrecon.extract.surface import mesh_blocks
 from surfrecon.extract.weld import Welded
 from surfrecon.kernels.profile import digest
 from surfrecon.spatial.boxes import EVERYWHERE, divide
-from surfrecon.surface.fit import Fitting
+from surfrecon.surface.blocks import fit_blocks
+from surfrecon.surface.options import Fitting
 from surfrecon.surface.store import fingerprint
 from surfrecon.tiles.budget import (
     BYTES_PER_POINT,
@@ -25,10 +24,8 @@ from surfrecon.tiles.budget import (
     tile_capacity,
 )
 from surfrecon.tiles.field import TiledSurface, index_tiles
-from surfrecon.tiles.fit import fit_tile, load_tile
 from surfrecon.tiles.folder import working_folder
-from surfrecon.tiles.guide import load_guide
-from surfrecon.tiles.plan import Plan, make_plan
+from surfrecon.tiles.plan import make_plan
 from surfrecon.tiles.source import Source
 from surfrecon.tiles.store import FolderStore
 from surfrecon.tiles.workers import Workers
@@ -65,7 +62,11 @@ def in_tiles(
     with working_folder(tiling.workdir, key) as folder:
         store = FolderStore(folder, workers)
         voxel_size = meshing.voxel_size if meshing.bounds is None else None
-        open_field, facts, capacity = fit_tiles(source, fitting, store, capacity, voxel_size)
+        plan = make_plan(folder, source, capacity, workers.slots, voxel_size)
+        capacity = plan.capacity  # an interrupted run's, if this one goes on from it
+        fit = fit_blocks(plan.blocks(folder), fitting, store, capacity)
+        open_field = partial(TiledSurface, fit, index_tiles(fit.blocks), fitting.kernel)
+        facts = plan.report | fit.report | {"tiles": len(plan.boxes)}
         cells = choose_cells(open_field(), meshing)
         size = cells.grid.size
         require_mesh_room(folder, cells.faces / FACES_PER_AREA * size**2, size)
@@ -79,54 +80,3 @@ def in_tiles(
 def plan_blocks(places: np.ndarray, loads: np.ndarray) -> list[np.ndarray]:
     """Boxes that each hold a load of 1. They are not the tiles, whose faces can be far too many."""
     return divide(EVERYWHERE, places, loads, np.zeros(len(loads)))
-
-
-def fit_tiles(
-    source: Source, fitting: Fitting, store: FolderStore, capacity: int, voxel_size: float | None
-) -> tuple[Callable[[], TiledSurface], dict[str, Any], int]:
-    """Fit the scan. Returns what opens θ in any process, the report, and the tiles' capacity.
-
-    That is an interrupted run's capacity, if this one goes on from it. A `voxel_size` whose mesh
-    would not fit on the disk is refused early.
-    """
-    folder = store.folder
-    plan = make_plan(folder, source, fitting, capacity, store.workers.slots, voxel_size)
-    tasks = [partial(fit_tile, folder, number, plan, fitting) for number in range(len(plan.boxes))]
-    store.workers.run(folder, "Fitting tiles", tasks)
-    facts, index = _fit_report(folder, plan), index_tiles(folder, len(tasks), plan.depth)
-    closed = facts["surface"] == "closed"
-    return partial(TiledSurface, folder, index, fitting.kernel, closed), facts, plan.capacity
-
-
-def _fit_report(folder: Path, plan: Plan) -> dict[str, Any]:
-    """The report of the fit."""
-    reports = [load_tile(folder, number).report for number in range(len(plan.boxes))]
-    failed = [report for report in reports if "failure" in report]
-    if not any(report["points_used"] for report in reports):
-        raise InputError(failed[0]["failure"] if failed else "no surface was found in any tile")
-    if lost := sum(report["points"] for report in failed):
-        _warn(f"{lost:,} points in {len(failed)} tiles gave no surface: {failed[0]['failure']}")
-    held = sum(report["points"] for report in reports)
-    if held < plan.points:
-        _warn(f"{plan.points - held:,} points were left out where the scan is too dense to tile")
-
-    facts = load_guide(folder).report
-    fitted = [report for report in reports if report["points_used"]]
-    weights = [report["points_used"] for report in fitted]
-    repaired = sum(report["normals_repaired"] for report in reports)
-    facts |= {
-        "points_read": plan.points + facts["dropped"],
-        "points_used": sum(weights),
-        "outliers": held - sum(weights),
-        "normals_repaired": repaired,
-    }
-    if facts["normals"] != "estimated":
-        facts["normals"] = "repaired" if repaired else "given"
-    for name in ("spacing", "noise"):
-        values = [report[name] for report in fitted]
-        facts[name] = float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
-    return facts | {"tiles": len(reports)}
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)

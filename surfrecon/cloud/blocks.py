@@ -1,0 +1,202 @@
+"""Survey a scan block by block, and settle the sides of all blocks at once."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
+from surfrecon.cloud.samples import Samples
+from surfrecon.cloud.sides import Kind, settle_sides
+from surfrecon.cloud.survey import Findings, Survey, joined_surveys, survey_cloud
+from surfrecon.cloud.votes import Votes, merge_nodes
+from surfrecon.errors import InputError, InputWarning
+from surfrecon.spatial.boxes import holds, route
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.vectors import dots, spread_rows
+
+_EXCERPT = (30_000, 200)  # samples that stand for the whole scan, and at least for each piece
+
+
+class Block(NamedTuple):
+    box: np.ndarray
+    load: Callable[[], PointCloud]  # the points in the box, and in a halo around it
+    share: float  # of the scan's points
+
+
+class Surveyed(NamedTuple):
+    box: np.ndarray
+    findings: Findings
+    excerpt: Survey  # of the samples in the box
+    rows: np.ndarray  # of the excerpt in the survey
+    # For each sample, the box's points in it whose given normal agrees, is opposed, or is unknown.
+    tallies: np.ndarray
+    points: int  # in the box
+
+
+class Barren(NamedTuple):
+    """A block without a surface."""
+
+    reason: str
+    points: int
+
+
+class BlockSides(NamedTuple):
+    """The `Sides` of the whole scan, for one block's pieces and excerpt."""
+
+    signs: np.ndarray
+    solid: np.ndarray
+    hints: np.ndarray
+    flip: bool
+    precision: float  # of the whole scan's normals
+    count: int  # of the block's samples
+
+    def applied(self, block: Surveyed) -> tuple[Samples, np.ndarray]:
+        """The block's samples on their final sides, and a mask of those that are no debris."""
+        survey, hoods = block.findings.survey, block.findings.hoods
+        signs, noise = self.signs[survey.pieces], np.sqrt(survey.samples.variances)
+        normals = survey.samples.normals * np.where(signs < 0, -1, 1)[:, None]
+        if (self.hints < 0).any():
+            hints = np.zeros(len(signs))
+            # Each speaks for the samples that it stands for, but more softly than a neighbour.
+            hints[block.rows] = (
+                CLEAR * self.hints * block.excerpt.masses / survey.masses[block.rows]
+            )
+            normals *= Ballot(hoods, normals, survey.trust, noise).hinted(hints)[:, None]
+            normals = smooth_sides(hoods, normals, noise)
+        solid = self.solid[survey.pieces] & (not self.flip)
+        return survey.samples._replace(
+            normals=-normals if self.flip else normals, solid=solid
+        ), signs != 0
+
+
+def reading_facts(cloud: PointCloud, count: int) -> dict[str, Any]:
+    """What the report says of the reading of `count` points, of which `cloud` holds some or all."""
+    return {
+        "points_read": count + cloud.dropped,
+        "dropped": cloud.dropped,
+        "classed_as_noise": cloud.classed_as_noise,
+        "crs": cloud.crs,
+    }
+
+
+def survey_block(
+    block: Block, noise: float | None, keep_outliers: bool, viewpoint: np.ndarray | None
+) -> Surveyed | Barren:
+    """The options are those of `surfrecon.fit_surface`."""
+    cloud = block.load()
+    inside = holds(block.box, cloud.points)
+    try:
+        findings = survey_cloud(cloud, noise, keep_outliers, viewpoint)
+    except InputError as error:
+        return Barren(str(error), int(inside.sum()))
+    survey = findings.survey
+    own = np.flatnonzero(holds(block.box, survey.samples.tree.points))
+    if not own.size:
+        return Barren("", int(inside.sum()))
+    excerpt, rows = survey.thinned(_EXCERPT[0] * block.share, _EXCERPT[1], own)
+    used = inside & (findings.places >= 0)
+    places, kinds = findings.places[used], 2
+    if cloud.normals is not None:
+        cosines = dots(cloud.normals[used], survey.samples.normals.take(places, axis=0))
+        kinds = np.where(cosines == 0, 2, cosines < 0)  # type: ignore[assignment]
+    tallies = np.bincount(3 * places + kinds, minlength=3 * len(survey.masses)).reshape(-1, 3)
+    return Surveyed(block.box, findings, excerpt, rows, tallies, int(inside.sum()))
+
+
+def settle_blocks(
+    loads: list[Callable[[], Any]], surface: Kind, viewpoint: np.ndarray | None, flip: bool
+) -> tuple[list[Callable[[], Surveyed]], list[BlockSides], dict[str, Any]]:
+    """Those results of `survey_block` that hold a surface, their sides, and facts for the report."""
+    points = sum(load().points for load in loads)
+    loads = _with_surface(loads)
+    sizes, counts, precisions, thicknesses, excerpts = zip(*map(_outline, loads), strict=True)
+    starts = np.cumsum([0, *sizes])
+    pieces, turns = merge_nodes(starts[-1], _seam_votes(loads, starts))
+    whole = joined_surveys([
+        part._replace(pieces=start + part.pieces) for start, part in zip(starts, excerpts, strict=False)
+    ])  # fmt: skip
+    samples = whole.samples._replace(normals=whole.samples.normals * turns[whole.pieces, None])
+    present, labels = np.unique(pieces[whole.pieces], return_inverse=True)
+    sides = settle_sides(whole._replace(samples=samples, pieces=labels), surface, viewpoint)
+
+    # A piece that lies in a halo alone, and meets none of the next block's, is debris.
+    signs, solid, hints = np.zeros(len(pieces)), np.zeros(len(pieces), bool), np.empty(len(labels))
+    signs[present], solid[present], hints[samples.tree.order] = sides
+    precision = float(np.average(precisions, weights=counts))
+    shares = zip(
+        np.split(signs[pieces] * turns, starts[1:-1]),
+        np.split(solid[pieces], starts[1:-1]),
+        np.split(hints, np.cumsum([len(part.masses) for part in excerpts])[:-1]),
+        counts,
+        strict=True,
+    )
+    facts = _facts(loads, float(np.average(thicknesses, weights=counts))) | {"points": points}
+    return loads, [BlockSides(*share[:3], flip, precision, share[3]) for share in shares], facts
+
+
+def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, float, float, Survey]:
+    """A block's counts of pieces and samples, its precision, its thickness and its excerpt."""
+    block = load()
+    survey, findings = block.findings.survey, block.findings
+    return (
+        survey.pieces.max() + 1,
+        len(survey.pieces),
+        findings.precision,
+        findings.thickness,
+        block.excerpt,
+    )
+
+
+def _with_surface(loads: list[Callable[[], Any]]) -> list[Callable[[], Surveyed]]:
+    """Leave out the barren blocks, with a warning. Refuse a scan that has no others."""
+    barren = {load: result for load in loads if isinstance(result := load(), Barren)}
+    failed = [result for result in barren.values() if result.reason]
+    if len(barren) == len(loads):
+        raise InputError(failed[0].reason)
+    if lost := sum(result.points for result in failed):
+        message = f"{lost:,} points in {len(failed)} tiles gave no surface: {failed[0].reason}"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return [load for load in loads if load not in barren]
+
+
+def _seam_votes(loads: list[Callable[[], Surveyed]], starts: np.ndarray) -> Votes:
+    """Votes between the pieces of different blocks, from the samples that both have."""
+    boxes, edges = np.array([load().box for load in loads]), [np.empty((3, 0))]
+    for number, load in enumerate(loads):
+        survey = load().findings.survey
+        halo = np.flatnonzero(~holds(boxes[number], survey.samples.tree.points))
+        points = survey.samples.tree.points[halo]
+        for owner, rows in route(boxes, points, np.zeros(len(halo))):
+            theirs, ours = loads[owner]().findings.survey, halo[rows]
+            twins, gaps = nearest(theirs.samples.tree, points[rows], 1)
+            twins, near = twins[:, 0], gaps**2 < survey.samples.areas[ours]
+            votes = near * dots(survey.samples.normals[ours], theirs.samples.normals[twins])
+            pairs = [starts[number] + survey.pieces[ours], starts[owner] + theirs.pieces[twins]]
+            pairs, which = np.unique(pairs, axis=1, return_inverse=True)
+            edges.append(np.vstack([pairs, np.bincount(which.ravel(), votes)]))
+    first, second, votes = np.hstack(edges)
+    return Votes(first.astype(np.int32), second.astype(np.int32), votes.astype(np.float32))
+
+
+def _facts(loads: list[Callable[[], Surveyed]], thickness: float) -> dict[str, Any]:
+    """The spacing and the noise of the typical point."""
+    columns = []
+    for survey in (load().findings.survey for load in loads):
+        rows = spread_rows(len(survey.masses), 10_000)
+        masses = survey.masses[rows]
+        columns.append(
+            [
+                survey.samples.areas[rows] / masses,
+                survey.samples.variances[rows] * masses,
+                masses * rows.step,
+            ]
+        )
+    *squares, weights = np.hstack(columns)
+    spacing, noise = np.sqrt(
+        np.quantile(squares, 0.5, axis=1, weights=weights, method="inverted_cdf")
+    )
+    # A mean of many points also errs by the shape, which would be taken for noise many times over.
+    return {"spacing": float(spacing), "noise": float(min(noise, 1.25 * thickness or np.inf))}

@@ -1,0 +1,183 @@
+"""Consolidation: a cloud of any thickness and density becomes one thin layer of weighted means.
+
+Points climb to the ridge of their density by subspace-constrained mean shift (Ozertem and Erdogmus
+2011), and those that arrive close together are averaged where they were. Clustering them without
+the climb would join points of like height, whose mean is no nearer to the middle of the sheet.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.parallel import map_blocks, report
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.scale import find_scale
+from surfrecon.spatial.clusters import cluster_within, label_means
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.planes import plus_outer, principal_axes
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.triples import dot, minus, plus_scaled, row
+from surfrecon.spatial.vectors import follow, inverse, unit
+
+_FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
+_FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
+_CLUSTER = 1.5  # a cluster's radius in thicknesses, which leaves a sixth of a spacing of noise
+PLAIN = 1 / 4
+_WINDOW = 32  # neighbours in a step of the climb: with clusters, about three thicknesses around
+_SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
+
+
+class Means(NamedTuple):
+    """Weighted means of the points of a cloud, with what those points knew."""
+
+    points: np.ndarray
+    masses: np.ndarray  # the sum of the points' weights
+    thickness: np.ndarray  # of the sheet around them, before it was consolidated
+    radii: np.ndarray  # within which points may be averaged
+    normals: np.ndarray | None  # as given; shorter where they disagree, and zero where unknown
+    towards: np.ndarray | None  # the same for the directions to the sensors
+    colors: np.ndarray | None
+
+    def select(self, rows: np.ndarray) -> "Means":
+        return Means(*(None if part is None else part.take(rows, axis=0) for part in self))  # type: ignore[arg-type]
+
+    def merged(self, labels: np.ndarray) -> "Means":
+        means = [None if part is None else label_means(labels, part, self.masses) for part in self]
+        return Means(*means)._replace(masses=np.bincount(labels, self.masses))  # type: ignore[arg-type]
+
+
+def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarray]:
+    """The means, and for each point the row of its mean, or -1 if it has no say.
+
+    A `noise` that is known limits the thickness, and at 0 nothing but near copies is averaged.
+    """
+    report("Finding the scale", 0, 0)
+    rows, places = _distinct(cloud)
+    tree = build_tree(cloud.points[rows])
+    rows, places = rows[tree.order], follow(places, inverse(tree.order))
+    masses = np.ones(len(rows)) if cloud.weights is None else _relative(cloud.weights)[rows]
+    normals, views, colors = (
+        None if part is None else part.take(rows, axis=0)
+        for part in (cloud.normals, cloud.viewpoints, cloud.colors)
+    )
+    thickness, radius, plain = find_scale(tree, masses, normals)
+    thickness = thickness if noise is None else np.minimum(thickness, noise)
+    radii = np.maximum(_CLUSTER * thickness, np.maximum(radius / 6, plain * PLAIN * (noise != 0)))
+    towards = None if views is None else np.nan_to_num(unit(views - tree.points))
+    means = Means(tree.points, masses, thickness, radii, normals, towards, colors)
+
+    report("Averaging noise", 0, 0)
+    # Climbing in small clusters keeps the cost from growing with the density.
+    thick = (thickness > radius / 8) & (thickness > radii / 3)
+    labels = cluster_within(
+        tree, np.where(thick, 0.7 * radii, radii), _own_sides(means), _SAME_SIDE
+    )
+    thick = label_means(labels, thick, masses) > 0.5
+    means, places = means.merged(labels), follow(places, labels)
+    if not (climbing := np.flatnonzero(thick)).size:
+        return means, places
+    ridge, sides = means.points.copy(), _own_sides(means)
+    for _ in range(2):
+        ridge, sides = _climbed(ridge, sides, means, climbing)
+    tree = build_tree(ridge)
+    sides = None if sides is None else sides[tree.order]
+    labels = cluster_within(tree, (thick * means.radii)[tree.order], sides, _SAME_SIDE)[
+        inverse(tree.order)
+    ]
+    # Student's weights keep the long tails of photogrammetry and splats from pulling on a mean.
+    climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
+    means = means._replace(masses=means.masses / (1 + (climbs / 9) ** 2))
+    return means.merged(labels), follow(places, labels)
+
+
+def _own_sides(means: Means) -> np.ndarray | None:
+    return means.normals if means.normals is not None else means.towards
+
+
+def _relative(weights: np.ndarray) -> np.ndarray:
+    """Weights over that of the points which hold most of the weight."""
+    weights = weights / (weights.max() or 1.0)
+    return weights * weights.sum() / (weights @ weights or 1.0)
+
+
+def _distinct(cloud: PointCloud) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the points that count, and each point's place among them. Copies count once."""
+    real = np.ones(len(cloud), bool)
+    if max(-cloud.points.min(), cloud.points.max()) > _FARTHEST:
+        real = np.abs(cloud.points).max(axis=1) <= _FARTHEST
+    if cloud.weights is not None:
+        real &= _relative(cloud.weights) > _FAINT
+    rows, places = np.flatnonzero(real), np.where(real, np.cumsum(real) - 1, -1)
+    # Sorting one hash for each point is many times faster than sorting rows.
+    bits = (cloud.points[rows] + 0.0).view(np.uint64)  # without negative zeros
+    keys = (bits ^ bits >> np.uint64(31)) @ np.random.default_rng(0).integers(
+        2**63, size=3, dtype="u8"
+    )
+    if not np.diff(np.sort(keys)).all():
+        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+        rows, places = rows[first], follow(places, copies)
+    return rows, places
+
+
+def _climbed(
+    points: np.ndarray, sides: np.ndarray | None, means: Means, climbing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The points after a step towards the ridge, and their sides averaged over that step."""
+    tree, moved = build_tree(points), points.copy()
+    known = np.zeros_like(points) if sides is None else sides
+    averaged = known.copy()
+
+    def climb(start: int, stop: int) -> None:
+        chosen = climbing[start:stop]
+        rows, reach = nearest(tree, points[chosen], _WINDOW)
+        arrays = points, means.masses, means.thickness, known
+        _climb(*arrays, chosen, tree.order[rows], reach, moved, averaged)
+
+    map_blocks(climb, len(climbing), 8192)
+    return moved, None if sides is None else averaged
+
+
+@uncounted
+def _climb(
+    points: np.ndarray,
+    masses: np.ndarray,
+    thickness: np.ndarray,
+    sides: np.ndarray,
+    chosen: np.ndarray,
+    rows: np.ndarray,
+    reach: np.ndarray,
+    moved: np.ndarray,
+    averaged: np.ndarray,
+) -> None:
+    for entry in range(len(chosen)):
+        i, total, widest = chosen[entry], 1e-300, reach[entry] ** 2 + 1e-300
+        here, side, moment = row(points, i), row(sides, i), (0.0, 0.0, 0.0)
+        sums = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for j in rows[entry]:
+            step = minus(row(points, j), here)
+            weight = masses[j] * (1 - dot(step, step) / widest) * _alike(side, row(sides, j))
+            total, moment = total + weight, plus_scaled(moment, weight, step)
+            sums = plus_outer(sums, weight, step)
+        normal = principal_axes(plus_outer(sums, -1 / total, moment))[0]
+        height, band = 0.0, (3 * thickness[i]) ** 2 + 1e-300
+        for _ in range(2):
+            total, rise, mean_side = 1e-300, 0.0, (0.0, 0.0, 0.0)
+            for j in rows[entry]:
+                step = minus(row(points, j), here)
+                above = dot(step, normal)
+                along = max(1 - (dot(step, step) - above * above) / min(widest, 2 * band), 0.0)
+                across = max(1 - (above - height) ** 2 / band, 0.0)
+                weight = masses[j] * along * across * _alike(side, row(sides, j))
+                total, rise = total + weight, rise + weight * above
+                mean_side = plus_scaled(mean_side, weight, row(sides, j))
+            height = rise / total
+        for axis in range(3):
+            moved[i, axis] = here[axis] + height * normal[axis]
+            averaged[i, axis] = mean_side[axis] / total
+
+
+@inner
+def _alike(side: tuple[float, float, float], other: tuple[float, float, float]) -> float:
+    """1 for points on one side of a wall or of unknown side, and 0 for those on opposite sides."""
+    return min(1 + dot(side, other), 1.0)

@@ -1,0 +1,171 @@
+"""What only the whole scan can tell: which way each piece faces, and which pieces are solid.
+
+Solids face out, and nest by the even-odd rule. A sheet faces the scanner, whose place is given or
+found from the points, and else it faces up or bulges towards its viewer.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from surfrecon.cloud.enclosure import BALANCED, enclosed_volume, encloses
+from surfrecon.cloud.layer import FEWEST_POINTS
+from surfrecon.cloud.orientation import CLEAR
+from surfrecon.cloud.samples import Samples
+from surfrecon.cloud.stations import facing, find_stations
+from surfrecon.cloud.survey import Survey
+from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.winding import build_dipoles, winding_numbers
+
+Kind = Literal["auto", "closed", "open"]
+_FLAKE = 0.02  # of the area: a smaller sheet beside a solid is debris
+_FURNISHED = 0.05  # of the area: so much one-sided surface within a shell shows it to be a room
+_LAND = 0.75  # the mean |cosine| with the vertical, from which a scan is seen from the air
+
+
+class Sides(NamedTuple):
+    signs: np.ndarray  # for each piece: 1 to keep its normals, -1 to turn them, 0 to drop it
+    solid: np.ndarray  # for each piece
+    hints: np.ndarray  # for each sample: a vote to keep its normal after that turn, or to turn it
+
+
+def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) -> Sides:
+    """`survey` is an even share of the samples of the whole scan, with its pieces numbered 0, 1, …"""
+    samples, pieces = survey.samples, survey.pieces
+    sensed, given = (_share(survey, mask) > 0 for mask in (survey.sensed, survey.given))
+    outward = _outward_signs(survey)
+    solid = outward != 0
+    signs = _relative_signs(survey, np.where(solid, outward, sensed | given))
+    whole = _turned(survey, signs)
+    enclosed = surface == "closed" or bool(solid.all()) or encloses(whole)
+
+    stations = np.empty((0, 3)) if viewpoint is None else viewpoint[None]
+    if viewpoint is None and surface != "closed" and not sensed.any():
+        # A scanner stood in front of a sheet, and within a shell if that is a room.
+        inward = -np.copysign(1, enclosed_volume(whole)) if enclosed else 1
+        main = np.bincount(pieces, samples.areas).argmax()
+        turns = np.where(solid & (np.arange(len(signs)) != main), signs, inward * signs)
+        stations = find_stations(_turned(survey, turns), survey.masses)
+    hints = facing(samples, stations)
+    if enclosed and enclosed_volume(whole) < 0:
+        signs = np.where(solid, signs, -signs)
+    # A shell that is seen from within is a room.
+    seen = np.where(sensed, 1.0, np.sign(_share(survey, hints)))
+    if surface == "open" and viewpoint is None:
+        seen = np.where(given, 1.0, seen)
+    solid &= seen * signs >= 0
+    main = np.bincount(pieces, samples.areas).argmax()
+    if surface != "closed" and seen[main] * signs[main] < 0:
+        enclosed = False
+    few = survey.thinned(2000, FEWEST_POINTS, np.arange(len(pieces)))[0]
+    windings = _windings(_turned(survey, signs * enclosed), few)
+    inner = np.average((np.abs(windings - 1) < 0.15) * few.trust, weights=few.samples.areas)
+    if DEBUG:
+        print("pieces", len(signs), "solid", solid.sum(), "enclosed", enclosed, "inner", inner)
+    if surface != "closed" and not seen[main] and inner > _FURNISHED:
+        enclosed, solid[main], seen[main] = False, False, -signs[main]
+
+    if enclosed:
+        # A piece of a solid's skin has half of its surroundings inside, and a loose sheet has not.
+        skin = np.abs(_share(few, windings.clip(0, 1)) - 0.5) < 0.25
+        skin[main] = True
+        small = np.bincount(pieces, samples.areas) < _FLAKE * samples.areas.sum()
+        signs = np.where(
+            solid | skin, signs, np.where(small, 0, _open_signs(survey, signs, seen, given))
+        )
+        solid |= skin | (surface == "closed")
+    else:
+        signs = np.where(solid, signs, _open_signs(survey, signs, seen, given))
+        if not len(stations) and not (sensed | given).any():
+            hints = _from_the_air(samples)
+    signs = np.where(solid, signs * _nesting_signs(survey, few, signs, solid), signs)
+    hints *= np.where(solid | (given & (viewpoint is None)), 0, signs)[pieces]
+    return Sides(signs, solid & (surface != "open"), hints)
+
+
+DEBUG = False
+
+
+def _share(survey: Survey, values: np.ndarray) -> np.ndarray:
+    """The mean of `values` over each piece, by area."""
+    return label_means(survey.pieces, values, survey.samples.areas)
+
+
+def _turned(survey: Survey, signs: np.ndarray) -> Samples:
+    return survey.samples._replace(normals=survey.samples.normals * signs[survey.pieces, None])
+
+
+def _windings(samples: Samples, few: Survey) -> np.ndarray:
+    """The winding number of the samples, at a `few` of them."""
+    dipoles = build_dipoles(samples.tree, samples.normals, samples.areas)
+    return winding_numbers(dipoles, few.samples.tree.points)
+
+
+def _outward_signs(survey: Survey) -> np.ndarray:
+    """For each piece that encloses a volume on its own, the sign that turns it outward; else 0."""
+    sizes = np.bincount(survey.pieces)
+    balanced = np.linalg.norm(_share(survey, survey.samples.normals), axis=1) < BALANCED
+    members = np.split(np.argsort(survey.pieces, kind="stable"), np.cumsum(sizes))
+    signs = np.zeros(len(sizes))
+    for piece in np.flatnonzero(balanced & (sizes >= FEWEST_POINTS)):
+        samples = survey.samples.select(members[piece])
+        signs[piece] = np.sign(enclosed_volume(samples)) * encloses(samples)
+    return signs
+
+
+def _relative_signs(survey: Survey, signs: np.ndarray) -> np.ndarray:
+    """Fill in the zeros of `signs`: the largest piece anchors, and others continue the nearest anchor."""
+    samples, pieces = survey.samples, survey.pieces
+    signs, alone = signs.astype(float), _upward_signs(survey)
+    main = np.bincount(pieces, samples.areas).argmax()
+    signs[main] = signs[main] or alone[main]
+    if (loose := signs[pieces] == 0).any():
+        tree = build_tree(samples.tree.points[~loose])
+        closest = np.flatnonzero(~loose)[tree.order[nearest(tree, samples.tree.points, 1)[0][:, 0]]]
+        cosines = dots(samples.normals, samples.normals[closest]) * signs[pieces[closest]]
+        agreement = _share(survey, cosines)
+        signs = np.where(
+            signs, signs, np.where(np.abs(agreement) > CLEAR, np.sign(agreement), alone)
+        )
+    return signs
+
+
+def _upward_signs(survey: Survey) -> np.ndarray:
+    """The sign that makes each piece face its camera, else up, else bulge outward."""
+    points, normals = survey.samples.tree.points, survey.samples.normals
+    middles = _share(survey, points)
+    up, offsets = _share(survey, normals[:, 2]), points - middles[survey.pieces]
+    signs = np.where(np.abs(up) < BALANCED, _share(survey, dots(offsets, normals)), up)
+    # A camera's frame has its origin at the camera, a few of the subject's sizes before it.
+    ranges, sizes = np.linalg.norm(middles, axis=1), np.sqrt(_share(survey, dots(offsets, offsets)))
+    towards = -dots(_share(survey, normals), middles)
+    filmed = (2 * sizes < ranges) & (ranges < 15 * sizes) & (np.abs(towards) > CLEAR * ranges)
+    filmed &= _share(survey, np.abs(normals[:, 2])) < _LAND
+    return np.where(np.where(filmed, towards, signs) < 0, -1.0, 1.0)
+
+
+def _open_signs(
+    survey: Survey, signs: np.ndarray, seen: np.ndarray, given: np.ndarray
+) -> np.ndarray:
+    """The signs of sheets: as they were seen, else as given, else as their neighbours."""
+    return _relative_signs(survey, np.where(seen, seen, given))
+
+
+def _from_the_air(samples: Samples) -> np.ndarray:
+    """Hints for land: what the sky sees faces up. Zeros for any other scan."""
+    if np.average(np.abs(samples.normals[:, 2]), weights=samples.areas) < _LAND:
+        return np.zeros(len(samples.areas))
+    low, high = samples.tree.boxes[1].reshape(2, 3)
+    cosines = facing(samples, ((low + high) / 2 + [0, 0, 1e3 * (high - low).max()])[None])
+    return np.where(np.abs(cosines) > _LAND, cosines, 0)
+
+
+def _nesting_signs(survey: Survey, few: Survey, signs: np.ndarray, solid: np.ndarray) -> np.ndarray:
+    """-1 for the solids that lie within an odd number of others, and so are cavities."""
+    if np.count_nonzero(solid & (signs != 0)) < 2:
+        return np.ones(len(signs))
+    depths = _share(few, _windings(_turned(survey, signs * solid), few)).clip(0).astype(int)
+    return np.where(depths % 2, -1, 1)

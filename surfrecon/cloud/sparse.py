@@ -1,0 +1,55 @@
+"""Clouds in which no place looks like a sheet: a few points, curves around a shape, or no surface."""
+
+import numpy as np
+
+from surfrecon.cloud.layer import Layer, make_layer
+from surfrecon.cloud.scale import chord_slopes, sheet_roughness
+from surfrecon.cloud.variational import variational_normals
+from surfrecon.errors import InputError
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.planes import fit_planes
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots, follow
+
+MOST_SPARSE = 240  # samples for a dense solve of half a second
+NO_SURFACE = (
+    "the points fill a volume and lie on no surface; if they sample a solid, keep only its outer "
+    "points, and if one object is in a haze, crop the scan to that object"
+)
+_SMOOTH = 0.3  # the median chord slope on a surface at most: points in a volume have 0.5
+
+
+def with_variational_normals(layer: Layer) -> Layer | None:
+    """An even share of the layer, with normals. None if no smooth surface passes through it."""
+    points = layer.means.points
+    whole = fit_planes(points, np.arange(len(points), dtype=np.int32)[None])
+    curves = np.median(sheet_roughness(layer.planes)) == 1
+    if whole.breadth[0] < 0.01 or (curves and whole.roughness[0] < 0.01):
+        raise InputError("the points lie on a line or a flat curve, which spans no surface")
+    chosen = _farthest_points(points)
+    tree = build_tree(points[chosen])
+    places = follow(layer.places, nearest(tree, points, 1)[0][:, 0])
+    means = layer.means.select(chosen[tree.order])
+    if means.normals is None or not dots(means.normals, means.normals).all():
+        means = means._replace(normals=variational_normals(means.points))
+    layer = make_layer(means, places)
+    assert layer.means.normals is not None
+    slopes = chord_slopes(layer.means.points, layer.means.normals, layer.hoods.rows)
+    if DEBUG:
+        print("slopes", np.median(slopes))
+    # Under a hundred points, any can lie on a surface.
+    return layer if len(slopes) < 100 or np.median(slopes) < _SMOOTH else None
+
+
+DEBUG = False
+
+
+def _farthest_points(points: np.ndarray) -> np.ndarray:
+    """The rows of up to MOST_SPARSE points, each the farthest from those before it."""
+    rows, squares = [0], np.full(len(points), np.inf)
+    while len(rows) < min(MOST_SPARSE, len(points)):
+        steps = points - points[rows[-1]]
+        rows.append(int(np.minimum(squares, dots(steps, steps), out=squares).argmax()))
+        if squares[rows[-1]] < 1e-6 * np.square(points[rows[1]] - points[0]).sum():
+            return np.array(rows[:-1])  # the rest are near copies, which a solve cannot take
+    return np.array(rows)

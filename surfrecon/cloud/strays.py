@@ -1,0 +1,135 @@
+"""Samples that lie on no sheet: outliers, streaks, blobs and foliage.
+
+Each is compared with its neighbours alone. A global distance would drop the thin end of a scan.
+"""
+
+import numpy as np
+
+from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.layer import Layer
+from surfrecon.cloud.scale import NEAR, chord_slopes, sheet_roughness
+from surfrecon.cloud.sparse import NO_SURFACE
+from surfrecon.errors import InputError
+from surfrecon.spatial.clusters import Clusters, merge_clusters
+from surfrecon.spatial.graph import number_sets, union
+from surfrecon.spatial.planes import fit_planes
+from surfrecon.spatial.tree import gap
+from surfrecon.spatial.triples import dot, minus, row
+from surfrecon.spatial.vectors import dots, unit
+
+_LONELY = 2.0  # reach over the densest neighbour's: four times the area, beyond chance
+_LIFTED = 3.0  # height over the neighbours' planes, over the neighbours' own heights
+_COPLANAR = 0.2  # the slope below which a sample continues its neighbours' sheet
+_VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volume are rougher
+_SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
+_GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
+
+
+def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
+    """The layer of the samples that lie on a sheet."""
+    strays = _find_strays(layer)
+    areas = np.zeros(len(strays))
+    if np.count_nonzero(strays) > 10 * NEAR:
+        # Beside a dense sheet, a thinly scanned one looks like outliers, until it is seen alone.
+        alone = layer._replace(places=np.flatnonzero(strays)).select(strays)
+        areas[strays] = (~_find_strays(alone) * alone.hoods.areas)[alone.places]
+        strays &= areas == 0
+    towards = layer.means.towards if viewpoint is None else unit(viewpoint - layer.means.points)
+    if towards is not None:
+        strays |= _find_flying(layer, towards)
+    if np.count_nonzero(~strays) < NEAR:
+        raise InputError(NO_SURFACE)
+    if strays.any():
+        layer = layer.select(~strays)
+        areas = areas[~strays][layer.hoods.tree.order]
+    return layer._replace(hoods=layer.hoods._replace(areas=np.maximum(layer.hoods.areas, areas)))
+
+
+def _find_strays(layer: Layer) -> np.ndarray:
+    """A mask of the samples that stand off their neighbours' sheet, or whose neighbours form none."""
+    hoods, means, normals = layer.hoods, layer.means, layer.planes.normals
+    points, rows, reach = hoods.tree.points, hoods.rows, hoods.reach
+    planes = fit_planes(points, rows[:, :NEAR], means.masses)
+    roughness = sheet_roughness(planes)
+    if means.normals is not None:
+        rough = np.flatnonzero(roughness > _COPLANAR)
+        roughness[rough] = np.minimum(
+            roughness[rough], chord_slopes(points, means.normals, rows[rough])
+        )
+    roughness = hoods.average(roughness)
+    lifts, slopes, densest = np.empty((3, len(points)))
+
+    def measure(start: int, stop: int) -> None:
+        _measure(points, normals, rows, reach, lifts, slopes, densest, start, stop)
+
+    map_blocks(measure, len(points), 16384)
+    lonely = reach > _LONELY * densest
+    lifted = (lifts > _LIFTED * hoods.average(lifts)) & (lifts > _COPLANAR * reach)
+    strays = lifted | lonely & (slopes > _COPLANAR)
+    # A limb no wider than the noise is rough too, but its samples are each the mean of several.
+    limb = (9 * means.thickness**2 > hoods.areas) & (hoods.average(means.masses) > 2)
+    strays |= (hoods.average(roughness) > _VOLUME) & ~limb
+
+    parent = np.arange(len(points), dtype=np.int32)
+    _link(points, rows, reach, strays | lonely, parent)
+    pieces = number_sets(parent)
+    sizes, flat = np.bincount(pieces), np.bincount(pieces, roughness < _SHEET)
+    # A ribbon that is only a few samples wide, such as two streaks side by side, is no sheet either.
+    whole = merge_clusters(Clusters(np.ones(len(points)), points, np.empty((0, 6))), pieces)
+    _, width, length = fit_planes(
+        whole.means, np.arange(len(sizes), dtype=np.int32)[:, None], whole.masses, whole.covariances
+    ).spreads.T
+    ribbon = (width**2 < 2 * np.bincount(pieces, hoods.areas) / sizes) & (length > 2 * width)
+    false = (flat < np.clip(sizes / 4, rows.shape[1] // 2, 10 * NEAR)) | (
+        ribbon & (sizes < sizes.max() / 10)
+    )
+    strays |= ~lonely & false[pieces]
+    # What has lost its neighbours would be a stray itself on a second look.
+    return strays | (hoods.average(strays) > np.where(lonely, 0.25, 0.6))
+
+
+def _find_flying(layer: Layer, towards: np.ndarray) -> np.ndarray:
+    """A mask of the flying pixels: sparse curtains along the beams, where those straddled an edge."""
+    hoods, normals = layer.hoods, layer.planes.normals
+    density = layer.means.masses / hoods.areas
+    grazing = dots(towards, normals) ** 2 < _GRAZING**2 * dots(towards, towards)
+    grazing &= np.abs(normals[:, 2]) < 1 - _GRAZING  # but far ground is always seen so
+    return (hoods.average(grazing) > 0.3) & (density < np.median(density) / 4)
+
+
+@uncounted
+def _measure(
+    points: np.ndarray,
+    normals: np.ndarray,
+    rows: np.ndarray,
+    reach: np.ndarray,
+    lifts: np.ndarray,
+    slopes: np.ndarray,
+    densest: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for i in range(start, stop):
+        lift, distance, lowest = 0.0, 1e-300, reach[i]
+        for k in range(1, rows.shape[1]):
+            j = rows[i, k]
+            step = minus(row(points, i), row(points, j))
+            lift += abs(dot(step, row(normals, j)))
+            distance += np.sqrt(dot(step, step))
+            lowest = min(lowest, reach[j])
+        lifts[i], slopes[i], densest[i] = lift / (rows.shape[1] - 1), lift / distance, lowest
+
+
+@uncounted
+def _link(
+    points: np.ndarray, rows: np.ndarray, reach: np.ndarray, apart: np.ndarray, parent: np.ndarray
+) -> None:
+    """Join points that are in each other's neighbourhoods, unless one is to stay `apart`."""
+    for i in range(len(rows)):
+        for k in range(1, rows.shape[1]):
+            j = rows[i, k]
+            if j > i or parent[j] == parent[i] or apart[i] or apart[j]:
+                continue
+            if gap(points, j, points[i, 0], points[i, 1], points[i, 2]) <= reach[j] ** 2:
+                union(parent, i, j)

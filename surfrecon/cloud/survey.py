@@ -1,0 +1,126 @@
+"""What can be learnt of a cloud from near by: its samples, their noise, and their normals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.parallel import report
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.consolidate import consolidate
+from surfrecon.cloud.layer import Layer, make_layer
+from surfrecon.cloud.noise import estimate_noise
+from surfrecon.cloud.normals import choose_normals
+from surfrecon.cloud.orientation import Ballot, smooth_sides
+from surfrecon.cloud.samples import Samples, joined_samples
+from surfrecon.cloud.sparse import NO_SURFACE, with_variational_normals
+from surfrecon.cloud.strays import without_strays
+from surfrecon.errors import InputError
+from surfrecon.spatial.neighbours import Neighbourhoods
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots
+
+
+class Survey(NamedTuple):
+    """Samples whose normals agree within each piece. Which way a piece faces is not settled yet."""
+
+    samples: Samples
+    masses: np.ndarray  # for each sample, about the number of points that it is the mean of
+    trust: np.ndarray  # in its normal, from 0 to 1
+    pieces: np.ndarray  # the label of its connected piece
+    sensed: np.ndarray  # whether it faces a sensor of the cloud
+    given: np.ndarray  # whether it faces as the cloud's normals do
+
+    def select(self, rows: np.ndarray) -> tuple["Survey", np.ndarray]:
+        """The survey of the samples in `rows`, and those rows in its order."""
+        samples = self.samples.select(rows)
+        rows = rows[samples.tree.order]
+        return Survey(samples, *(part[rows] for part in self[1:])), rows
+
+    def thinned(self, count: float, fewest: int, among: np.ndarray) -> tuple["Survey", np.ndarray]:
+        """`select` for about `count` of the rows `among`, but `fewest` of each piece.
+
+        Their areas and masses stand for all of those rows.
+        """
+        among = among[np.argsort(self.pieces[among], kind="stable")]
+        shares = np.clip(fewest / np.bincount(self.pieces[among]).clip(1), count / len(among), None)
+        # Steps of the golden ratio spread evenly, and fall in step with no regular scan.
+        chosen = np.arange(len(among)) * 0.6180339887 % 1 < shares[self.pieces[among]]
+        part, rows = self.select(among[chosen])
+        gains = 1 / np.minimum(shares[part.pieces], 1)
+        samples = part.samples._replace(areas=gains * part.samples.areas)
+        return part._replace(samples=samples, masses=gains * part.masses), rows
+
+
+def joined_surveys(surveys: list[Survey]) -> Survey:
+    """One survey of all. Its `samples.tree.order` gives each sample's row in their chain."""
+    samples = joined_samples([survey.samples for survey in surveys])
+    columns = list(zip(*surveys, strict=True))[1:]
+    return Survey(samples, *(np.concatenate(column)[samples.tree.order] for column in columns))
+
+
+class Findings(NamedTuple):
+    survey: Survey
+    hoods: Neighbourhoods  # of its samples
+    places: np.ndarray  # for each point of the cloud, the row of its sample, or -1 for an outlier
+    precision: float  # of the normals, from 0 for those of planes to 1 for exact ones
+    thickness: float  # the median one, of the sheet of points; 0 if they are too few to form one
+
+
+def survey_cloud(
+    cloud: PointCloud, noise: float | None, keep_outliers: bool, viewpoint: np.ndarray | None
+) -> Findings:
+    """Consolidate the points, leave the strays out, and estimate the noise and the normals."""
+    layer = make_layer(*consolidate(cloud, noise))
+    layer = _sheets(layer, keep_outliers, viewpoint)
+    report("Estimating normals", 0, 0)
+    hoods, means = layer.hoods, layer.means
+    normals, known, precision = choose_normals(layer)
+    if noise is None:
+        scatter = estimate_noise(layer, normals if precision else None)
+    else:
+        scatter = noise / np.sqrt(means.masses)
+    trust = (1 - layer.planes.roughness).clip(0.05)
+    ballot, sensed = Ballot(hoods, normals, trust, scatter), np.zeros(len(trust), bool)
+    if means.towards is not None and viewpoint is None:
+        hints = dots(normals, means.towards)
+        signs, sensed = ballot.hinted(hints), hints != 0
+    elif not means.radii.any() and known.all():
+        signs = np.ones(len(trust))  # so few points cannot vote
+    else:
+        signs = ballot.mended(known) if known.any() else ballot.consistent()
+    normals = normals * signs[:, None]
+    if precision < 0.5:
+        normals = smooth_sides(hoods, normals, scatter)
+
+    points = hoods.tree.points + _sags(hoods, normals, means.masses)[:, None] * normals
+    hoods = hoods._replace(tree=build_tree(points, sort=False))
+    colors = None if means.colors is None else means.colors.round().astype(np.uint8)
+    samples = Samples(hoods.tree, normals, hoods.areas, scatter**2, np.zeros_like(known), colors)
+    given = known & (cloud.normals is not None)
+    survey = Survey(samples, means.masses, trust, ballot.pieces(points, normals), sensed, given)
+    return Findings(survey, hoods, layer.places, precision, float(np.median(means.thickness)))
+
+
+def _sheets(layer: Layer, keep_outliers: bool, viewpoint: np.ndarray | None) -> Layer:
+    """The part of the layer that lies on a surface."""
+    if not layer.means.radii.any():  # no place looked like a sheet
+        if (sparse := with_variational_normals(layer)) is None:
+            raise InputError(NO_SURFACE)
+        return sparse
+    return layer if keep_outliers else without_strays(layer, viewpoint)
+
+
+def _sags(hoods: Neighbourhoods, normals: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """How far beneath a curved surface each mean of points lies: curvature · spread / 2."""
+    points = hoods.tree.points - hoods.tree.points[0]
+    columns = np.column_stack([points, normals, dots(points, normals), dots(points, points)])
+    centres, mean_normals, (products, squares) = np.split(hoods.average(columns).T, [3, 6])
+    turns, spreads = (
+        products - dots(centres.T, mean_normals.T),
+        squares - dots(centres.T, centres.T),
+    )
+    # Where the normals disagree, as on a thin wall, their turn is no curvature.
+    agreement = dots(mean_normals.T, normals).clip(0) ** 4
+    # The points of a square of area a lie at a mean squared distance of a/6 from its middle.
+    own = hoods.areas / 6 * (1 - 1 / np.maximum(masses, 1))
+    return agreement * turns / np.maximum(spreads, hoods.areas) * own / 2

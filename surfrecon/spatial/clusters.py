@@ -1,0 +1,140 @@
+"""Leader clustering (Hartigan 1975): a point that no earlier leader has reached leads a cluster."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.planes import plus_outer
+from surfrecon.spatial.tree import MAX_DEPTH, Tree, box_gap, gap
+from surfrecon.spatial.triples import dot, minus, row
+
+_TASK = 1 << 16  # points in a subtree that one thread clusters on its own
+
+
+class Clusters(NamedTuple):
+    """Each cluster's mass, and the mean and (n, 6) covariance of its points."""
+
+    masses: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+
+    def select(self, rows: np.ndarray) -> "Clusters":
+        return Clusters(*(part.take(rows, axis=0) for part in self))
+
+
+def cluster_within(
+    tree: Tree, radii: np.ndarray, sides: np.ndarray | None = None, least_cosine: float = 0.0
+) -> np.ndarray:
+    """Labels from 0 that give each point to its nearest leader within the radii of both.
+
+    With `sides`, their cosine must also reach `least_cosine`, unless one is zero. All is in tree order.
+    """
+    leaders, gaps = np.arange(len(radii), dtype=np.int32), np.full(len(radii), np.inf)
+    sides = np.empty((0, 3)) if sides is None else sides
+    subtrees = 1 << (len(radii) // _TASK).bit_length()
+
+    def cluster(subtree: int, _: int) -> None:
+        stack = np.empty(MAX_DEPTH, np.int64)
+        _lead(tree, subtrees + subtree, radii, sides, least_cosine, leaders, gaps, stack)
+
+    map_blocks(cluster, subtrees, 1)
+    return (np.cumsum(leaders == np.arange(len(radii)), dtype=np.int32) - np.int32(1))[leaders]
+
+
+def nearest_leaders(points: np.ndarray, leaders: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each point, the number of the nearest of those `leaders` whose `rows` hold it."""
+    labels = np.zeros(len(points), np.int32)
+    _claim(points, leaders, rows, labels, np.full(len(points), np.inf))
+    labels[leaders] = np.arange(len(leaders))
+    return labels
+
+
+def merge_clusters(clusters: Clusters, labels: np.ndarray) -> Clusters:
+    """One cluster for each label. Single points may come with no rows of covariance."""
+    masses = np.bincount(labels, clusters.masses)
+    means = label_means(labels, clusters.means, clusters.masses)
+    covariances = np.zeros((len(masses), 6))
+    _add_covariances(clusters, labels, masses, means, covariances)
+    return Clusters(masses, means, covariances)
+
+
+def label_means(labels: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of the rows of (n,) or (n, k) `values` with each label, or 0."""
+    totals = np.bincount(labels, weights)
+    columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+    means = np.zeros((len(totals), columns.shape[1]))
+    _add(np.asarray(labels, np.int32), columns, weights / (totals + 1e-300)[labels], means)
+    return means.reshape(len(totals), *values.shape[1:])
+
+
+@uncounted
+def _lead(
+    tree: Tree,
+    root: int,
+    radii: np.ndarray,
+    sides: np.ndarray,
+    least_cosine: float,
+    leaders: np.ndarray,
+    gaps: np.ndarray,
+    stack: np.ndarray,
+) -> None:
+    points, _, spans, boxes = tree
+    for leader in range(spans[root, 0], spans[root, 1]):
+        if leaders[leader] != leader:
+            continue
+        x, y, z = row(points, leader)
+        limit, top, stack[0], gaps[leader] = radii[leader] ** 2, 1, root, -1.0
+        while top:
+            top -= 1
+            node = stack[top]
+            if 2 * node < len(spans):
+                for child in range(2 * node, 2 * node + 2):
+                    stack[top] = child
+                    top += box_gap(boxes, child, x, y, z) <= limit
+                continue
+            for i in range(spans[node, 0], spans[node, 1]):
+                squared = gap(points, i, x, y, z)
+                if squared > limit or squared > radii[i] ** 2 or squared >= gaps[i]:
+                    continue
+                if len(sides):
+                    own, other = row(sides, i), row(sides, leader)
+                    if dot(own, other) < least_cosine * np.sqrt(dot(own, own) * dot(other, other)):
+                        continue
+                leaders[i], gaps[i] = leader, squared
+
+
+@uncounted
+def _claim(
+    points: np.ndarray, leaders: np.ndarray, rows: np.ndarray, labels: np.ndarray, gaps: np.ndarray
+) -> None:
+    for label in range(len(leaders)):
+        x, y, z = row(points, leaders[label])
+        for k in range(rows.shape[1]):
+            i = rows[label, k]
+            squared = gap(points, i, x, y, z)
+            if squared < gaps[i]:
+                labels[i], gaps[i] = label, squared
+
+
+@uncounted
+def _add(labels: np.ndarray, values: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(len(labels)):
+        for column in range(values.shape[1]):
+            sums[labels[i], column] += shares[i] * values[i, column]
+
+
+@uncounted
+def _add_covariances(
+    parts: Clusters, labels: np.ndarray, masses: np.ndarray, means: np.ndarray, sums: np.ndarray
+) -> None:
+    for i in range(len(labels)):
+        share, step = (
+            parts.masses[i] / masses[labels[i]],
+            minus(row(parts.means, i), row(means, labels[i])),
+        )
+        outer = plus_outer((0.0, 0.0, 0.0, 0.0, 0.0, 0.0), share, step)
+        for entry in range(6):
+            own = share * parts.covariances[i, entry] if len(parts.covariances) else 0.0
+            sums[labels[i], entry] += outer[entry] + own

@@ -1,0 +1,169 @@
+"""Fit a scan block by block. A scan in memory is one block.
+
+Each block surveys its own points and those in a halo around it. What no block can see alone is
+settled once, from excerpts of all: which way each piece faces, and which pieces are solid. Then
+each block fits its finest patches, and the coarse levels are fitted to what the blocks hand on.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from surfrecon._support.jobs import Store
+from surfrecon.cloud.blocks import Block, BlockSides, Surveyed, settle_blocks, survey_block
+from surfrecon.cloud.samples import Samples, joined_samples
+from surfrecon.cloud.sparse import MOST_SPARSE
+from surfrecon.kernels import Kernel
+from surfrecon.solvers.patches import Patches, make_patches
+from surfrecon.spatial.boxes import holds
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots
+from surfrecon.surface.blend import Blending
+from surfrecon.surface.levels import COARSE, THINNING, fit_coarse, fit_fine, thinned, with_smoothing
+from surfrecon.surface.options import Fitting
+from surfrecon.surface.regression import fit_exact
+from surfrecon.surface.store import Model
+
+# In patch radii. The patch that covers a sample can be centred this far off, in the next block,
+# which lays its own patches out differently.
+_OVERLAP = 0.6
+
+
+class Fitted(NamedTuple):
+    """What a block owns of θ."""
+
+    samples: Samples
+    levels: list[Patches | None]  # the finest few
+    handed: Samples | None  # to the first level that is fitted for the whole scan
+    counts: dict[str, int]  # of its points, for the report
+
+
+class Coarse(NamedTuple):
+    """What all blocks share of θ."""
+
+    samples: Samples | None
+    levels: list[Patches]
+
+
+class Fit(NamedTuple):
+    """Functions that load the parts of θ."""
+
+    blocks: list[Callable[[], Fitted]]
+    coarse: Callable[[], Coarse]
+    report: dict[str, Any]
+
+    def model(self, kernel: Kernel) -> Model:
+        """All of θ at once."""
+        blocks = [load() for load in self.blocks]
+        fine = zip_longest(*(block.levels for block in blocks))
+        levels = [list(filter(None, parts)) for parts in fine]
+        levels += [[level] for level in self.coarse().levels]
+        samples = joined_samples([block.samples for block in blocks])
+        return Model(kernel, list(filter(None, levels)), samples, Blending(), self.report)
+
+
+def fit_blocks(blocks: list[Block], fitting: Fitting, store: Store, room: float = np.inf) -> Fit:
+    """Fit θ to `blocks` that fill space. There is `room` for so many samples of the whole scan."""
+    surveys, sides, facts = survey_blocks(blocks, fitting, store)
+    # Where even a quarter of the samples is too much, the blocks fit the next levels as well.
+    depth = 1
+    while sum(side.count for side in sides) > room * THINNING**depth:
+        depth += 1
+    jobs = {
+        f"fit-{number}": partial(_fit_block, load, side, fitting, depth)
+        for number, (load, side) in enumerate(zip(surveys, sides, strict=True))
+    }
+    fitted = [load for load in store.run("Fitting tiles", jobs) if load() is not None]
+    (coarse,) = store.run("Filling holes", {"coarse-0": partial(_fit_coarse, fitted, fitting)})
+    used, repaired, given = (sum(load().counts[key] for load in fitted) for key in _COUNTS)
+    facts |= {
+        "points_used": used,
+        "outliers": facts.pop("points") - used,
+        "normals": "estimated" if not given else "repaired" if repaired else "given",
+        "normals_repaired": repaired * bool(given),
+        "surface": "closed" if all(load().samples.solid.all() for load in fitted) else "open",
+        "kernel": repr(fitting.kernel),
+    }
+    return Fit(fitted, coarse, facts)
+
+
+_COUNTS = "used", "repaired", "given"
+
+
+def survey_blocks(
+    blocks: list[Block], fitting: Fitting, store: Store
+) -> tuple[list[Callable[[], Surveyed]], list[BlockSides], dict[str, Any]]:
+    """The surveys of the blocks that hold a surface, their sides, and the start of the report."""
+    noise = fitting.noise if fitting.smooth else 0.0
+    jobs = {
+        f"survey-{number}": partial(
+            survey_block, block, noise, fitting.keep_outliers, fitting.viewpoint
+        )
+        for number, block in enumerate(blocks)
+    }
+    loads = store.run("Surveying tiles", jobs)
+    surveys, sides, facts = settle_blocks(loads, fitting.surface, fitting.viewpoint, fitting.flip)
+    return surveys, sides, facts | ({} if fitting.noise is None else {"noise": fitting.noise})
+
+
+def _fit_block(
+    load: Callable[[], Surveyed], sides: BlockSides, fitting: Fitting, depth: int
+) -> Fitted | None:
+    surveyed = load()
+    samples, kept = sides.applied(surveyed)
+    agreeing, opposed, unknown = surveyed.tallies[kept].T
+    turned = dots(samples.normals, surveyed.findings.survey.samples.normals)[kept] < 0
+    repaired = np.where(turned, agreeing, opposed) + unknown
+    counts = surveyed.tallies[kept].sum(), repaired.sum(), (agreeing + opposed).sum()
+    if not (kept & holds(surveyed.box, samples.tree.points)).any():
+        return None
+    samples = with_smoothing(samples if kept.all() else samples.select(kept), fitting.smooth)
+
+    # Points too few to form a sheet are too few for patches, too.
+    sparse = not surveyed.findings.thickness and len(samples.areas) <= MOST_SPARSE
+    precision = sides.precision if fitting.smooth <= 1 else 0.0
+    if fitting.method == "exact" or sparse:
+        patches, handed = [fit_exact(samples, fitting.kernel, precision)], None
+    else:
+        samples, fine = fit_fine(samples, fitting.kernel, precision)
+        patches, handed = [fine], thinned(samples)
+        for _ in range(depth - 1):
+            patches, handed = [*patches, fit_coarse(handed, fitting.kernel)], thinned(handed)
+    own = _within(samples, surveyed.box)
+    assert own is not None
+    levels = [level if own is samples else _owned(level, surveyed.box, own) for level in patches]
+    handed = handed and _within(handed, surveyed.box)
+    return Fitted(own, levels, handed, dict(zip(_COUNTS, map(int, counts), strict=True)))
+
+
+def _fit_coarse(blocks: list[Callable[[], Fitted]], fitting: Fitting) -> Coarse:
+    """Levels on ever fewer samples, until one patch holds them all."""
+    if not (parts := [handed for load in blocks if (handed := load().handed)]):
+        return Coarse(None, [])
+    first = samples = joined_samples(parts)
+    levels = [fit_coarse(samples, fitting.kernel)]
+    while len(samples.areas) > COARSE.points:
+        samples = thinned(samples)
+        levels.append(fit_coarse(samples, fitting.kernel))
+    return Coarse(first, levels)
+
+
+def _within(samples: Samples, box: np.ndarray) -> Samples | None:
+    inside = holds(box, samples.tree.points)
+    return samples if inside.all() else samples.select(inside) if inside.any() else None
+
+
+def _owned(level: Patches, box: np.ndarray, samples: Samples) -> Patches | None:
+    """The patches in the box or over its samples."""
+    gaps = nearest(samples.tree, level.tree.points, 1)[1]
+    rows = np.flatnonzero(holds(box, level.tree.points) | (gaps < _OVERLAP * level.radii))
+    if not rows.size:
+        return None
+    centres = build_tree(level.tree.points[rows])
+    rows = rows[centres.order]
+    arrays = (values if values is level.bases else values[rows] for values in level[2:])
+    return make_patches(centres, level.support, *arrays)
