@@ -95,7 +95,7 @@ class Reading:
 
     def read(self, paths: list[Path], **others: Any) -> "PointCloud":
         """The merged cloud, by default without fields. `others` are keywords of `read_points`."""
-        keywords = self.keywords() | {"fields": ()} | others
+        keywords: dict[str, Any] = self.keywords() | {"fields": ()} | others
         report("Reading", 0, 0)
         return surfrecon.read_points(paths, **keywords)
 

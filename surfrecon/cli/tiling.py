@@ -1,5 +1,6 @@
 """What the command line adds to a tiled run: the connection to a cluster."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,9 @@ def connected(address: str | None, kernel: str | None) -> Iterator[Any]:
     distributed = require("distributed", "distributed")
     import cloudpickle
 
+    # Dask logs tracebacks for failures that reach us as one InputError.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     if not address:
         raise InputError("--scheduler needs an address, such as tcp://10.0.0.1:8786")
     for path in kernel_files(kernel):

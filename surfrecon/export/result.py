@@ -61,7 +61,7 @@ def _clipped_and_simplified(mesh: Mesh, options: OutputOptions) -> Mesh:
         cut = mesh if options.clip is None else mesh.clipped(options.clip)
         count = len(cut.faces)
         if options.thickness is not None and (cut.volume or 0) <= 0:
-            count = 2 * (count + np.count_nonzero(link(cut.faces, len(cut.vertices)).twins < 0))
+            count = 2 * (count + int((link(cut.faces, len(cut.vertices)).twins < 0).sum()))
         if options.faces is None or count <= options.faces:
             return cut
         # A rim keeps its faces longer than the rest. Aiming a little low saves further rounds.

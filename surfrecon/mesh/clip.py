@@ -1,6 +1,7 @@
 """Cut a mesh to a box, plane by plane, and cap its solids by constrained Delaunay triangulation."""
 
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.mesh.halfedges import link, rim_edges
-from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.repair import touching, unsound_faces
+from surfrecon.mesh.topology import drop_unused, topology
 from surfrecon.spatial.graph import components
 
 # No edge that a cut makes is much shorter than this share of the mesh's size. That is about 200
@@ -22,6 +24,12 @@ class Piece(NamedTuple):
     table: np.ndarray  # (n, k): positions, then values that vary linearly along edges
     faces: np.ndarray
     rows: np.ndarray  # (n,) the nearest vertex of the uncut mesh
+    capped: bool = True  # whether every cut through a solid was closed
+
+
+class _Limits(NamedTuple):
+    clearance: float  # a vertex this near to a plane counts as outside it
+    shortest: float  # a shorter edge of a cut is merged into a point
 
 
 def checked_box(box: ArrayLike) -> np.ndarray:
@@ -46,30 +54,50 @@ def nothing_left(what: str, points: np.ndarray) -> InputError:
     )
 
 
-def clip(table: np.ndarray, faces: np.ndarray, box: np.ndarray) -> Piece:
-    """The part of a mesh inside `box`. The first three columns of `table` are its vertices."""
+def clip(table: np.ndarray, faces: np.ndarray, box: np.ndarray, solid: bool) -> Piece:
+    """The part of a mesh inside `box`. The first three columns of `table` are its vertices.
+
+    `solid` tells that the whole mesh is closed and faces outward, as the result then must.
+    """
+    sides = np.linalg.norm(table[faces[:, 0], :3] - table[faces[:, 1], :3], axis=1)
+    if not len(sides):
+        raise InputError("the mesh has no faces to clip")
+    clearance = min(_CLEARANCE * np.ptp(table[:, :3], axis=0).max(), np.median(sides) / 20)
+    # Where an edge of the box grazes the surface, the cut has details as small as the clearance.
+    # Merging their points can then fold a face, and another choice of the two limits does not.
+    tries = [_Limits(k * clearance, k * clearance / less) for k in (1, 4, 16) for less in (1, 50)]
+    for limits in tries:
+        piece = _cut_all(table, faces, box, limits)
+        vertices = piece.table[:, :3]
+        on_box = (vertices[:, None] == box).any(axis=(1, 2))
+        near = piece.faces[touching(piece.faces, on_box)]
+        shape = topology(piece.faces, len(vertices))
+        whole = piece.capped and (shape.closed if solid else shape.genus is not None)
+        if whole and not unsound_faces(vertices, near).any():
+            return piece
+    message = "the clip leaves a gap or crossing faces; if the mesh had none, move the box a little"
+    warnings.warn(message, InputWarning, stacklevel=3)
+    return _cut_all(table, faces, box, tries[0])
+
+
+def _cut_all(table: np.ndarray, faces: np.ndarray, box: np.ndarray, limits: _Limits) -> Piece:
     piece = Piece(table, faces, np.arange(len(table)))
     for (side, axis), level in np.ndenumerate(box):
-        depths = (1 - 2 * side) * (piece.table[:, axis] - level)
-        if (depths < 0).any():
-            if not (depths > 0).any():
-                raise nothing_left("the mesh", table[:, :3])
-            piece = _cut(piece, box, side, axis)
-    if not len(piece.faces):
-        raise nothing_left("the mesh", table[:, :3])
+        if ((1 - 2 * side) * (piece.table[:, axis] - level) < 0).any():
+            piece = _cut(piece, box, side, axis, limits)
+        if not len(piece.faces):
+            raise nothing_left("the mesh", table[:, :3])
     return piece
 
 
-def _cut(piece: Piece, box: np.ndarray, side: int, axis: int) -> Piece:
+def _cut(piece: Piece, box: np.ndarray, side: int, axis: int, limits: _Limits) -> Piece:
     """Keep what lies behind one side of the box."""
-    table, faces, rows = piece
+    table, faces, rows, capped = piece
     level, inward = box[side, axis], 1 - 2 * side
     depths = inward * (table[:, axis] - level)
-    sides = np.linalg.norm(table[faces[:, 0], :3] - table[faces[:, 1], :3], axis=1)
-    clearance = min(_CLEARANCE * np.ptp(table[:, :3], axis=0).max(), np.median(sides) / 20)
     # A vertex on or near the plane counts as a little outside, so that no cut passes through one.
-    inside = depths > clearance
-    depths = np.where(inside, depths, np.minimum(depths, -clearance))
+    inside = depths > limits.clearance
+    depths = np.where(inside, depths, np.minimum(depths, -limits.clearance))
     kept = inside[faces].sum(axis=1)
     split, tips = faces[(kept == 1) | (kept == 2)], kept[(kept == 1) | (kept == 2)] == 1
     # Corner a of each split face is the one that is alone on its side.
@@ -81,26 +109,27 @@ def _cut(piece: Piece, box: np.ndarray, side: int, axis: int) -> Piece:
     share = depths[start] / (depths[start] - depths[end])
     new = table[start] + share[:, None] * (table[end] - table[start])
     new[:, axis] = level
-    ab, ac = _merge_close(new[:, :3], cuts.reshape(2, -1), clearance, box) + len(table)
+    ab, ac = _merge_close(new[:, :3], cuts.reshape(2, -1), limits.shortest, box) + len(table)
     table, rows = np.vstack([table, new]), np.r_[rows, rows[np.where(share < 0.5, start, end)]]
     rim = np.where(tips, [ac, ab], [ab, ac])[:, _in_solids(faces, len(inside))[a] & (ab != ac)]
     parts = [
         faces[kept == 3],
         np.column_stack([a, ab, ac])[tips],
         _halves(table[:, :3], np.column_stack([ab, b, c, ac])[~tips]),
-        # Seen from outside, these two axes run as x and y do.
-        _cap(table[:, [(axis + inward * 2) % 3, (axis + inward) % 3]], *rim),
     ]
+    # Seen from outside, these two axes run as x and y do.
+    for cap in _caps(table[:, [(axis + inward * 2) % 3, (axis + inward) % 3]], *rim):
+        parts, capped = parts + ([] if cap is None else [cap]), capped and cap is not None
     faces = np.vstack(parts)
     faces, used = drop_unused(faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)], len(table))
-    return Piece(table[used], faces, rows[used])
+    return Piece(table[used], faces, rows[used], capped)
 
 
 def _merge_close(
-    points: np.ndarray, edges: np.ndarray, clearance: float, box: np.ndarray
+    points: np.ndarray, edges: np.ndarray, shortest: float, box: np.ndarray
 ) -> np.ndarray:
     """The (2, k) `edges` of a cut, after those that are too short have shrunk to one point."""
-    short = np.linalg.norm(points[edges[0]] - points[edges[1]], axis=1) < clearance
+    short = np.linalg.norm(points[edges[0]] - points[edges[1]], axis=1) < shortest
     loops = components(len(points), *edges)
     # A loop needs three edges to stay a loop.
     short &= np.bincount(loops[edges[0]], ~short)[loops[edges[0]]] >= 3
@@ -123,10 +152,11 @@ def _in_solids(faces: np.ndarray, vertex_count: int) -> np.ndarray:
     return ~np.isin(parts, parts[rim_edges(link(faces, vertex_count))[0]])
 
 
-def _cap(places: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
+def _caps(places: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> Iterator[np.ndarray | None]:
     """Triangles that fill the loops of edges in a plane, which have the solid on their left.
 
     A loop that runs clockwise is a hole. One that lies in no other is a room, and stays open.
+    An outline that crosses itself gives None.
     """
     import shapely
 
@@ -139,19 +169,16 @@ def _cap(places: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> np.ndarray
     for k in sorted(set(range(len(loops))) - set(outer)):
         if len(around := smallest_first.query(shapes[k], "within")):
             holes[outer[around.min()]].append(k)
-    caps = [np.empty((0, 3), np.int64)]
     for k, inner in holes.items():
         outline = shapely.Polygon(places[loops[k]], [places[loops[hole]] for hole in inner])
         if not outline.is_valid:
-            message = "the mesh crosses itself where it is clipped, so that cut is left open"
-            warnings.warn(message, InputWarning, stacklevel=2)
+            yield None
             continue
         triangles = shapely.orient_polygons(shapely.constrained_delaunay_triangles(outline))
         corners = shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3]
         rows = np.concatenate([loops[ring] for ring in (k, *inner)])
         order = np.argsort(keys := places[rows] @ [1, 1j])
-        caps.append(rows[order[np.searchsorted(keys[order], corners @ [1, 1j])]])
-    return np.vstack(caps)
+        yield rows[order[np.searchsorted(keys[order], corners @ [1, 1j])]]
 
 
 def _loops(following: dict[int, int]) -> list[list[int]]:

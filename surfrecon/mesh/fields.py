@@ -28,18 +28,24 @@ def fields_at(places: np.ndarray, clouds: Iterable[PointCloud]) -> dict[str, np.
 
     A label is that of the nearest point. A measure is interpolated from those that are finite.
     """
-    distances = np.empty((len(places), 0))
+    distances = np.full((len(places), NEIGHBOURS), np.inf)
     found: dict[str, np.ndarray] = {}
     for cloud in clouds:
         tree = build_tree(cloud.points)
-        rows = tree.order[nearest(tree, places, NEIGHBOURS)[0]]
-        gaps = np.column_stack([np.linalg.norm(cloud.points[k] - places, axis=1) for k in rows.T])
-        distances = np.hstack([distances, gaps])
-        best = np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]
-        distances = np.take_along_axis(distances, best, axis=1)
+        outside = places - places.clip(cloud.points.min(axis=0), cloud.points.max(axis=0))
+        near = np.flatnonzero(np.linalg.norm(outside, axis=1) < distances[:, -1])
+        rows = tree.order[nearest(tree, places[near], NEIGHBOURS)[0]]
+        gaps = np.linalg.norm(cloud.points[rows] - places[near, None], axis=2)
+        gaps = np.hstack([distances[near], gaps])
+        best = np.argsort(gaps, axis=1, kind="stable")[:, :NEIGHBOURS]
+        distances[near] = np.take_along_axis(gaps, best, axis=1)
         for name, values in cloud.fields.items():
-            both = np.hstack([found[name], values[rows]]) if name in found else values[rows]
-            found[name] = np.take_along_axis(both, best, axis=1)
+            held = found.get(name, np.zeros(distances.shape, values.dtype))
+            found[name] = held = held.astype(np.result_type(held, values), copy=False)
+            held[near] = np.take_along_axis(np.hstack([held[near], values[rows]]), best, axis=1)
+    # A scan of very few points leaves the last columns unfilled.
+    filled = np.count_nonzero(np.isfinite(distances).all(axis=0))
+    distances, found = distances[:, :filled], {k: v[:, :filled] for k, v in found.items()}
     weights = shepard_weights(distances)
     return {
         name: values[:, 0].copy() if is_label(name, values) else _mean(values, weights)

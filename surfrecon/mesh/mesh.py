@@ -135,7 +135,7 @@ class Mesh:
 
         blended = [values for values in (self.colors, self.quality) if values is not None]
         table = np.column_stack([self.vertices, *blended])
-        table, faces, rows = clip(table, self.faces, checked_box(box))
+        table, faces, rows, _ = clip(table, self.faces, checked_box(box), (self.volume or 0) > 0)
         mesh = self._derived(table[:, :3], faces, rows, {})
         if mesh.colors is not None:
             mesh.colors[:] = table[:, 3:6].round()

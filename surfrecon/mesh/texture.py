@@ -98,7 +98,7 @@ def _colour_samples(
             keys = np.r_[keys, cells @ [1 << 42, 1 << 21, 1]]
             keys, cell = np.unique(keys, return_inverse=True)
             shares = np.ones(len(part)) if part.weights is None else part.weights + 1e-12
-            columns = shares * np.vstack([np.ones(len(part)), places.T, np.transpose(part.colors)])
+            columns = shares * np.vstack([np.ones(len(part)), places.T, np.asarray(part.colors).T])
             sums = np.array([np.bincount(cell, row) for row in np.hstack([sums, columns])])
     if not len(keys):
         raise InputError(NO_COLOUR)

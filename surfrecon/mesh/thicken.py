@@ -15,7 +15,7 @@ from scipy.sparse.linalg import splu
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.mesh.distance import deviation
 from surfrecon.mesh.halfedges import link, rim_edges
-from surfrecon.mesh.repair import corners_of, grown, unsound_faces
+from surfrecon.mesh.repair import corners_of, touching, unsound_faces
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.graph import components
@@ -25,6 +25,7 @@ _MITRE = 3**0.5  # the deepest offset, in thicknesses: that at the corner of a c
 _RELIEF = 0.1  # of the sheet's shape stays in a membrane, whose faces would otherwise vanish
 _RIM_PULL = 0.01  # of its weight, with which the inside of a membrane pulls on a rim
 _ROUNDS = 12  # of growing a membrane by a ring of faces
+_SMOOTHINGS = 6  # more would start to shrink rims and small parts to nothing
 _THINNEST = 1e-5  # of the mesh's size: a wall that single precision can still hold
 
 
@@ -51,17 +52,15 @@ def thicken(
             f"a wall of {thickness:.3g} does not suit a mesh that is {size:.3g} across; "
             "give the thickness in the scan's units, or with a size in those of the size"
         )
-    faces = _without_pinches(faces, len(vertices))
     parts = components(len(vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())
     rims = rim_edges(link(faces, len(vertices)))[0]
     is_open = np.isin(parts, parts[rims])[faces[:, 0]] | (not len(rims))
-    open_faces, rows = drop_unused(faces[is_open], len(vertices))
+    centred, least = vertices - vertices.mean(axis=0), _THINNEST * size
     closed_faces, closed_rows = drop_unused(faces[~is_open], len(vertices))
-    anchor = vertices[rows].mean(axis=0)
-    sheet = _unfolded(_as_sheet(vertices[rows] - anchor, open_faces), _THINNEST * size)
-    solids = vertices[closed_rows] - anchor, closed_faces + 2 * len(rows)
+    sheet, rows = _unfolded(centred, faces[is_open], least)
+    solids = centred[closed_rows], closed_faces + 2 * len(rows)
     back = _spanned(sheet, _offset(sheet, thickness), thickness)
-    placed = _thinned(sheet, back, solids, _THINNEST * size)
+    placed = _thinned(sheet, back, solids, least)
     back = placed[len(rows) : 2 * len(rows)]
     thin = np.abs(deviation(sheet.vertices, sheet.faces, back)) < thickness / 2
     if (share := sheet.areas[thin].sum() / sheet.areas.sum()) > 0.01:
@@ -71,11 +70,8 @@ def thicken(
             InputWarning,
             stacklevel=3,
         )
-    return (
-        placed + anchor,
-        np.vstack([sheet.solid, solids[1]]),
-        np.r_[rows, rows, closed_rows],
-    )
+    rows = np.r_[rows, rows, closed_rows]
+    return vertices[rows] + (placed - centred[rows]), np.vstack([sheet.solid, solids[1]]), rows
 
 
 def _without_pinches(faces: np.ndarray, vertex_count: int) -> np.ndarray:
@@ -114,16 +110,25 @@ def _as_sheet(vertices: np.ndarray, faces: np.ndarray) -> _Sheet:
     return _Sheet(vertices, faces, solid, areas, unit(normals), neighbours, stiffness)
 
 
-def _unfolded(sheet: _Sheet, least: float) -> _Sheet:
-    """The sheet, smoothed wherever it folds so sharply that no wall at all fits behind it."""
-    for done in range(2 * _ROUNDS):
-        vertices = np.vstack([sheet.vertices, sheet.vertices - least * sheet.normals])
-        guilty = corners_of(sheet.solid[unsound_faces(vertices, sheet.solid)], len(vertices))
+def _unfolded(vertices: np.ndarray, faces: np.ndarray, least: float) -> tuple[_Sheet, np.ndarray]:
+    """A sheet behind which a wall of the `least` thickness is sound, and its vertices' rows.
+
+    Folds that are too sharp for one are smoothed, and cut out if that does not help.
+    """
+    vertices, smoothings = vertices.copy(), _SMOOTHINGS
+    while len(faces := _without_pinches(faces, len(vertices))):
+        renumbered, rows = drop_unused(faces, len(vertices))
+        sheet = _as_sheet(vertices[rows], renumbered)
+        both = np.vstack([sheet.vertices, sheet.vertices - least * sheet.normals])
+        guilty = corners_of(sheet.solid[unsound_faces(both, sheet.solid)], len(both))
+        guilty = guilty[: len(rows)] | guilty[len(rows) :]
         if not guilty.any():
-            break
-        free = grown(sheet.faces, guilty.reshape(2, -1).any(axis=0), done // 3)
-        sheet = _as_sheet(relax(sheet.vertices, sheet.faces, 1 + done, free / 2), sheet.faces)
-    return sheet
+            return sheet, rows
+        if (smoothings := smoothings - 1) >= 0:
+            vertices[rows] = relax(sheet.vertices, sheet.faces, 3, guilty / 2)
+        else:
+            faces = faces[~touching(sheet.faces, guilty)]
+    raise InputError("the mesh has no face that a wall fits behind")
 
 
 def _offset(sheet: _Sheet, thickness: float) -> np.ndarray:
@@ -154,9 +159,9 @@ def _spanned(sheet: _Sheet, offset: np.ndarray, thickness: float) -> np.ndarray:
         folded = corners_of(crossed, 2 * len(back))[len(back) :]
         rows = np.flatnonzero(free) if free.any() else np.arange(len(back))
         folded[rows] |= deviation(sheet.vertices, sheet.faces, back[rows]) > -0.7 * thickness
-        if not folded.any():
+        if not (wider := ~free & (folded | (sheet.neighbours @ folded > 0))).any():
             break
-        free |= folded | (sheet.neighbours @ folded > 0)
+        free |= wider
         # The small pull towards the offset holds a membrane that has no fixed vertex.
         pull = 1e-6
         flat = offset - _RELIEF * sheet.vertices
@@ -178,7 +183,7 @@ def _thinned(
         moving = guilty[count : 2 * count] & (shares > 0)
         if not moving.any():
             if guilty.any():
-                message = "the mesh crosses itself, and so does its wall; clip that place away"
+                message = "a closed part of the mesh crosses itself or the wall; clip it away"
                 warnings.warn(message, InputWarning, stacklevel=4)
             return vertices
         shares[moving] = np.where(shares[moving] > 0.02, 0.7 * shares[moving], 0)

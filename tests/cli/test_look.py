@@ -42,7 +42,7 @@ def test_compare_measures_in_the_scans_units(command):
     names = ["mean", "rms", "median", "p95", "max", "bias"]
     assert facts["deviation"] == pytest.approx(dict.fromkeys(names, 0.02))
     assert "--origin" in command("compare sheet.stl above.xyz --json").json["warnings"][0]
-    assert imread("a.png").shape[:2] == (1150, 1500)
+    assert imread("a.png").shape[:2] == (1650, 1500)
 
 
 def test_compare_undoes_what_the_file_records_or_says_what_to_pass(command, refusal):

@@ -41,6 +41,14 @@ def test_a_box_gives_what_counting_points_gives(seed):
     assert cut.volume == pytest.approx(share * np.prod(high - low), rel=0.01)
 
 
+def test_boxes_whose_corners_are_vertices_of_a_rough_solid():
+    random = np.random.default_rng(0)
+    ball = sphere()
+    rough = Mesh(ball.vertices * random.uniform(0.9, 1.1, (len(ball.vertices), 1)), ball.faces)
+    for _ in range(20):
+        assert_sound(rough.clipped(np.sort(random.choice(rough.vertices, 2, False), axis=0)))
+
+
 def test_cuts_along_edges_and_faces():
     cut = cube().clipped([(-1, -0.5, 0), (0.5, 1, 0.3)])
     assert_sound(cut)

@@ -40,6 +40,12 @@ def test_a_wall_stops_short_of_other_surface_and_says_so():
         assert_sound(layers.thickened(0.1))
 
 
+def test_faces_that_cross_are_cut_out():
+    flat = sheet(9)
+    upright = Mesh(flat.vertices[:, [0, 2, 1]] + (0.01, 0.52, -0.47), flat.faces)
+    assert_sound(together(flat, upright).thickened(0.01))
+
+
 def test_rims_that_touch_give_a_closed_solid():
     assert_sound(sheet(10, without=[(4, 4), (5, 5)]).thickened(0.1))
 
