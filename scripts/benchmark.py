@@ -2,11 +2,13 @@
 
     python scripts/benchmark.py poisson
 
-`poisson` and `growth` need the extra `open3d`, and `svm` needs scikit-learn. Each of surfrecon's
-times is the best of several runs, so that compiling is left out. Run it on an idle machine.
+`accuracy`, `poisson` and `growth` need the extra `open3d`, `terrain` the extra `geotiff`, and `svm`
+scikit-learn. Each of surfrecon's times is the best of several runs, so that compiling is left out.
+Run it on an idle machine.
 """
 
 import argparse
+import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from benchmark_accuracy import accuracy
 from benchmark_meshing import calibration, growth, poisson, stages
+from benchmark_terrain import local, terrain
 from timing import race, verdict
 
 import surfrecon
@@ -86,11 +90,14 @@ def radial_kernels(repeats: int) -> bool:
     return met
 
 
-BENCHMARKS: dict[str, Callable[[int], bool]] = {
+BENCHMARKS: dict[str, Callable[..., bool]] = {
+    "accuracy": accuracy,
     "poisson": poisson,
     "growth": growth,
     "stages": stages,
     "calibration": calibration,
+    "terrain": terrain,
+    "local": local,
     "svm": svm,
     "radial": radial_kernels,
 }
@@ -105,10 +112,19 @@ def main() -> int:
         command = commands.add_parser(name, help=benchmark.__doc__)
         command.add_argument("--repeats", type=int, default=3, help="runs of each entrant")
         command.add_argument("--threads", type=int, help="surfrecon's threads; all by default")
-    options = parser.parse_args()
-    with running(options.threads):
+        takes = inspect.signature(benchmark).parameters
+        if "points" in takes:
+            default = takes["points"].default
+            command.add_argument(
+                "--points", type=int, default=default, help=f"{default:,} by default"
+            )
+        if "shapes" in takes:
+            command.add_argument("shapes", nargs="*", type=Path, help="meshes to scan instead")
+    options = vars(parser.parse_args())
+    benchmark, repeats = BENCHMARKS[options.pop("name")], max(options.pop("repeats"), 1)
+    with running(options.pop("threads")):
         print(f"Threads: {thread_count()}")
-        return 0 if BENCHMARKS[options.name](max(options.repeats, 1)) else 1
+        return 0 if benchmark(repeats, **options) else 1
 
 
 if __name__ == "__main__":

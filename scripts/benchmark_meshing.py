@@ -47,9 +47,9 @@ def scan(count: int, noise: float = NOISE, seed: int = 0) -> surfrecon.PointClou
     return surfrecon.PointCloud(points, normals=normals + random.normal(0, 0.06, normals.shape))
 
 
-def poisson(repeats: int) -> bool:
+def poisson(repeats: int, points: int = MILLION) -> bool:
     """A million points from file to file, against Open3D's Screened Poisson at depth 10."""
-    cloud, truth, met = scan(MILLION), scan(100_000, 0, seed=1).points, True
+    cloud, truth, met = scan(points), scan(100_000, 0, seed=1).points, True
     for title, normals, target in (("With", cloud.normals, 10), ("Without", None, 12)):
         print(f"{title} normals")
         with tempfile.TemporaryDirectory() as name:
@@ -90,17 +90,17 @@ def growth(repeats: int) -> bool:
     return verdict(f"ten times a million takes {ratio:.1f} times as long, target 12", ratio <= 12)
 
 
-def stages(repeats: int) -> bool:
+def stages(repeats: int, points: int = MILLION) -> bool:
     """Where the time goes on a million points without normals."""
-    points, runs = scan(MILLION).points, []
+    cloud, runs = scan(points).points, []
     for _ in range(repeats + 1):
-        runs.append(_stage_times(points))
+        runs.append(_stage_times(cloud))
     for stage, seconds in min(runs, key=Counter.total).items():
         print(f"  {stage:<20} {seconds:6.2f} s")
     return True
 
 
-def calibration(_: int) -> bool:
+def calibration(_: int, points: int = 100_000) -> bool:
     """How often the true surface lies within two `std` of θ = 0. A calibrated one gives 95%."""
     truth = scan(200_000, 0, seed=1).points
     centres, radius = truth[:8], 0.2 * SIZE
@@ -110,8 +110,8 @@ def calibration(_: int) -> bool:
 
     holes = in_holes(truth)
     for noise in (NOISE, 4 * NOISE, 16 * NOISE):
-        points = scan(100_000, noise).points
-        theta = surfrecon.fit_surface(points[~in_holes(points)])
+        cloud = scan(points, noise).points
+        theta = surfrecon.fit_surface(cloud[~in_holes(cloud)])
         for name, places in (("measured", truth[~holes][:3000]), ("in holes", truth[holes])):
             errors, std = np.abs(theta(places)), theta.std(places)
             print(

@@ -1,4 +1,4 @@
-"""Draw the pictures of the README, docs/kernels.md and docs/learn.md.
+"""Draw the pictures of the README, docs/kernels.md, docs/learn.md and docs/terrain.md.
 
     python scripts/draw_figures.py
 
@@ -84,23 +84,30 @@ def draw_sample() -> None:
     imsave(IMAGES / "sample.png", np.hstack(images))
 
 
-def first_mesh(page: str) -> Any:
-    """Run the examples of a page until one has made `mesh`."""
+def first_made(page: str, name: str) -> dict[str, Any]:
+    """Run the examples of a page until one has made `name`, and return all that they made."""
     names: dict[str, Any] = {}
     text = (ROOT / "docs" / page).read_text("utf-8")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         shutil.copytree(ROOT / "data", "data")
         for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-            if "mesh" not in names:
+            if name not in names:
                 exec(example, names)
-    return names["mesh"]
+    return names
+
+
+def draw_terrain() -> None:
+    made = first_made("terrain.md", "stockpile")
+    made["h"].draw(IMAGES / "terrain.png")
+    made["stockpile"].volume(preview=IMAGES / "volume.png")
 
 
 def main() -> None:
+    draw_terrain()
     draw_sample()
     draw_profiles()
     for page, picture in ("learn.md", "svm_surface.png"), ("kernels.md", "kernel_mesh.png"):
-        mesh = first_mesh(page)
+        mesh = first_made(page, "mesh")["mesh"]
         image = render(mesh.vertices, mesh.faces, direction=(0, 0.55, -1), size=(520, 400))
         imsave(IMAGES / picture, image)
 

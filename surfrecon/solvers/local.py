@@ -37,7 +37,7 @@ def merge_repeats(X: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.nd
     Otherwise a patch might hold nothing but copies of one sample.
     """
     # Sorting along one slanted direction brings equal rows together, and is quick.
-    order = np.argsort(sum(np.e ** (1 / k) * column for k, column in enumerate(X.T, 1)))
+    order = np.argsort(sum(np.exp(1 / k) * column for k, column in enumerate(X.T, 1)))
     X, first = X.take(order, axis=0), np.zeros(len(X), bool)
     for column in X.T:
         first[1:] |= column[1:] != column[:-1]

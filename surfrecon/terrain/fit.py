@@ -159,7 +159,7 @@ def _in_files(
     loads = np.full(len(some), scans.used / len(some) / (_FULL * capacity))
     boxes = np.array(divide(EVERYWHERE, flat(some[:, :2]), loads, np.zeros(len(some))))
     counts = spill(folder, boxes, ((PointCloud(part), np.zeros(len(part))) for part in scans))
-    filled = np.flatnonzero(counts)
+    filled = np.flatnonzero(counts).tolist()
     workers.run(folder, "Indexing tiles", [partial(_make_tile, folder, n) for n in filled])
     return Ground([partial(archive.load, tile_file(folder, "fit", n)) for n in filled])
 

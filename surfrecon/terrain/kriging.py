@@ -206,4 +206,4 @@ def _grain(
 def _stretches(angles: np.ndarray, ratios: np.ndarray) -> np.ndarray:
     """(n, 2, 2) maps that keep areas, and bring points closer along a direction than across it."""
     cos, sin, root = np.cos(angles), np.sin(angles), np.sqrt(ratios)
-    return np.moveaxis([[cos / root, sin / root], [-sin * root, cos * root]], -1, 0)
+    return np.column_stack([cos / root, sin / root, -sin * root, cos * root]).reshape(-1, 2, 2)

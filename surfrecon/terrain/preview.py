@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LightSource, ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.terrain.windows import Window
@@ -17,11 +18,13 @@ _LAND = ListedColormap(colormaps["terrain"](np.linspace(0.27, 0.95, 256)))  # wi
 
 def draw_terrain(path: PathLike, window: Window, heights: np.ndarray, height_scale: float) -> None:
     """Write a PNG of heights on the window's cells, lit from the north-west."""
-    scale = ScalarMappable(Normalize(np.nanmin(heights), np.nanmax(heights)), _LAND)
+    low, high = float(np.nanmin(heights)), float(np.nanmax(heights))
+    scale = ScalarMappable(Normalize(low, high), _LAND)
     figure, axes = _map(window, heights * height_scale, heights, scale, "Height")
-    if np.nanmax(heights) > np.nanmin(heights):
+    if high > low:
         x, y = np.moveaxis(window.centres(), -1, 0)
-        lines = axes.contour(x, y, heights, 15, colors="k", linewidths=0.4, linestyles="solid")
+        levels = MaxNLocator(24, steps=[1, 2, 5, 10]).tick_values(low, high)
+        lines = axes.contour(x, y, heights, levels, colors="k", linewidths=0.4, linestyles="solid")
         axes.clabel(lines, lines.levels[::2], fontsize=7, fmt="%g")
         axes.set_title(f"Contours every {np.diff(lines.levels)[0]:.3g}", loc="left")
     _save(figure, path)

@@ -43,8 +43,10 @@ class Scans:
         self.declared = self.read = self.used = self.dropped = 0
         self._parts: list[tuple[Path | PointCloud, Any]] = []
         report("Reading", 0, 0)
-        for part in self.paths or [as_cloud(source)]:
-            self._add(part)
+        for path in self.paths:
+            self._add(path)
+        if not self.paths:
+            self._add(as_cloud(source))
 
     @property
     def classes(self) -> list[int] | None:

@@ -110,7 +110,7 @@ class Ground:
         """The places (..., 2), heights and repeats of the points with these numbers."""
         found = np.empty((*numbers.shape, 2)), np.empty(numbers.shape), np.empty(numbers.shape)
         owners = np.searchsorted(self._firsts, numbers, side="right") - 1
-        for index in np.flatnonzero(np.bincount(owners.ravel())):
+        for index in np.flatnonzero(np.bincount(owners.ravel())).tolist():
             block, own = self.loaders[index](), owners == index
             rows = numbers[own] - self._firsts[index]
             found[0][own] = block.tree.points.take(rows, axis=0)[:, :2]
