@@ -101,8 +101,10 @@ class Kriging:
         side = _TYPICAL_CELL * self.spacing
         side *= 2 ** np.ceil(np.log2(4 * max(east - west, north - south) / side + 8))
         centres, leaves, sides = np.array([[west + east, south + north]]) / 2, [], []
+        # A survey of a few points needs several patches too, or their centres would lie outside it.
+        count = int(np.clip(self.ground.count // 16, 2, _CELL_POINTS))
         while len(centres):
-            split = side > _SPLIT * self.ground.reach(centres, _CELL_POINTS)
+            split = side > _SPLIT * self.ground.reach(centres, count)
             split &= side > 1e-6 * self.spacing
             leaves.append(centres[~split])
             sides.append(np.full(len(leaves[-1]), side))

@@ -104,7 +104,9 @@ class Terrain:
         if tolerance is None:
             # Twice the deviation of a normal error with this median, so that noise gets no faces.
             noise = 3 * self.report["leave_one_out"]["median"]
-            tolerance = float(f"{max(noise, self._model.spacing / 100 / self._height_scale):.2g}")
+            ground = self._model.ground
+            least = np.sqrt(ground.hull.area / ground.count) / 100 / self._height_scale
+            tolerance = float(f"{max(noise, least):.2g}")
         tolerance = number("tolerance", tolerance)
         step = self._sampling(self.outline, 0.5)
         vertices, faces = lean_tin(self._model, self.outline, tolerance, step, self._each)
