@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from surfrecon._support.parallel import Progress, report, running
-from surfrecon.checks.sampling import SIZE, joined, sample_mesh
-from surfrecon.checks.verdict import Check
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import Paths
 from surfrecon.cloud.sides import Kind
@@ -21,7 +19,7 @@ from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
 from surfrecon.pipeline import checked_mesh, fit_surface, split_viewpoint
 from surfrecon.surface.options import Fitting, checked_fitting
-from surfrecon.tiles.budget import memory_budget, tile_capacity
+from surfrecon.tiles.budget import memory_budget
 from surfrecon.tiles.source import Source, as_source
 
 if TYPE_CHECKING:
@@ -29,7 +27,7 @@ if TYPE_CHECKING:
 
     from surfrecon.tiles.run import Tiling
 
-_CHECKED = 10 * SIZE  # points of a scan in tiles, from which its check draws
+_CHUNK = 100_000  # points of a scan in tiles that are held at once, to colour or compare its mesh
 
 
 def reconstruct_file(
@@ -170,26 +168,14 @@ def _in_tiles(
     from surfrecon.tiles.run import in_tiles
     from surfrecon.tiles.stream import must_stream, stream_ply
 
-    tile_capacity(tiling.budget, source.declared())  # too little is refused before any reading
-    some = source.subsample(_CHECKED)[0]
-    writing.check_scan(some)
-    check = Check(some)
-    with (
-        check.explaining(),
-        in_tiles(source, output, fitting, meshing, tiling) as (open_field, welded, facts),
-    ):
+    if writing.needs_scan:
+        writing.check_scan(next(source.stream(_CHUNK, "Reading")))
+    with in_tiles(source, output, fitting, meshing, tiling) as (open_field, welded, facts):
         streamed = must_stream(welded.faces, tiling.budget, output, writing)
         if save_surface is not None:
             report("Saving the surface", 0, 0)
             open_field().whole(facts, tiling.budget).save(save_surface)
-        sample = joined(
-            [
-                sample_mesh(mesh.vertices, mesh.faces, SIZE * len(mesh.faces) // welded.faces + 1)
-                for mesh, *_ in welded
-            ]
-        )
-        facts |= check.judge(sample, partial=meshing.partial)
         if streamed:
             return stream_ply(welded, output, writing, facts)
-        scan = partial(source.stream, 100_000, "Reading")
+        scan = partial(source.stream, _CHUNK, "Reading")
         return write_result(welded.whole(facts), scan, output, writing)

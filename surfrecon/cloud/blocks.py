@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,10 +99,10 @@ def survey_block(
         return Barren("", int(inside.sum()))
     excerpt, rows = survey.thinned(_EXCERPT[0] * block.share, _EXCERPT[1], own)
     used = inside & (findings.places >= 0)
-    places, kinds = findings.places[used], 2
+    places, kinds = findings.places[used], np.array(2)
     if cloud.normals is not None:
         cosines = dots(cloud.normals[used], survey.samples.normals.take(places, axis=0))
-        kinds = np.where(cosines == 0, 2, cosines < 0)  # type: ignore[assignment]
+        kinds = np.where(cosines == 0, 2, cosines < 0)
     tallies = np.bincount(3 * places + kinds, minlength=3 * len(survey.masses)).reshape(-1, 3)
     return Surveyed(block.box, findings, excerpt, rows, tallies, int(inside.sum()))
 
@@ -146,7 +147,7 @@ def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, float, float, Surv
         len(survey.pieces),
         findings.precision,
         findings.thickness,
-        block.excerpt,
+        deepcopy(block.excerpt),  # so that the block's file is let go
     )
 
 

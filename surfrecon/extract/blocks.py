@@ -1,8 +1,4 @@
-"""The work on one block: march it, and then trim it, clean it and make it lean.
-
-Between the two steps, the blocks settle what crosses their seams. No block moves a vertex on a seam
-on its own, so the next block has it at the same place.
-"""
+"""March one block, and find the regions of it that lie too far from the samples."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,38 +8,20 @@ import numpy as np
 
 from surfrecon._support.parallel import report
 from surfrecon.extract.cells import Cells
-from surfrecon.extract.creases import sample_numbers
 from surfrecon.extract.field import Field
-from surfrecon.extract.gaps import span_gaps
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import make_octree
-from surfrecon.extract.refine import refine
 from surfrecon.extract.trim import (
-    FILL,
-    TRIM,
     clip,
     fill_distances,
     find_excess,
     find_regions,
-    smoothed,
     trim_distances,
 )
 from surfrecon.mesh.halfedges import link, rim_edges
-from surfrecon.mesh.handles import cut_handles
-from surfrecon.mesh.mesh import Mesh
-from surfrecon.mesh.repair import grown
-from surfrecon.mesh.topology import drop_unused, topology
+from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.boxes import box_distances, holds, widened
-from surfrecon.spatial.graph import components
-from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.vectors import dots
 from surfrecon.surface.blend import Closest
-
-FEWEST_SAMPLES = 20  # that a separate part needs: fewer do not even fill one patch
-_LONGEST_LOOP = 16.0  # in spacings: a longer handle is larger than the patches, so they saw it
-_MOST_EDGES = 100  # of a handle's loop, which bounds the search
-_REAL_HANDLE = 0.8  # the mean cosine between a loop's normals and the samples' on a real handle
 
 
 class Surface(NamedTuple):
@@ -88,34 +66,13 @@ class Marched(NamedTuple):
         return self.surface.clipped(np.where(cut[self.regions], self.excess, -np.abs(self.excess)))
 
 
-class Settled(NamedTuple):
-    """What a block cannot tell on its own."""
-
-    unfilled: np.ndarray  # for each vertex of its seam, whether its region is cut away
-    rim: np.ndarray  # the points of `find_rim` of all blocks, if the rim is to be pulled in
-    rows: np.ndarray  # of its trimmed surface, around the gaps that it shares,
-    places: np.ndarray  # and where these go when the gaps are spanned
-
-
-class Piece(NamedTuple):
-    """A block's share of the mesh, before the parts with too few samples are dropped."""
-
-    vertices: np.ndarray
-    faces: np.ndarray
-    colors: np.ndarray | None
-    quality: np.ndarray
-    seam: np.ndarray  # a mask
-    parts: np.ndarray  # of each vertex
-    support: np.ndarray  # for each part, the block's samples that lie on it
-
-
 def march_block(
     open_field: Callable[[], Field], cells: Cells, box: np.ndarray, seeds: np.ndarray | None
 ) -> Marched | None:
     """Follow the surface through a box of finest cells, from `seeds` or else from its samples."""
     field, grid = open_field(), cells.grid
     around = widened(grid.origin + grid.size * box, cells.margin)
-    sites = [cells.sites(*samples) for samples in field.samples(around)]
+    sites = [cells.sites(points, areas) for points, areas, _ in field.samples(around)]
     octree, expected = make_octree(*sites, *cells.shared), 0
     if first := seeds is None:
         count = sum(len(group.levels) for group in sites)
@@ -125,7 +82,7 @@ def march_block(
     del sites
     assert seeds is not None
     contour = march(
-        partial(_capped, field, cells),
+        partial(capped_values, field, cells),
         grid,
         octree,
         seeds,
@@ -141,7 +98,7 @@ def march_block(
     seam = np.zeros(len(vertices), bool)
     seam[rim_edges(link(faces, len(vertices)))[0]] = True
     closest, colors = field.closest(vertices)
-    solid, spacings = closest.solid, _spacings(cells, closest)
+    solid, spacings = closest.solid, cells.spacings(closest.areas)
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
     unfilled = np.zeros(1, bool)
     if not solid.all():
@@ -154,7 +111,7 @@ def march_block(
     return Marched(surface, excess, regions, unfilled, contour.cells, contour.exits)
 
 
-def _capped(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
+def capped_values(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
     """θ, with each solid cut down to the walls."""
     values, outside = field.values(points), box_distances(cells.walls, points)
     if (rows := np.flatnonzero(outside > values)).size:
@@ -166,135 +123,8 @@ def _capped(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
 def _may_be_kept(field: Field, cells: Cells, centres: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """Whether any surface in each leaf could be on a solid, or near enough to be left untrimmed."""
     closest = field.closest(centres)[0]
-    spacings, options = _spacings(cells, closest), cells.options
+    spacings, options = cells.spacings(closest.areas), cells.options
     # Smoothing can move the rim out by a spacing.
     trimmed = trim_distances(spacings, options.trim) + spacings
     reach = np.maximum(trimmed, fill_distances(spacings, options.fill_holes))
     return closest.solid | (closest.gaps <= reach + np.sqrt(3) / 2 * sides)
-
-
-def _spacings(cells: Cells, closest: Closest) -> np.ndarray:
-    """The samples' spacings, or half a voxel if that is more: no finer gap can be told."""
-    return np.maximum(np.sqrt(closest.areas), (cells.options.voxel_size or 0.0) / 2)
-
-
-def find_rim(surface: Surface) -> np.ndarray:
-    """The points at which trimming ends a block's surface."""
-    tails, heads = rim_edges(link(surface.faces, len(surface.vertices)))
-    inner = ~(surface.seam[tails] & surface.seam[heads])
-    return surface.vertices[np.union1d(tails[inner], heads[inner])]
-
-
-def finish_block(
-    open_field: Callable[[], Field],
-    cells: Cells,
-    box: np.ndarray,
-    load: Callable[[], Marched],
-    settled: Settled,
-) -> Piece | None:
-    """The piece of a marched block. None if nothing is left of it."""
-    field, options, surface = open_field(), cells.options, load().trimmed(settled.unfilled)
-    surface.vertices[settled.rows], rim = settled.places, settled.rim
-    if len(rim) and len(surface.faces):
-        # A trim under one spacing would eat into the sheet, so it is measured from the rim.
-        margins = TRIM * _spacings(cells, surface.closest) - (options.trim or 0.0)
-        margins = smoothed(margins, surface.faces, ~surface.seam)
-        surface = surface.clipped(margins - nearest(build_tree(rim), surface.vertices, 1)[1])
-    for axis, side in np.ndindex(3, 2) if options.bounds is not None else ():
-        outside = (surface.vertices[:, axis] - options.bounds[side, axis]) * (2 * side - 1)  # type: ignore[index]
-        surface = surface.clipped(np.where(surface.closest.solid, -1.0, outside))
-    if not len(surface.faces):
-        return None
-    surface, parts, support = _likely_parts(surface, cells, box)
-    surface, parts = _without_false_handles(surface, parts, cells)
-    vertices = spanned(surface, cells, surface.seam | around_seam_gaps(surface, cells))
-    _, faces, closest, colors, seam = surface
-    closest = closest._replace(areas=_spacings(cells, closest) ** 2)
-    vertices, faces, sources = refine(
-        partial(_capped, field, cells),
-        vertices,
-        faces,
-        closest,
-        locked=seam,
-        tolerance=options.tolerance,
-        even=bool(options.voxel_size) and options.tolerance is None,
-        colors=colors,
-    )
-    closest, colors = field.closest(vertices)
-    quality = _quality(cells, closest)
-    return Piece(vertices, faces, colors, quality, seam[sources], parts[sources], support)
-
-
-def spanned(surface: Surface, cells: Cells, locked: np.ndarray) -> np.ndarray:
-    """The vertices with the gaps drawn taut, but for those that are `locked` or on a wall."""
-    vertices, closest = surface.vertices, surface.closest
-    closest = closest._replace(areas=_spacings(cells, closest) ** 2)
-    capped = box_distances(cells.walls, vertices) > -cells.sizes(closest.areas) / 2
-    return span_gaps(vertices, surface.faces, closest, locked | capped)
-
-
-def around_seam_gaps(surface: Surface, cells: Cells) -> np.ndarray:
-    """A mask of the vertices in the gaps that a seam runs through, and of those around them."""
-    gaps, areas = surface.closest.gaps, surface.closest.areas
-    depths = gaps - FILL * _spacings(cells, surface.closest)
-    if not (chosen := surface.seam & (depths > 0)).any():
-        return chosen
-    regions = find_regions(surface.faces, depths)
-    chosen = np.isin(regions, regions[chosen], kind="table")
-    # An edge is about two thirds of a cell long, and the film needs three rings of measured ones.
-    rings = 1.5 * FILL * np.median(np.sqrt(areas[chosen]) / cells.sizes(areas[chosen])) + 3
-    return grown(surface.faces, chosen, round(rings))
-
-
-def _quality(cells: Cells, closest: Closest) -> np.ndarray:
-    """From 1 on measured surface to 0 on filled surface."""
-    # Nineteen in twenty places of a randomly sampled surface lie within one spacing of a point.
-    beyond = np.maximum(closest.gaps / _spacings(cells, closest) - 1, 0)
-    return (1 / (1 + beyond**2)).astype(np.float32)
-
-
-def _likely_parts(
-    surface: Surface, cells: Cells, box: np.ndarray
-) -> tuple[Surface, np.ndarray, np.ndarray]:
-    """The surface without the parts that are sure to go, its vertices' parts, and their support."""
-    faces, count = surface.faces, len(surface.vertices)
-    parts = components(count, faces[:, :2].ravel(), faces[:, 1:].ravel())
-    if not parts.any() and np.isinf(box).all():
-        return surface, parts, np.ones(1)
-    support = np.bincount(parts, _samples_at(surface.closest, cells, box))
-    kept = (support >= min(FEWEST_SAMPLES, support.max())) | (np.bincount(parts, surface.seam) > 0)
-    if not kept.all():
-        surface = surface.changed(
-            surface.vertices, faces[kept[parts[faces[:, 0]]]], np.arange(count)
-        )
-    return surface, parts[kept[parts]], support
-
-
-def _samples_at(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:
-    """For each vertex, how many of the block's samples lie on the surface there.
-
-    A sample counts for the nearest of the vertices that have it as their closest.
-    """
-    samples = sample_numbers(closest)[1]
-    least = np.full(samples.max() + 1, np.inf)
-    np.minimum.at(least, samples, closest.gaps)
-    counted = (closest.gaps == least[samples]) & (closest.gaps < _spacings(cells, closest))
-    counted &= holds(box, cells.grid.places(closest.points))
-    # In cells much wider than the spacing, a vertex stands for many samples.
-    return counted * np.maximum(2 / cells.faces_of(closest.areas), 1)
-
-
-def _without_false_handles(
-    surface: Surface, parts: np.ndarray, cells: Cells
-) -> tuple[Surface, np.ndarray]:
-    """Cut the short handles along which the mesh's normals disagree with the samples'."""
-    vertices, faces, closest = surface.vertices, surface.faces, surface.closest
-    if not topology(faces, len(vertices)).genus:
-        return surface, parts
-    cosines = dots(Mesh(vertices, faces).normals, closest.normals)
-    edges = _LONGEST_LOOP * np.sqrt(closest.areas) / cells.sizes(closest.areas)
-    longest = edges.clip(4, _MOST_EDGES).astype(np.int32)
-    vertices, faces, sources = cut_handles(
-        vertices, faces, longest, lambda loop: cosines[loop].mean() < _REAL_HANDLE
-    )
-    return surface.changed(vertices, faces, sources), parts[sources]

@@ -16,9 +16,10 @@ from surfrecon.extract.trim import FILL
 from surfrecon.spatial.boxes import EVERYWHERE, holds, hull, widened
 from surfrecon.spatial.tree import build_tree
 
-_FULL_SIZE = 150_000  # samples for a cell of one spacing; a small cloud's faces are cheap
-_RATIOS = (0.3, 0.9)  # the least and the largest cell, in spacings
-_BEND = 4.0  # in spacings: the tightest radius that θ is taken to have, to keep to a tolerance
+_RATIOS = (0.3, 1.25)  # the least and the largest cell, in spacings
+_EXACT_RATIO = 0.7  # for exact samples: the error of coarser cells shows beside θ's own
+_USUAL_COUNT = 100_000  # of samples. A smaller cloud gets finer cells, since its faces are cheap
+_BEND = 4.0  # in spacings: the tightest radius that θ is taken to have
 _ROUNDING = 1.5  # cells come in powers of two, and may be this much larger than is asked for
 _RADIUS = 1.5  # in spacings: one place in a thousand is this far from a point by chance
 _EVEN_RADIUS = 8  # further cells, around each sample, that have the voxel size if one is given
@@ -50,6 +51,10 @@ class Cells(NamedTuple):
         """The side of those cells."""
         return self.grid.size * np.exp2(self.levels(areas))
 
+    def spacings(self, areas: np.ndarray) -> np.ndarray:
+        """The samples' spacings, or half a voxel if that is more: no finer gap can be told."""
+        return np.maximum(np.sqrt(areas), (self.options.voxel_size or 0.0) / 2)
+
     def sites(self, points: np.ndarray, areas: np.ndarray) -> Sites:
         """The octree's sites for these samples."""
         radii = _RADIUS * np.sqrt(areas) / self.grid.size
@@ -61,30 +66,36 @@ class Cells(NamedTuple):
         return FACES_PER_AREA * areas / self.sizes(areas) ** 2
 
 
-def cell_ratio(count: int) -> float:
-    """The side of a cell, in spacings, for a surface of `count` samples."""
-    return float(np.clip((count / _FULL_SIZE) ** 0.25, *_RATIOS))
+def cell_ratio(count: int, noise: float) -> float:
+    """The side of a cell for a surface of `count` samples with this noise, both in spacings."""
+    ratio = max(_EXACT_RATIO, float(_chord(1.0, noise / 2)))
+    return float(np.clip(ratio * (count / _USUAL_COUNT) ** 0.25, *_RATIOS))
+
+
+def _chord(spacings: np.ndarray | float, error: float) -> np.ndarray:
+    """The longest edge that keeps this close to θ: on a circle of radius r, it strays by h²/8r."""
+    return np.sqrt(8 * _BEND * spacings * error)
 
 
 def _wanted_sizes(spacings: np.ndarray, ratio: float, tolerance: float | None) -> np.ndarray:
-    if tolerance is None:
-        return ratio * spacings
-    # A chord of length h departs from a circle of radius r by h²/8r.
-    return np.minimum(ratio * spacings, np.sqrt(8 * _BEND * spacings) * np.sqrt(tolerance))
+    return np.minimum(
+        ratio * spacings, np.inf if tolerance is None else _chord(spacings, tolerance)
+    )
 
 
 def choose_cells(field: Field, options: Meshing) -> Cells:
     """The cells for a surface in one block. Refuses lengths that are out of all proportion."""
     summaries = [
         (len(areas), areas.min(), areas.max(), [points.min(axis=0), points.max(axis=0)])
-        for points, areas in field.samples(EVERYWHERE)
+        for points, areas, _ in field.samples(EVERYWHERE)
     ]
     counts, least, most, boxes = map(np.array, zip(*summaries, strict=True))
     count, box, widest = int(counts.sum()), hull(boxes), float(most.max())
     stride = count // _SURVEYED + 1
-    some = [(p[::stride].copy(), a[::stride].copy()) for p, a in field.samples(EVERYWHERE)]
-    points, areas = map(np.concatenate, zip(*some, strict=True))
-    spacing, ratio = float(np.sqrt(np.median(areas))), cell_ratio(count)
+    some = [[values[::stride].copy() for values in part] for part in field.samples(EVERYWHERE)]
+    points, areas, variances = map(np.concatenate, zip(*some, strict=True))
+    spacing = float(np.sqrt(np.median(areas)))
+    ratio = cell_ratio(count, float(np.sqrt(np.median(variances / areas))))
     _refuse_extremes(options, spacing, diagonal := float(np.linalg.norm(box[1] - box[0])))
 
     finest, typical = _wanted_sizes(np.sqrt([least.min(), spacing**2]), ratio, options.tolerance)
@@ -154,7 +165,7 @@ def for_many_blocks(field: Field, cells: Cells) -> tuple[Cells, np.ndarray, np.n
     spacings = max(8.0, np.sqrt(cells.samples / _SURVEYED))
     level = max(np.ceil(np.log2(spacings * cells.spacing / cells.grid.size)), 0)
     side, groups = 2**level, []
-    for points, areas in field.samples(EVERYWHERE):
+    for points, areas, _ in field.samples(EVERYWHERE):
         places, radii, levels = cells.sites(points, areas)
         cubes, labels = np.unique(places // side, axis=0, return_inverse=True)
         labels = labels.ravel()

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from surfrecon.cloud.samples import Samples
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.blend import Closest, closest_in
@@ -20,8 +21,8 @@ class Field(Protocol):
     def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         """The sample nearest to each point, and its colour if the scan has any."""
 
-    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The positions and areas of the samples in a box, in parts that fit in memory."""
+    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """The `samples_in` a box, in parts that fit in memory. None is empty."""
 
 
 class FieldInMemory:
@@ -38,6 +39,15 @@ class FieldInMemory:
         rows, colors = rows[:, 0], self._samples.colors
         return closest_in(self._samples, rows, gaps), None if colors is None else colors[rows]
 
-    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        inside = holds(box, self._samples.tree.points)
-        yield self._samples.tree.points.compress(inside, axis=0), self._samples.areas[inside]
+    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        yield from samples_in(self._samples, box)
+
+
+def samples_in(samples: Samples, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """The positions, areas and variances of the samples in a box, unless there are none."""
+    arrays = samples.tree.points, samples.areas, samples.variances
+    inside = holds(box, samples.tree.points)
+    if inside.any():
+        yield (
+            arrays if inside.all() else tuple(values.compress(inside, axis=0) for values in arrays)
+        )

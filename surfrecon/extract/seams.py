@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.extract.blocks import Marched, Settled, Surface, around_seam_gaps, find_rim, spanned
+from surfrecon.extract.blocks import Marched, Surface
 from surfrecon.extract.cells import Cells
+from surfrecon.extract.finish import Settled, around_seam_gaps, find_rim, spanned
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.repair import corners_of, touching
 from surfrecon.mesh.topology import drop_unused

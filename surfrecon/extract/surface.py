@@ -8,9 +8,10 @@ import numpy as np
 
 from surfrecon._support.jobs import InMemory, Job, Store
 from surfrecon.errors import InputError
-from surfrecon.extract.blocks import finish_block, march_block
+from surfrecon.extract.blocks import march_block
 from surfrecon.extract.cells import Cells, choose_cells
 from surfrecon.extract.field import Field, FieldInMemory
+from surfrecon.extract.finish import finish_block
 from surfrecon.extract.options import FACES_PER_AREA, Meshing, require_room
 from surfrecon.extract.seams import settle
 from surfrecon.extract.weld import Welded

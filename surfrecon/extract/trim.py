@@ -11,7 +11,7 @@ from surfrecon.mesh.smoothing import relax
 from surfrecon.spatial.graph import components
 
 # Lengths here are in local spacings.
-TRIM = 1.0  # any less, and the gaps between points would join up with the rim
+TRIM = 0.8  # much less, and the gaps between points would join up with the rim
 FILL = 3.0  # the widest gap that random sampling leaves among a billion points has this radius
 _SMOOTHING = 6  # steps that iron the scallops between rim points out of the rim
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.extract.blocks import FEWEST_SAMPLES, Piece
+from surfrecon.extract.finish import FEWEST_SAMPLES, Piece
 from surfrecon.extract.seams import Seam, join_groups, match_vertices
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.topology import drop_unused

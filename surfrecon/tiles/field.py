@@ -1,7 +1,7 @@
 """θ over all tiles. It is one function, whoever asks, so meshes of it meet exactly."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,21 @@ import numpy as np
 from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.samples import GREY
 from surfrecon.errors import InputError
+from surfrecon.extract.field import samples_in
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches
-from surfrecon.spatial.boxes import box_gaps, holds
+from surfrecon.spatial.boxes import box_gaps
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.surface.blend import Blend, Blending, Closest, closest_in, make_guard, whole_level
+from surfrecon.surface.blend import (
+    Blend,
+    Blending,
+    Closest,
+    Guard,
+    Level,
+    closest_in,
+    make_guard,
+    whole_level,
+)
 from surfrecon.surface.blocks import Fit, Fitted
 from surfrecon.surface.implicit import ImplicitSurface
 from surfrecon.tiles.budget import BASE, BYTES_PER_SAMPLE, shown_size
@@ -25,7 +35,7 @@ class Index(NamedTuple):
     samples: np.ndarray  # (tiles, 2, 3)
     patches: np.ndarray  # (levels, tiles, 2, 3)
     colored: bool
-    count: int  # type: ignore[assignment]  # of the samples
+    sample_count: int
 
 
 def index_tiles(tiles: list[Callable[[], Fitted]]) -> Index:
@@ -46,22 +56,18 @@ class TiledSurface:
     def __init__(self, fit: Fit, index: Index, kernel: Kernel) -> None:
         self._fit, self._index, self._kernel = fit, index, kernel
         self._tiles = [cache(load) for load in fit.blocks]
-        self._coarse = cache(fit.coarse)
-        self._guard = cache(partial(_coarse_guard, self._coarse))
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        levels = [partial(self._patches, level) for level in range(len(self._index.patches))]
-        levels += [partial(whole_level, [level]) for level in self._coarse().levels]
-        blend = Blend(levels, self._kernel, self._closest, self._guard(), Blending())
+        coarse, guard = self._shared
+        levels: list[Level] = [partial(self._patches, n) for n in range(len(self._index.patches))]
+        blend = Blend([*levels, *coarse], self._kernel, self._closest, guard, Blending())
         parts = map_blocks(lambda start, stop: blend.values(points[start:stop]), len(points), 4096)
         return np.concatenate([np.empty(0), *parts])
 
-    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         for number in np.flatnonzero(box_gaps(self._index.samples, *box) == 0):
             # Not through the cache: a tile that only touches the box would stay in memory.
-            samples = self._fit.blocks[number]().samples
-            if (inside := holds(box, samples.tree.points)).any():
-                yield samples.tree.points[inside], samples.areas[inside]
+            yield from samples_in(self._fit.blocks[number]().samples, box)
 
     def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         parts = map_blocks(lambda start, stop: self._search(points[start:stop]), len(points), 8192)
@@ -71,9 +77,16 @@ class TiledSurface:
 
     def whole(self, report: dict[str, Any], budget: float) -> ImplicitSurface:
         """The same θ in memory, if it fits."""
-        if (needed := BASE + BYTES_PER_SAMPLE * self._index.count) > budget:
+        if (needed := BASE + BYTES_PER_SAMPLE * self._index.sample_count) > budget:
             raise InputError(f"saving this surface needs {shown_size(needed)} of memory")
         return ImplicitSurface(self._fit._replace(report=report).model(self._kernel))
+
+    @cached_property
+    def _shared(self) -> tuple[list[Level], Guard | None]:
+        """The coarse levels, and the guard of the solids."""
+        samples, levels = self._fit.coarse()
+        guard = None if samples is None else make_guard(samples, Blending())
+        return [partial(whole_level, [level]) for level in levels], guard
 
     def _patches(self, level: int, points: np.ndarray) -> Iterator[Patches]:
         apart = box_gaps(self._index.patches[level], points.min(axis=0), points.max(axis=0))
@@ -104,9 +117,9 @@ class TiledSurface:
         self, tiles: np.ndarray, rows: np.ndarray, gaps: np.ndarray, colors: np.ndarray | None
     ) -> Closest:
         count = len(rows)
-        whole = Closest(
-            gaps, *np.empty((2, count, 3)), *np.empty((2, count)), np.empty(count, bool)
-        )  # type: ignore[call-arg]
+        points, normals = np.empty((2, count, 3))
+        areas, variances = np.empty((2, count))
+        whole = Closest(gaps, points, normals, areas, variances, np.empty(count, bool))
         for number in np.flatnonzero(np.bincount(tiles)):
             chosen, samples = np.flatnonzero(tiles == number), self._tiles[number]().samples
             found = closest_in(samples, rows[chosen], gaps[chosen])
@@ -115,8 +128,3 @@ class TiledSurface:
             if colors is not None and samples.colors is not None:
                 colors[chosen] = samples.colors[rows[chosen]]
         return whole
-
-
-def _coarse_guard(load: Callable[[], Any]) -> Any:
-    samples = load().samples
-    return samples and make_guard(samples, Blending())

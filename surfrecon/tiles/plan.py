@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon.cloud.blocks import Block, reading_facts
+from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.scale import find_scale
 from surfrecon.errors import InputWarning
 from surfrecon.extract.options import rough_area
 from surfrecon.spatial.boxes import EVERYWHERE, divide
 from surfrecon.spatial.neighbours import find_neighbourhoods, nearest
+from surfrecon.spatial.vectors import spread_rows
 from surfrecon.tiles import archive
 from surfrecon.tiles.budget import FEWEST_POINTS, require_mesh_room
 from surfrecon.tiles.folder import clear, tile_file
@@ -32,6 +34,12 @@ class Plan(NamedTuple):
     boxes: np.ndarray  # (tiles, 2, 3)
     counts: np.ndarray  # of each tile's points, halo included
     report: dict[str, Any]  # on the reading
+    some: list[Any]  # the points, weights and warnings of a subsample
+
+    def subsample(self) -> PointCloud:
+        """A random part of the scan, to check the mesh by."""
+        points, weights, heard = self.some
+        return PointCloud(points, weights=weights, crs=self.report["crs"], warnings=tuple(heard))
 
     def blocks(self, folder: Path) -> list[Block]:
         """The tiles, for the fit. Warns if some must be thinned."""
@@ -69,7 +77,9 @@ def make_plan(folder: Path, source: Source, capacity: int, slots: int, voxel: fl
     boxes = np.array(divide(EVERYWHERE, points, loads, halos(points)))
     clouds = source.stream(capacity, "Sorting into tiles")
     counts = spill(folder, boxes, ((cloud, halos(cloud.points)) for cloud in clouds))
-    plan = Plan(capacity, boxes, np.array(counts), reading_facts(subsample, count))
+    checked = subsample.select(spread_rows(len(points), _SUBSAMPLE))
+    some = [checked.points, checked.weights, list(subsample.warnings)]
+    plan = Plan(capacity, boxes, np.array(counts), reading_facts(subsample, count), some)
     archive.save(path, plan)
     return plan
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surfrecon.checks.sampling import SIZE, joined, sample_mesh
+from surfrecon.checks.verdict import Check
 from surfrecon.extract.cells import choose_cells, for_many_blocks
 from surfrecon.extract.options import BYTES_PER_FACE, FACES_PER_AREA, Meshing
 from surfrecon.extract.surface import mesh_blocks
@@ -63,20 +65,27 @@ def in_tiles(
         store = FolderStore(folder, workers)
         voxel_size = meshing.voxel_size if meshing.bounds is None else None
         plan = make_plan(folder, source, capacity, workers.slots, voxel_size)
-        capacity = plan.capacity  # an interrupted run's, if this one goes on from it
-        fit = fit_blocks(plan.blocks(folder), fitting, store, capacity)
-        open_field = partial(TiledSurface, fit, index_tiles(fit.blocks), fitting.kernel)
-        facts = plan.report | fit.report | {"tiles": len(plan.boxes)}
-        cells = choose_cells(open_field(), meshing)
-        size = cells.grid.size
-        require_mesh_room(folder, cells.faces / FACES_PER_AREA * size**2, size)
-        cells, samples, faces = for_many_blocks(open_field(), cells)
-        loads = (BYTES_PER_SAMPLE * samples + BYTES_PER_FACE * faces) / (BYTES_PER_POINT * capacity)
-        boxes = plan_blocks(cells.shared[-1].places, loads)
-        welded = mesh_blocks(open_field, cells, boxes, store)
-        yield open_field, welded, facts | {"voxel_size": size}
+        with (check := Check(plan.subsample())).explaining():
+            fit = fit_blocks(plan.blocks(folder), fitting, store, plan.capacity)
+            open_field = partial(TiledSurface, fit, index_tiles(fit.blocks), fitting.kernel)
+            welded, size = _mesh(open_field, meshing, store, BYTES_PER_POINT * plan.capacity)
+        samples = [
+            sample_mesh(mesh.vertices, mesh.faces, SIZE * len(mesh.faces) // welded.faces + 1)
+            for mesh, *_ in welded
+        ]
+        facts = plan.report | fit.report | {"tiles": len(plan.boxes), "voxel_size": size}
+        yield open_field, welded, facts | check.judge(joined(samples), partial=meshing.partial)
 
 
-def plan_blocks(places: np.ndarray, loads: np.ndarray) -> list[np.ndarray]:
-    """Boxes that each hold a load of 1. They are not the tiles, whose faces can be far too many."""
-    return divide(EVERYWHERE, places, loads, np.zeros(len(loads)))
+def _mesh(
+    open_field: Callable[[], TiledSurface], meshing: Meshing, store: FolderStore, room: float
+) -> tuple[Welded, float]:
+    """The mesh, from blocks that each take up to `room` bytes, and its finest cell."""
+    cells = choose_cells(open_field(), meshing)
+    size = cells.grid.size
+    require_mesh_room(store.folder, cells.faces / FACES_PER_AREA * size**2, size)
+    cells, samples, faces = for_many_blocks(open_field(), cells)
+    loads = (BYTES_PER_SAMPLE * samples + BYTES_PER_FACE * faces) / room
+    # Blocks are not the tiles of the fit, whose faces can be far too many.
+    boxes = divide(EVERYWHERE, cells.shared[-1].places, loads, np.zeros(len(loads)))
+    return mesh_blocks(open_field, cells, boxes, store), size

@@ -109,7 +109,7 @@ def _needed(cloud: PointCloud, voxel_size: float | None) -> float:
     if voxel_size:
         voxels = rough_area(cloud.points) / voxel_size / voxel_size
     else:
-        voxels = len(cloud) / cell_ratio(len(cloud)) ** 2
+        voxels = len(cloud) / cell_ratio(len(cloud), 0.0) ** 2
     return whole_bytes(len(cloud), FACES_PER_AREA * voxels)
 
 

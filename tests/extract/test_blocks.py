@@ -9,9 +9,10 @@ import shapes
 from scipy.spatial import KDTree
 
 from surfrecon import InputError
+from surfrecon._support.jobs import InMemory
 from surfrecon.extract.cells import choose_cells, for_many_blocks
 from surfrecon.extract.options import checked_meshing
-from surfrecon.extract.surface import InMemory, mesh_blocks
+from surfrecon.extract.surface import mesh_blocks
 from surfrecon.spatial.boxes import EVERYWHERE, holds
 from surfrecon.surface.blend import Closest
 
@@ -21,7 +22,7 @@ class Known:
 
     def __init__(self, function, points, solid=False):
         self.function, self.points, self.asked = function, points, 0
-        self.tree, self.closed = KDTree(points), solid
+        self.tree, self.solid = KDTree(points), np.full(len(points), solid)
         self.areas = np.pi * self.tree.query(points, 11)[0][:, -1] ** 2 / 10
         steps = [function(points + 1e-6 * step) - function(points) for step in np.eye(3)]
         self.normals = shapes.unit(np.column_stack(steps))
@@ -32,17 +33,17 @@ class Known:
 
     def closest(self, points):
         gaps, rows = self.tree.query(points)
-        arrays = self.points, self.normals, self.areas, 1e-4 * self.areas
+        arrays = self.points, self.normals, self.areas, 1e-4 * self.areas, self.solid
         return Closest(gaps, *(values[rows] for values in arrays)), None
 
     def samples(self, box):
         if (inside := holds(box, self.points)).any():
-            yield self.points[inside], self.areas[inside]
+            yield self.points[inside], self.areas[inside], 1e-4 * self.areas[inside]
 
 
 @pytest.fixture(autouse=True)
 def cells_of_a_large_scan(monkeypatch):
-    monkeypatch.setattr("surfrecon.extract.cells.cell_ratio", lambda _: 0.9)
+    monkeypatch.setattr("surfrecon.extract.cells.cell_ratio", lambda *_: 0.9)
 
 
 def ball(points):

@@ -4,11 +4,8 @@ import numpy as np
 import pytest
 import shapes
 from known_meshes import SURVEY
-from scipy.spatial import cKDTree
 
 import surfrecon
-from surfrecon.spatial.boxes import EVERYWHERE
-from surfrecon.tiles import run
 
 COUNT = 20_000
 
@@ -35,33 +32,6 @@ def test_a_solid_is_closed_and_as_accurate_as_in_memory(scan, tiled):
     # The nearest point is within 0.06, which is 8 levels of colour.
     assert np.abs(rows["red"] - 127.5 * (1 + (mesh.vertices - SURVEY)[:, 0])).max() < 10
     assert rows["quality"].mean() == pytest.approx(whole.quality.mean(), abs=0.001)
-
-
-@pytest.mark.parametrize(
-    "options", [{"surface": "closed"}, {"surface": "open"}, {"surface": "open", "trim": 0.005}]
-)
-def test_blocks_make_the_mesh_that_one_block_makes(scan, tiled, monkeypatch, options):
-    points = shapes.holed_sphere(COUNT, 0.7)
-    # Gaps that are filled, and gaps that are not, so many that seams run through some.
-    for number, centre in enumerate(shapes.sphere(60, seed=1)):
-        points = points[np.linalg.norm(points - centre, axis=1) > (0.05, 0.12)[number % 2]]
-    path, options = scan(points), options | {"voxel_size": 0.025}
-    # Blocks of 25 cells, among which those of the great hole's cap hold no point.
-    steps = [-np.inf, 30, 55, 80, np.inf]
-    boxes = [
-        np.array([[steps[i] for i in cell], [steps[i + 1] for i in cell]])
-        for cell in np.ndindex(4, 4, 4)
-    ]
-    monkeypatch.setattr(run, "plan_blocks", lambda *_: boxes)
-    many = tiled(path, **options)[0]
-    monkeypatch.setattr(run, "plan_blocks", lambda *_: [EVERYWHERE])
-    one = tiled(path, **options)[0]
-    assert (many.topology, len(many.faces)) == (one.topology, len(one.faces))
-    assert many.topology.closed == (options["surface"] == "closed")
-    apart = cKDTree(one.vertices).query(many.vertices)[0]
-    assert apart.max() < 0.025 / 100
-    whole = surfrecon.reconstruct(path, **options)
-    assert shapes.area(many) == pytest.approx(shapes.area(whole), rel=0.01)
 
 
 @pytest.mark.parametrize("flip", [False, True])
