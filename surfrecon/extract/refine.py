@@ -6,7 +6,6 @@ from surfrecon._support.compiled import uncounted
 from surfrecon.extract.creases import FARTHEST, sharpened
 from surfrecon.extract.marching import Function
 from surfrecon.mesh.mesh import Mesh
-from surfrecon.mesh.repair import moved_safely, untangled
 from surfrecon.mesh.simplify import simplify_within
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.undo import Simplified
@@ -56,8 +55,9 @@ def refine(
     bends = _bends(vertices, faces, normals, spacings)
     wanted, rounded = sharpened(wanted, faces, bends, closest, free), wanted
     if even:
-        vertices = untangled(moved_safely(vertices, faces, wanted), faces, locked)
-        return Simplified(vertices, faces, np.arange(len(vertices)))
+        return simplify_within(
+            wanted, faces, spacings, strict=False, locked=True, fallback=vertices
+        )
     if tolerance is not None:
         # Where a vertex has been moved, its faces stray from θ = 0 by about as much.
         left = np.maximum(tolerance - np.linalg.norm(wanted - vertices, axis=1), 0)
