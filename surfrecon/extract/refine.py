@@ -13,7 +13,7 @@ from surfrecon.spatial.triples import dot, face_normal
 from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.surface.blend import Closest
 
-# The error that a collapse may make on a face as large as a sample's area. With these two, the
+# The error that a collapse may make on a face as large as a sample's area. With these three, the
 # mean distance from the true surface rises by a few percent.
 _NOISE = 0.5  # of the sample's noise
 _SPACING = 0.01  # of its spacing: θ is unsure between the samples even if they are exact

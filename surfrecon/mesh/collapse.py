@@ -1,8 +1,7 @@
-"""One sweep of quadric edge collapses, in the memoryless form of Lindstrom and Turk (1998).
+"""One sweep of edge collapses over a range of vertices.
 
-The two ends of an edge merge at the point that is closest, by least squares, to the planes of the
-faces now around them. That keeps the volume, so the new faces straddle the old ones. Since nothing
-is remembered of earlier faces, noise that one collapse has averaged out does not hinder the next.
+Each vertex tries its most promising edge. The edge collapses if its quadric error is low enough,
+the topology stays the same, and no face turns over or becomes a sliver.
 """
 
 from typing import NamedTuple
@@ -10,14 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon.mesh.fans import Fans, gather, lists
+from surfrecon.mesh.fans import Fans, gather
+from surfrecon.mesh.quadrics import merged, planes_around, plus, promise
 from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 
-Quadric = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
-
-_RIM = 0.05  # a rim edge's weight against a face's: where a scan ends is known only roughly
-_CENTRING = 3e-3  # the pull to the middle of the neighbours, which decides only on flat surface
-_SHORTNESS = 1e-4  # a squared slope: on surface that is flatter than this, short edges go first
 _SHAPE = 0.2  # the least 4√3·area / Σ side², which is 1 at best and under 0.16 with an angle of 5°
 _TURN = 0.5  # the least cosine between a face's normals before and after
 _BORDER = -1.0  # in place of the cost of a vertex whose faces reach out of the range being swept
@@ -67,13 +62,12 @@ def sweep(
             costs[lost] = _BORDER
             continue
         origin = row(points, lost)
-        own, own_area, own_sum = _planes(points, lost, lost, ours, size, on_rim[lost])
+        near = planes_around(points, lost, lost, ours, size, on_rim[lost])
         for face in range(size):
             other = ours[face, 1]
             edge = minus(row(points, other), origin)
-            score = dot(edge, _times(own, edge)) + _SHORTNESS * own_area * dot(edge, edge)
             too_long = dot(edge, edge) > min(limits[lost, 1], limits[other, 1]) ** 2
-            scores[face] = np.inf if locked[other] | too_long else score
+            scores[face] = np.inf if locked[other] | too_long else promise(near, edge)
         costs[lost] = np.inf
         for _ in range(min(_TRIES, size)):
             best = 0
@@ -81,20 +75,14 @@ def sweep(
                 best = face if scores[face] < scores[best] else best
             if scores[best] == np.inf:
                 break
-            kept, scores[best] = np.int64(ours[best, 1]), np.inf
+            kept, scores[best] = np.int64(ours[best, 1]).item(), np.inf
             count = gather(corners, first, later, kept, theirs)
             if not _within(theirs, count, start, stop):
                 costs[lost] = _BORDER
                 break
 
-            edge = minus(row(points, kept), origin)
-            far, far_area, far_sum = _planes(points, kept, lost, theirs, count, on_rim[kept])
-            area = own_area + far_area + 1e-300
-            middle = _scaled(_plus(own_sum, _plus(far_sum, _scaled(edge, far_area))), 1 / area)
-            place = _least(own, far, edge, middle, _CENTRING * area)
-            offset = minus(place, edge)
-            error = dot(place, _times(own, place)) + dot(offset, _times(far, offset))
-            error = max(error, 0.0) / area + 1e-12 * dot(edge, edge)
+            far = planes_around(points, kept, lost, theirs, count, on_rim[kept])
+            place, error, area = merged(near, far, minus(row(points, kept), origin))
             error = np.sqrt(error * np.sqrt(area) if by_area else error)
             limit = min(limits[lost, 0], limits[kept, 0])
             if not error <= level * limit:
@@ -108,13 +96,14 @@ def sweep(
                 continue  # It would pinch two rims together.
             if not _linked_once(ours, size, theirs, count, left, right, on_rim[lost]):
                 continue
-            place = _plus(place, origin)
+            place = plus(place, origin)
             if not (count and _keeps_shape(points, lost, kept, place, ours, size)):
                 continue
             if not _keeps_shape(points, kept, lost, place, theirs, count):
                 continue
 
             _merge(corners, first, later, lost, kept, ours, size)
+            # A neighbour that had no collapse left may have one now.
             for face in range(size + count):
                 other = ours[face, 1] if face < size else theirs[face - size, 1]
                 costs[other] = 0.0 if costs[other] == np.inf else costs[other]
@@ -136,57 +125,6 @@ def _within(fan: np.ndarray, size: int, start: int, stop: int) -> bool:
         a, b = fan[face, 1], fan[face, 2]
         inside &= (min(a, b) >= start) & (max(a, b) < stop)
     return inside
-
-
-@uncounted
-def _planes(
-    points: np.ndarray, vertex: int, without: int, fan: np.ndarray, size: int, on_rim: bool
-) -> tuple[Quadric, float, Vector]:
-    """Σ area·n·nᵀ, Σ area and Σ area·(middle of the far edge) of the faces `without` a vertex.
-
-    A rim edge adds the plane that stands upright on it.
-    """
-    origin = row(points, vertex)
-    quadric, total, middle = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 0.0, (0.0, 0.0, 0.0)
-    for face in range(size):
-        b, c = fan[face, 1], fan[face, 2]
-        u, v = minus(row(points, b), origin), minus(row(points, c), origin)
-        normal = cross(u, v)
-        area = 0.5 * np.sqrt(dot(normal, normal))
-        weight = 0.25 / area if area > 0 else 0.0
-        if on_rim:
-            for side in range(2):
-                if fan[face, 1 + side] != without and not lists(
-                    fan, size, 2 - side, fan[face, 1 + side]
-                ):
-                    upright = cross(v if side else u, normal)
-                    quadric = _with_plane(quadric, upright, 4 * _RIM * weight**2)
-        counted = (b != without) & (c != without)
-        quadric = _with_plane(quadric, normal, counted * weight)
-        total += counted * area
-        middle = _plus(middle, _scaled(_plus(u, v), 0.5 * counted * area))
-    return quadric, total, middle
-
-
-@inner
-def _least(near: Quadric, far: Quadric, edge: Vector, middle: Vector, pull: float) -> Vector:
-    """The x that minimises x·near·x + (x - edge)·far·(x - edge); of many, one near `middle`."""
-    xx, yy, zz = near[0] + far[0] + pull, near[1] + far[1] + pull, near[2] + far[2] + pull
-    xy, xz, yz = near[3] + far[3], near[4] + far[4], near[5] + far[5]
-    adjugate = (
-        yy * zz - yz * yz,
-        xx * zz - xz * xz,
-        xx * yy - xy * xy,
-        xz * yz - xy * zz,
-        xy * yz - xz * yy,
-        xy * xz - xx * yz,
-    )
-    scale = 1 / (xx * adjugate[0] + xy * adjugate[3] + xz * adjugate[4])
-    wanted = _times(far, edge)
-    # The second step is pulled to the first one's result, so a crease or a rim is not worn down.
-    for _ in range(2):
-        middle = _scaled(_times(adjugate, _plus(wanted, _scaled(middle, pull))), scale)
-    return middle
 
 
 @inner
@@ -228,7 +166,7 @@ def _keeps_shape(
         u, v = minus(row(points, fan[face, 1]), origin), minus(row(points, fan[face, 2]), origin)
         old, w = cross(u, v), minus(v, u)
         before = min(before, 12 * dot(old, old) / (dot(u, u) + dot(v, v) + dot(w, w)) ** 2)
-        facing = _plus(facing, old)
+        facing = plus(facing, old)
     for face in range(size):
         if (fan[face, 1] != partner) & (fan[face, 2] != partner):
             b, c = row(points, fan[face, 1]), row(points, fan[face, 2])
@@ -261,24 +199,3 @@ def _merge(
 @inner
 def _agree(a: Vector, b: Vector) -> bool:
     return dot(a, b) * abs(dot(a, b)) > _TURN**2 * dot(a, a) * dot(b, b)
-
-
-@inner
-def _with_plane(q: Quadric, normal: Vector, weight: float) -> Quadric:
-    (a, b, c), (x, y, z) = normal, _scaled(normal, weight)
-    return q[0] + a * x, q[1] + b * y, q[2] + c * z, q[3] + a * y, q[4] + a * z, q[5] + b * z
-
-
-@inner
-def _times(q: Quadric, v: Vector) -> Vector:
-    return dot((q[0], q[3], q[4]), v), dot((q[3], q[1], q[5]), v), dot((q[4], q[5], q[2]), v)
-
-
-@inner
-def _plus(a: Vector, b: Vector) -> Vector:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
-
-
-@inner
-def _scaled(a: Vector, factor: float) -> Vector:
-    return a[0] * factor, a[1] * factor, a[2] * factor

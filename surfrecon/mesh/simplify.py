@@ -141,7 +141,7 @@ def _collapse(
 def _morton_order(points: np.ndarray) -> np.ndarray:
     """The rows along a Z-order curve, so that a range of them is a compact piece of surface."""
     steps, columns = np.arange(1 << _BITS), points.T.copy()
-    spread = sum((steps >> bit & 1) << 3 * bit for bit in range(_BITS))
+    spread = np.sum([(steps >> bit & 1) << 3 * bit for bit in range(_BITS)], axis=0)
     columns -= columns.min(axis=1, keepdims=True)
     x, y, z = spread[(columns * (steps[-1] / (columns.max() or 1))).astype(np.intp)]
     # The row is the key's last part, since a plain sort is much faster than a stable one.
