@@ -26,7 +26,7 @@ from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.repair import grown
 from surfrecon.mesh.topology import topology
-from surfrecon.spatial.boxes import box_distances, holds
+from surfrecon.spatial.boxes import EVERYWHERE, box_distances, holds
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
@@ -109,10 +109,11 @@ def finish_block(
 
 
 def spanned(surface: Surface, cells: Cells, locked: np.ndarray) -> np.ndarray:
-    """The vertices with the gaps drawn taut, but for those that are `locked` or on a wall."""
+    """The vertices with the gaps drawn taut, but for those that are `locked` or on the bounds."""
     vertices, closest = surface.vertices, surface.closest
     closest = closest._replace(areas=cells.spacings(closest.areas) ** 2)
-    capped = box_distances(cells.walls, vertices) > -cells.sizes(closest.areas) / 2
+    bounds = EVERYWHERE if cells.options.bounds is None else cells.options.bounds
+    capped = box_distances(bounds, vertices) > -cells.sizes(closest.areas) / 2
     return span_gaps(vertices, surface.faces, closest, locked | capped)
 
 

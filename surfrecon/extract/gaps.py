@@ -27,9 +27,9 @@ from surfrecon.surface.blend import Closest
 
 # Lengths here are in local spacings.
 _EMPTY = 3.0  # random sampling leaves no place this far from a point
-_OVERHANG = 0.7  # by which a surface reaches past its outermost points, on average
-_TAUT = 4.5  # the bulge over a plane rim from which a gap is all film
-_WARPED = 4.0  # times higher, the same for the most warped rim
+_OVERHANG = 0.6  # by which a surface reaches past its outermost points, on average
+_TAUT = 2.6  # the bulge over a plane rim from which a gap is all film
+_WARPED = 6.0  # times higher, the same for the most warped rim
 _LEAST_RISE = 0.08  # of the radius: θ strays this much over a wide gap, even from a level rim
 _IRONING = 12  # steps of smoothing along a rim, which reach over about three edges
 _SLACK = 0.02  # a share of the film that is not worth solving for
@@ -122,8 +122,8 @@ def _tautness(
     turns = np.arccos(mean(dots(closest.normals[rim], facing[gaps])).clip(-1, 1))
     bulges = radii * np.maximum(np.tan(turns / 2), _LEAST_RISE)
     # A plane rim tells of a floor, a lid or water. A warped one is a shadow on a curved shape.
-    taut = _TAUT * np.clip(3 * warps, spacings, _WARPED * spacings)
-    return free * (np.minimum(bulges, taut) / taut)[regions] ** 3
+    taut = _TAUT * np.clip(5 * warps, spacings, _WARPED * spacings)
+    return free * (np.minimum(bulges, taut) / taut)[regions] ** 4
 
 
 def _film(

@@ -36,7 +36,7 @@ def spanned(function, seen, locked=None):
     rows, gaps = nearest(tree, mesh.vertices, 1)
     areas = np.full(len(gaps), SPACING**2)
     closest = Closest(
-        gaps, tree.points[rows[:, 0]], normals[tree.order[rows[:, 0]]], areas, 0 * gaps
+        gaps, tree.points[rows[:, 0]], normals[tree.order[rows[:, 0]]], areas, 0 * gaps, gaps >= 0
     )
     vertices = span_gaps(mesh.vertices, mesh.faces, closest, locked and locked(mesh.vertices))
     assert not unsound_faces(vertices, mesh.faces).any()
@@ -52,7 +52,7 @@ def test_a_bowl_gets_a_flat_lid_at_its_rim(level):
 
 
 def test_small_holes_keep_their_curvature_and_larger_ones_flatten_by_degrees():
-    depths = np.array([0.02, 0.06, 0.1, 0.14, 0.18, 0.25])
+    depths = np.array([0.02, 0.06, 0.07, 0.08, 0.12])
     tops = [spanned(ball, lambda p, d=d: p[:, 2] < 1 - d)[1].vertices[:, 2].max() for d in depths]
     shares = (1 - np.array(tops)) / depths
     assert shares[0] < 0.05
@@ -78,8 +78,8 @@ def test_a_film_does_not_pass_through_what_stands_in_its_way():
 
 def test_locked_vertices_stay():
     def seam(places):
-        return np.abs(places[:, 0]) < SPACING / 2
+        return (np.abs(places[:, 0]) < SPACING / 2) & (places[:, 2] < 0.2)
 
-    before, after = spanned(ball, lambda points: points[:, 2] < 0.7, seam)
+    before, after = spanned(ball, lambda points: points[:, 2] < 0, seam)
     assert np.array_equal(*(mesh.vertices[seam(before.vertices)] for mesh in (before, after)))
     assert after.volume < before.volume

@@ -24,7 +24,9 @@ def marched(function):
 def refined(function, noise=0.0, paint=None, **options):
     mesh = marched(function)
     ones = np.ones(len(mesh.vertices))
-    closest = Closest(0 * ones, mesh.vertices, mesh.normals, SPACING**2 * ones, noise**2 * ones)
+    closest = Closest(
+        0 * ones, mesh.vertices, mesh.normals, SPACING**2 * ones, noise**2 * ones, ones > 0
+    )
     colors = paint and paint(mesh.vertices)
     result = refine(function, mesh.vertices, mesh.faces, closest, colors=colors, **options)
     assert not unsound_faces(result.vertices, result.faces).any()
