@@ -1,17 +1,30 @@
 """Run the loops that only some scans need, so that one run compiles for all later ones."""
 
+import warnings
+from contextlib import suppress
+
 import numpy as np
 
-from surfrecon.extract.nodes import grown, new_nodes
-from surfrecon.pipeline import reconstruct
+import surfrecon
 
 
 def rehearse() -> None:
-    """Reconstruct a tiny ring with heavy noise, repeated points and a handle."""
+    """Reconstruct small scans that between them take every turn of the pipeline."""
     rng = np.random.default_rng(0)
-    around, across = rng.uniform(0, 2 * np.pi, (2, 1500))
+    around, across = rng.uniform(0, 2 * np.pi, (2, 2000))
     radii = 1 + 0.4 * np.cos(across)
-    points = np.column_stack([radii * np.cos(around), radii * np.sin(around), 0.4 * np.sin(across)])
-    points = np.vstack([points, points[:9]])
-    _ = reconstruct(points, noise=0.08, surface="closed", voxel_size=0.1).volume
-    grown(new_nodes(1))
+    ring = np.column_stack([radii * np.cos(around), radii * np.sin(around), 0.4 * np.sin(across)])
+    noisy = ring + rng.normal(0, 0.03, ring.shape)
+    # A ball with a wide gap, which is a solid, a bowl or a room as the options have it.
+    ball = rng.normal(size=(1500, 3))
+    ball /= np.linalg.norm(ball, axis=1, keepdims=True)
+    ball = ball[ball[:, 2] < 0.5]
+    colors = np.full(ball.shape, 128, np.uint8)
+    room = surfrecon.PointCloud(ball, colors=colors, viewpoints=np.zeros(3))
+    # What the user asked for is done by now, and nothing here may spoil it.
+    with warnings.catch_warnings(action="ignore"), suppress(surfrecon.InputError):
+        solid = surfrecon.reconstruct(np.vstack([noisy, noisy[:9]]), surface="closed")
+        solid.simplified(200).clipped([(-2, -2, 0), (2, 2, 2)]).topology.crossings  # noqa: B018
+        surfrecon.reconstruct(room, surface="open").thickened(0.1)
+        surfrecon.reconstruct(ball, surface="closed")
+        surfrecon.reconstruct(np.vstack([ball, noisy / 3]))

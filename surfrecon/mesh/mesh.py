@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import number
-from surfrecon._support.compiled import jit
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.notes import FRAME_KEYS, header_notes
@@ -18,8 +17,8 @@ from surfrecon.formats.write_arrays import Geometry, Texture, encode_png
 from surfrecon.formats.write_file import MESH_SUFFIXES, check_format, write_file
 from surfrecon.formats.write_trimesh import as_trimesh
 from surfrecon.mesh.frame import LARGEST, Frame, direction, turn_between
+from surfrecon.mesh.measures import fill_normals, signed_volume
 from surfrecon.mesh.topology import Topology, drop_unused, mesh_topology, used_vertices
-from surfrecon.spatial.triples import dot, face_normal, minus, row
 
 if TYPE_CHECKING:
     import open3d
@@ -87,13 +86,13 @@ class Mesh:
     def normals(self) -> np.ndarray:
         """(n, 3) outward unit normals: the faces' mean by area, or zero where that vanishes."""
         normals = np.zeros_like(self.vertices)
-        _vertex_normals(self.vertices, self.faces, normals)
+        fill_normals(self.vertices, self.faces, normals)
         return normals
 
     @cached_property
     def volume(self) -> float | None:
         """The volume enclosed, negative if the faces point inward. None unless closed."""
-        return _volume(self.vertices, self.faces) if self.topology.closed else None
+        return signed_volume(self.vertices, self.faces) if self.topology.closed else None
 
     @cached_property
     def report(self) -> dict[str, Any]:
@@ -312,30 +311,3 @@ def _checked(
         if least < low or most > high:
             raise InputError(f"{name} must lie in {low}..{high}, not {least:.10g}..{most:.10g}")
     return np.require(array, dtype, ["C", "W", "E"])
-
-
-@jit
-def _vertex_normals(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> None:
-    for face in range(len(faces)):
-        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        x, y, z = face_normal(vertices, a, b, c)
-        for vertex in (a, b, c):
-            normals[vertex, 0] += x
-            normals[vertex, 1] += y
-            normals[vertex, 2] += z
-    for vertex in range(len(normals)):
-        normal = row(normals, vertex)
-        length = np.sqrt(dot(normal, normal))
-        if length > 0:
-            for axis in range(3):
-                normals[vertex, axis] /= length
-
-
-@jit
-def _volume(vertices: np.ndarray, faces: np.ndarray) -> float:
-    # Tetrahedra on a vertex of the mesh: on a distant origin their sum would cancel to noise.
-    apex, total = row(vertices, faces[0, 0]), 0.0
-    for face in range(len(faces)):
-        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        total += dot(minus(row(vertices, a), apex), face_normal(vertices, a, b, c))
-    return total / 6
