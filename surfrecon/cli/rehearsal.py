@@ -27,4 +27,4 @@ def rehearse() -> None:
         solid.simplified(200).clipped([(-2, -2, 0), (2, 2, 2)]).topology.crossings  # noqa: B018
         surfrecon.reconstruct(room, surface="open").thickened(0.1)
         surfrecon.reconstruct(ball, surface="closed")
-        surfrecon.reconstruct(np.vstack([ball, noisy / 3]))
+        surfrecon.reconstruct(np.vstack([ball, noisy / 3]), viewpoint=(0, 0, 0.9))

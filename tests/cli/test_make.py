@@ -28,12 +28,21 @@ def test_a_scan_becomes_a_closed_mesh_with_a_summary(command):
 
 
 def test_a_saved_surface_gives_the_same_mesh_or_another_voxel_size(command):
-    first = command("reconstruct ball.xyz -o a.ply --save-surface ball.surface --json").json
+    command("reconstruct ball.xyz -o a.ply --save-surface ball.surface")
     command("reconstruct ball.xyz -o b.ply --threads 1")
     command("mesh ball.surface -o c.ply")
     assert Path("a.ply").read_bytes() == Path("b.ply").read_bytes() == Path("c.ply").read_bytes()
-    coarse = command(f"mesh ball.surface -o d.ply --json --voxel-size {2 * first['voxel_size']}")
-    assert coarse.json["faces"] == pytest.approx(first["faces"] / 4, rel=0.1)
+    fine, coarse = (
+        command(f"mesh ball.surface -o d.ply --json --voxel-size {v}") for v in (0.1, 0.2)
+    )
+    assert coarse.json["faces"] == pytest.approx(fine.json["faces"] / 4, rel=0.1)
+
+
+def test_a_saved_surface_makes_a_print_but_no_fields(command, refusal):
+    command("reconstruct ball.xyz -o a.ply --save-surface ball.surface")
+    facts = command("mesh ball.surface -o a.3mf --clip -2 -2 0 2 2 2 --size 2 --on-bed --json").json
+    assert facts["volume"] == pytest.approx(2 * np.pi / 3, rel=0.01)
+    assert "ask `reconstruct`" in refusal("mesh ball.surface -o b.ply --fields heat")
 
 
 def test_a_surface_asks_for_the_users_kernel(command, refusal):

@@ -115,21 +115,26 @@ def test_a_terminal_gets_progress_with_time_left():
     assert b"\x1b" not in out
 
 
-def test_the_rehearsal_loads_every_loop_of_a_reconstruction():
+def test_after_the_rehearsal_other_scans_need_no_new_loop():
     script = """
-import sys
+import sys, numpy, surfrecon
 from numba.core.dispatcher import Dispatcher
 from surfrecon.cli.rehearsal import rehearse
+def loaded():
+    modules = [module for name, module in sys.modules.items() if name.startswith("surfrecon.")]
+    loops = [x for module in modules for x in vars(module).values() if isinstance(x, Dispatcher)]
+    return {(loop.__name__, str(kind)) for loop in loops for kind in loop.signatures}
 rehearse()
-for name, module in list(sys.modules.items()):
-    for loop in vars(module).values() if name.startswith("surfrecon.") else ():
-        if isinstance(loop, Dispatcher) and loop.stats.cache_path:
-            print(loop.py_func.__module__, loop.__name__, len(loop.signatures))
+before = loaded()
+land = numpy.random.default_rng(0).random((3000, 3)) * [1, 1, 0.01]
+surfrecon.reconstruct_file("ball.xyz", "a.glb", viewpoint=(0, 0, 3), faces=99, size=1)
+surfrecon.reconstruct_file("ball.xyz", "a.stl", crop=[(-2, -2, -2), (2, 2, 0.7)], surface="closed")
+surfrecon.reconstruct(land, voxel_size=0.05).thickened(0.1).save("a.3mf")
+print(len(before), *sorted(name for name, _ in loaded() - before))
 """
-    loops = [line.split() for line in python("-c", script).stdout.splitlines()]
-    staged = [loop for loop in loops if loop[0].split(".")[1] in ("cloud", "surface", "mesh")]
-    assert len(staged) > 20
-    assert [loop for loop in staged if loop[2] != "1"] == []
+    count, *new = python("-c", script, check=True).stdout.split()
+    assert int(count) > 20
+    assert new == []
 
 
 def test_only_the_first_run_says_that_it_compiles(folder):
