@@ -62,12 +62,12 @@ class Agreement(NamedTuple):
     support: Support
 
 
-def find_agreement(scan: ScanSample, mesh: MeshSample) -> Agreement:
-    """Compare the two samples. Neither may be empty."""
+def find_agreement(scan: ScanSample, mesh: MeshSample, leeway: float = 0.0) -> Agreement:
+    """Compare two samples that are not empty. No point within `leeway` of the mesh is missed."""
     points = build_tree(scan.points)
-    feet, *measures = _drop_onto(mesh, points.points)
+    feet, normals, *measures = _drop_onto(mesh, points.points)
     tree = build_tree(feet)
-    normals, heights, overhangs, resolution = (values[tree.order] for values in measures)
+    heights, overhangs, resolution = (values[tree.order] for values in measures)
     masses = scan.masses[points.order[tree.order]]
     rows, reach = nearest(tree, tree.points, _NEIGHBOURS)
     spacing = reach * np.sqrt(np.pi / rows.shape[1])
@@ -77,7 +77,8 @@ def find_agreement(scan: ScanSample, mesh: MeshSample) -> Agreement:
     sixth = rows.shape[1] // 6  # of Gaussian noise lies beyond one deviation, on either side
     noise = np.minimum(-around[:, sixth], around[:, -1 - sixth]).clip(0)
     tolerance = np.maximum(_DEVIATIONS * noise[rows].mean(axis=1), np.maximum(spacing, resolution))
-    is_missed = np.hypot(heights, overhangs) > tolerance
+    is_missed = np.hypot(heights, overhangs) > np.maximum(tolerance, leeway)
+    normals[tree.order[is_missed]] = 0
     squares = np.mean(around**2, axis=1)
     is_layered = (noise > 0.01 * spacing) & (abs(around).mean(axis=1) ** 2 > _HOLLOW**2 * squares)
 
@@ -88,7 +89,7 @@ def find_agreement(scan: ScanSample, mesh: MeshSample) -> Agreement:
         float(np.average(is_missed, weights=masses)),
         float(np.average(~support.holds(mesh.places[probes]), weights=mesh.areas[probes])),
         float(np.average(is_layered, weights=masses)),
-        crossed_share(tree, normals * ~is_missed[:, None], masses),
+        crossed_share(points, normals, scan.masses[points.order]),
         points.points[tree.order[is_missed]],
         support,
     )

@@ -48,20 +48,28 @@ class Check:
             raise InputError(f"{error}; {self._doubts[0]}") from error
 
     def judge(
-        self, mesh: MeshSample, *, partial: bool = False, cause: str | None = None
+        self,
+        mesh: MeshSample,
+        *,
+        partial: bool = False,
+        leeway: float = 0.0,
+        cause: str | None = None,
     ) -> dict[str, Any]:
         """Warn of what is wrong, and return `missed`, `unsupported` and `warnings` for the report.
 
         A mesh is `partial` if the caller asked for only some of it, so that points must be missed.
+        `leeway` is how far from the points the caller has allowed it to lie.
         A `cause` that the caller knows is warned of in place of the likely ones.
         """
         if not len(mesh.places):
             return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
-        found = find_agreement(self._scan, mesh)
+        found = find_agreement(self._scan, mesh, leeway)
+        # Whatever else is wrong follows from coordinates in degrees, which were warned of.
+        faults = [] if self._doubts else list(_faults(found, partial))
         return {
             "missed": round(found.missed, 3),
             "unsupported": round(found.unsupported, 3),
-            "warnings": self._heard + _say([cause] if cause else list(_faults(found, partial))),
+            "warnings": self._heard + _say([cause] if cause else faults),
         }
 
 

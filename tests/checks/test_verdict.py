@@ -65,6 +65,14 @@ def test_what_stands_on_one_side_is_missed_unless_it_is_faint_or_was_cut_off():
     assert judge(sheet(), points, weights=np.where(points[:, 2], 0.01, 1))["missed"] < 0.01
 
 
+def test_a_mesh_that_was_asked_to_be_coarse_has_leeway():
+    coarse = sphere(0)
+    sample, check = sample_mesh(coarse.vertices, coarse.faces), Check(PointCloud(POINTS))
+    assert check.judge(sample, leeway=0.25)["missed"] == 0
+    with pytest.warns(InputWarning, match="%"):
+        assert check.judge(sample)["missed"] > 0.5
+
+
 def test_faint_points_support_nothing():
     with pytest.warns(InputWarning, match="no point near it"):
         found = judge(BALL, POINTS, weights=1.0 * (POINTS[:, 2] > 0))
