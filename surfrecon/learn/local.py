@@ -27,8 +27,8 @@ from surfrecon.spatial.tree import build_tree
 
 _CUBIC = Polyharmonic()
 _NEIGHBORS = 48
-_CORE = 0.35  # every sample is among this share of some patch's nearest samples
-_BLENDED = 4  # patches for each query
+_CORE = 0.45  # every sample is among this share of some patch's nearest samples
+_BLENDED = 3  # patches for each query
 # What alpha="auto" tries, relative to the kernel's variance over a third of the patch's radius:
 # from interpolation to little more than the tail.
 _AUTO = 10.0 ** np.array([-8, -2.5, -1, 0.5, 3])

@@ -1,5 +1,6 @@
 """From scans to a terrain: one block in memory, or as many in files as the memory asks for."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import number
+from surfrecon._support.jobs import InMemory
 from surfrecon._support.parallel import Progress, running, thread_count
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import count_points, stream_points
@@ -21,13 +23,13 @@ from surfrecon.spatial.boxes import EVERYWHERE, divide
 from surfrecon.terrain.model import Terrain
 from surfrecon.terrain.outline import read_boundary
 from surfrecon.terrain.scans import Scans, paths_of
-from surfrecon.terrain.search import Ground, flat, make_block
-from surfrecon.terrain.windows import each_here
-from surfrecon.tiles import archive
+from surfrecon.terrain.search import Block, Ground, flat, make_block
+from surfrecon.terrain.windows import Each
 from surfrecon.tiles.budget import BASE, MOST_POINTS, memory_budget, shown_size
 from surfrecon.tiles.folder import clear, tile_file, working_folder
 from surfrecon.tiles.source import READING
 from surfrecon.tiles.spill import read_spilled, spill
+from surfrecon.tiles.store import FolderStore
 from surfrecon.tiles.workers import Workers
 
 if TYPE_CHECKING:
@@ -58,6 +60,7 @@ def fit_terrain(
         default the terrain covers the convex hull of the points.
     fill_holes: gaps wider than this stay void. By default every gap is filled.
     classes: the LAS classes to use. By default the ground, 2, where a scan has any.
+    threads: for this call and for those of the result.
 
     The other options are those of `read_points` and `reconstruct`.
 
@@ -69,7 +72,7 @@ def fit_terrain(
     area, widest = read_boundary(boundary), _checked_size(fill_holes)
     with running(threads, progress):
         scans = Scans(source, columns, crop, classes)
-        return Terrain(_in_memory(list(scans)), scans, area, widest, each_here)
+        return Terrain(_in_memory(list(scans)), scans, area, widest)
 
 
 @contextmanager
@@ -104,15 +107,16 @@ def open_terrain(
             scans = Scans(source, columns, crop, classes)
             held, some = _first_pass(scans, 0 if client else spare / _BYTES_PER_POINT)
             if held:
-                yield Terrain(_in_memory(held), scans, area, widest, each_here)
+                yield Terrain(_in_memory(held), scans, area, widest)
                 return
             # Each thread holds the block that it searches.
             room = min(spare / thread_count(), _spare(workers.memory, " for a worker's thread"))
             capacity = min(room / _BYTES_PER_POINT, MOST_POINTS, scans.used / workers.slots + 1e4)
             with working_folder(Path(workdir), digest(os.getpid(), id(scans))) as folder:
                 try:
-                    ground = _in_files(scans, some, capacity, folder, workers)
-                    each = partial(_each_on, workers, folder) if client else each_here
+                    store = FolderStore(folder, workers)
+                    ground = _in_files(scans, some, capacity, store)
+                    each = _each_on(store) if client else None
                     terrain = Terrain(ground, scans, area, widest, each)
                     terrain.report["tiles"] = len(ground.loaders)
                     yield terrain
@@ -149,39 +153,31 @@ def _first_pass(scans: Scans, most: float) -> tuple[list[np.ndarray], np.ndarray
 def _in_memory(parts: list[np.ndarray]) -> Ground:
     points = np.concatenate(parts)
     parts.clear()
-    return Ground([partial(_same, make_block(points))])
+    return Ground(InMemory().run("Indexing", {"fit-0": partial(make_block, points)}))
 
 
-def _in_files(
-    scans: Scans, some: np.ndarray, capacity: float, folder: Path, workers: Workers
-) -> Ground:
+def _in_files(scans: Scans, some: np.ndarray, capacity: float, store: FolderStore) -> Ground:
     """Sort the points into columns of the plan. They need no halo, since searches cross blocks."""
     loads = np.full(len(some), scans.used / len(some) / (_FULL * capacity))
     boxes = np.array(divide(EVERYWHERE, flat(some[:, :2]), loads, np.zeros(len(some))))
-    counts = spill(folder, boxes, ((PointCloud(part), np.zeros(len(part))) for part in scans))
-    filled = np.flatnonzero(counts).tolist()
-    workers.run(folder, "Indexing tiles", [partial(_make_tile, folder, n) for n in filled])
-    return Ground([partial(archive.load, tile_file(folder, "fit", n)) for n in filled])
+    counts = spill(store.folder, boxes, ((PointCloud(part), np.zeros(len(part))) for part in scans))
+    jobs = {
+        f"fit-{tile}": partial(_spilled_block, tile_file(store.folder, "points", tile))
+        for tile in np.flatnonzero(counts)
+    }
+    return Ground(store.run("Indexing", jobs))
 
 
-def _make_tile(folder: Path, tile: int) -> None:
-    points = read_spilled(tile_file(folder, "points", tile), 1.0).points
-    archive.save(tile_file(folder, "fit", tile), make_block(points))
+def _spilled_block(path: Path) -> Block:
+    return make_block(read_spilled(path, 1.0).points)
 
 
-def _each_on(
-    workers: Workers, folder: Path, stage: str, work: Callable[[Any], Any], items: Sequence[Any]
-) -> Iterator[Any]:
+def _each_on(store: FolderStore) -> Each:
     """The `Each` of a cluster, whose results come back through the folder."""
-    paths = [tile_file(folder, "piece", number) for number in range(len(items))]
-    tasks = [partial(_save_result, work, *pair) for pair in zip(items, paths, strict=True)]
-    workers.run(folder, stage, tasks)
-    return map(archive.load, paths)
+    numbers = itertools.count()
 
+    def each(stage: str, work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        jobs = {f"piece-{next(numbers)}": partial(work, item) for item in items}
+        return (load() for load in store.run(stage, jobs))
 
-def _save_result(work: Callable[[Any], Any], item: Any, path: Path) -> None:
-    archive.save(path, work(item))
-
-
-def _same(value: Any) -> Any:
-    return value
+    return each

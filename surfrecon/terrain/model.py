@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from surfrecon._support.arguments import floats, number
 from surfrecon._support.extras import require
 from surfrecon._support.memory import require_memory
-from surfrecon._support.parallel import report
+from surfrecon._support.parallel import report, running, thread_count
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
@@ -31,7 +31,7 @@ from surfrecon.terrain.scans import Scans, require_one_system
 from surfrecon.terrain.search import Ground
 from surfrecon.terrain.tin import lean_tin
 from surfrecon.terrain.volume import Base, level_base, measure, taut_base
-from surfrecon.terrain.windows import Each, Window, round_below, window_over
+from surfrecon.terrain.windows import Each, Window, each_here, round_below, window_over
 
 _FEWEST_SAMPLES = 40_000  # of h for a TIN or a volume, so that a sparse survey's curves count
 
@@ -53,10 +53,11 @@ class Terrain:
         scans: Scans,
         boundary: shapely.Geometry | None,
         fill_holes: float | None,
-        each: Each,
+        each: Each | None = None,
     ) -> None:
         require_plan(ground)
-        self._model, self._each, self._inputs = Kriging(ground), each, scans.paths
+        self._model, self._inputs, self._threads = Kriging(ground), scans.paths, thread_count()
+        self._each = each or partial(each_here, self._threads)
         self.crs, self._units, spacing = scans.crs, units_of(scans.crs), self._model.spacing
         self._height_scale = self._units.height_scale if self._units else 1.0
         self._site = ground.hull if boundary is None else within(ground.hull, boundary, spacing)
@@ -222,10 +223,11 @@ class Terrain:
     def _at(self, x: ArrayLike, y: ArrayLike, deviations: bool) -> np.ndarray:
         places = np.stack(np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float)), axis=-1)
         values = np.full(places.shape[:-1], np.nan)
-        # A copy, since shapely indexes the geometry in place, which threads must not share.
+        # The margin keeps the outline's own vertices inside, in spite of rounding.
         outline = self.outline.buffer(1e-6 * self._step, quad_segs=1)
         inside = shapely.intersects_xy(outline, places[..., 0], places[..., 1])
-        found = self._model.estimate(places[inside], deviations=deviations)
+        with running(self._threads):
+            found = self._model.estimate(places[inside], deviations=deviations)
         values[inside] = found.deviations if deviations else found.heights
         return values[()]
 

@@ -86,6 +86,10 @@ class Ground:
         sample = np.concatenate(samples)
         self.sample = sample[sample_rows(sample)]
 
+    def __getstate__(self) -> dict[str, object]:
+        """Each task of a cluster gets a copy, and has no use for the sample."""
+        return vars(self) | {"sample": self.sample[:0]}
+
     def search(
         self, places: np.ndarray, sectors: int, each: int, limit: float = np.inf
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from surfrecon._support.parallel import map_blocks, report, thread_count
+from surfrecon._support.parallel import map_blocks, report, running
 from surfrecon.errors import InputError
 from surfrecon.formats.write_raster import Raster
 from surfrecon.terrain.outline import polygons_of
@@ -19,13 +19,18 @@ Each = Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 """Given a stage's name, a function and items, yields the function's results in order."""
 
 
-def each_here(stage: str, work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """The `Each` of this process's threads. Only a few results are held at a time."""
-    batch = 8 * thread_count()
-    for first in range(0, len(items), batch):
+def each_here(
+    threads: int, stage: str, work: Callable[[Any], Any], items: Sequence[Any]
+) -> Iterator[Any]:
+    """Given its `threads`, the `Each` of this process. It holds only a few results at a time."""
+
+    def run(some: Sequence[Any]) -> list[Any]:
+        with running(threads):
+            return map_blocks(lambda at, _: work(some[at]), len(some), 1)
+
+    for first in range(0, len(items), 8 * threads):
         report(stage, first, len(items))
-        some = items[first : first + batch]
-        yield from map_blocks(lambda at, _, some=some: work(some[at]), len(some), 1)  # type: ignore[misc]
+        yield from run(items[first : first + 8 * threads])
 
 
 class Window(NamedTuple):

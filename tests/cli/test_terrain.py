@@ -7,9 +7,15 @@ import pytest
 import shapely
 from sites import PILE, UTM, hills, pile, slope, survey, write_las
 
-from surfrecon.terrain import fit
+from surfrecon.terrain import fit, model, preview
 
 TOE = shapely.Point(UTM[:2]).buffer(7)
+
+
+@pytest.fixture(autouse=True)
+def coarsely(monkeypatch):
+    monkeypatch.setattr(model, "_FEWEST_SAMPLES", 2000)
+    monkeypatch.setattr(preview, "PIXELS", 30)
 
 
 @pytest.fixture
@@ -75,21 +81,22 @@ def test_refusals(refusal, yard, line, cause):
 @pytest.fixture
 def whole(command, folder):
     """The grid of a site with a lake, made in one piece."""
-    points = survey(hills, 30_000, 0.01)
+    points = survey(hills, 6000, 0.01)
     write_las(folder / "site.las", points[np.hypot(*points.T[:2]) > 4] + UTM)
     assert "tiles" not in command("terrain site.las -o a.asc --cell-size 0.5 --json").json
     return (folder / "a.asc").read_bytes()
 
 
 def test_tiles_give_the_same_bytes_and_leave_nothing(command, folder, whole, monkeypatch):
-    monkeypatch.setattr(fit, "_BYTES_PER_POINT", 30_000)
+    monkeypatch.setattr(fit, "_BYTES_PER_POINT", 150_000)
     facts = command("terrain site.las -o a.asc --cell-size 0.5 --memory 500MB --json").json
     assert facts["tiles"] > 4
     assert (folder / "a.asc").read_bytes() == whole
     assert not list(folder.glob("surfrecon-*"))
 
 
-def test_a_cluster_gives_the_same_bytes(folder, whole):
+def test_a_cluster_gives_the_same_bytes(folder, whole, monkeypatch):
+    monkeypatch.setattr(fit, "MOST_POINTS", 3000)
     distributed = pytest.importorskip("distributed")
     options = {"processes": False, "n_workers": 2, "threads_per_worker": 1, "memory_limit": 0}
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}

@@ -10,7 +10,7 @@ from matplotlib.tri import LinearTriInterpolator, Triangulation
 from sites import PILE, UTM, hills, pile, slope, survey
 
 from surfrecon import InputError, PointCloud
-from surfrecon.terrain import windows
+from surfrecon.terrain import model, windows
 from surfrecon.terrain.fit import fit_terrain
 
 pytestmark = pytest.mark.filterwarnings("error::surfrecon.InputWarning")
@@ -105,16 +105,16 @@ def test_noise_is_no_earth_but_a_thin_wide_layer_is():
     assert 2 < tilted["cut"] < 5
 
 
-@pytest.mark.parametrize("base", ["rim", "scan"])
-def test_the_uncertainty_is_honest(base):
-    scores = []
+def test_the_uncertainty_is_honest(monkeypatch):
+    monkeypatch.setattr(model, "_FEWEST_SAMPLES", 2000)
+    toe, scores = shapely.Point(0, 0).buffer(7), []
     for seed in range(8):
-        toe = shapely.Point(0, 0).buffer(7)
-        under = fit_terrain(survey(slope, 1500, 0.05, seed + 100)) if base == "scan" else None
-        found = fit_terrain(survey(pile, 1500, 0.05, seed), boundary=toe).volume(under)
-        scores.append((found["net"] - PILE) / found["uncertainty"])
+        h = fit_terrain(survey(pile, 800, 0.05, seed), boundary=toe)
+        found = h.volume(), h.volume(fit_terrain(survey(slope, 800, 0.05, seed + 100)))
+        scores.append([(each["net"] - PILE) / each["uncertainty"] for each in found])
     # Eight honest scores fall outside this range once in a hundred.
-    assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.7
+    for spread in np.sqrt(np.mean(np.square(scores), axis=0)):
+        assert 0.4 < spread < 1.7
 
 
 def test_two_surveys_must_share_a_place_and_a_system():
