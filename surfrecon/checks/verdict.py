@@ -17,8 +17,8 @@ from surfrecon.spatial.tree import build_tree
 
 # Sound scans stay under half of this, with their strays, rims and small filled holes.
 _LARGE = 0.1
-# Sheets cross along lines, which hold few of the points. Sound scans stay under a tenth of this.
-_CROSSED = 0.01
+# Sheets cross along lines, which hold few of the points. Sound scans stay under half of this.
+_CROSSED = 0.007
 # A degree is 100 km, so land in degrees is hundreds of times taller than it is wide.
 _TALL = 30
 
