@@ -21,19 +21,9 @@ from surfrecon.mesh.texture import NO_COLOUR, checked_pixels
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions:
-    """The keywords of `reconstruct_file` that act on the finished mesh. They are checked here.
+    """The keywords of `reconstruct_file` that act on the finished mesh, where they are explained.
 
-    ascii: write PLY or STL as text.
-    faces: simplify to at most this many faces.
-    preview: a PNG file, to draw the mesh and its deviation from the points in.
-    clip: the corners (low, high) of the box to cut the mesh to, in the scan's coordinates.
-    thickness: of a wall behind a sheet, in the scan's units, or with `size` in those of the size.
-    up: the scan's up axis, such as "y" or "-z". The mesh is turned to the format's own.
-    size: the length to scale the longest side to.
-    on_bed: centre the mesh, and stand it on zero.
-    origin, scale: write `(point - origin) * scale`.
-    texture: the side in pixels of an image that holds the scan's colour, for GLB and OBJ.
-    fields: names of the scan's per-point properties to carry to the vertices of a PLY.
+    They are checked here, as far as they can be with no scan.
     """
 
     ascii: bool = False

@@ -55,7 +55,7 @@ def header(like: Geometry, vertex_count: int, face_count: int | None, ascii: boo
     text = f"ply\nformat {'ascii' if ascii else 'binary_little_endian'} 1.0\n"
     text += comment_lines("comment", like.notes)
     text += f"element vertex {vertex_count}\n"
-    for column in _columns(like):
+    for column in _columns(like, False):
         text += "".join(f"property {_TYPES[column.kind]} {name}\n" for name in column.names)
     if face_count is not None:
         text += f"element face {face_count}\nproperty list uchar int vertex_indices\n"
@@ -64,7 +64,7 @@ def header(like: Geometry, vertex_count: int, face_count: int | None, ascii: boo
 
 def vertex_records(geometry: Geometry, ascii: bool = False) -> Iterator[bytes]:
     """The vertices with their properties, in blocks."""
-    columns = _columns(geometry)
+    columns = _columns(geometry, ascii)
     if ascii:
         return text_rows(" ".join(c.text for c in columns), [c.values for c in columns])
     return _packed([(column.values, column.kind) for column in columns])
@@ -77,9 +77,9 @@ def face_records(faces: np.ndarray, ascii: bool = False) -> Iterator[bytes]:
     return _packed([(np.broadcast_to(np.uint8(3), len(faces)), "u1"), (faces, "<i4")])
 
 
-def _columns(geometry: Geometry) -> list[_Column]:
+def _columns(geometry: Geometry, ascii: bool) -> list[_Column]:
     vertices, _, normals, colors, quality = geometry[:5]
-    columns = [_Column("xyz", vertices, "<f8", position_format(vertices))]
+    columns = [_Column("xyz", vertices, "<f8", position_format(vertices) if ascii else "")]
     if normals is not None:
         columns.append(_Column(("nx", "ny", "nz"), normals, "<f4", "%.6f %.6f %.6f"))
     if colors is not None:

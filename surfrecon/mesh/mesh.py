@@ -63,6 +63,10 @@ class Mesh:
         self.texture: Texture | None = None
         self._history = dict(report or {})
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles have neither.
+        vars(self).update({"fields": {}, "texture": None} | state)
+
     def __repr__(self) -> str:
         return f"<Mesh of {len(self.vertices):,} vertices and {len(self.faces):,} faces>"
 
@@ -152,8 +156,11 @@ class Mesh:
             return self
         if self.topology.genus is None:
             raise InputError("cannot thicken a mesh with an edge whose faces do not pair up")
-        wall = thicken(self.vertices, self.faces, number("thickness", thickness))
-        return self._derived(*wall, {})
+        vertices, faces, rows = thicken(self.vertices, self.faces, number("thickness", thickness))
+        mesh = self._derived(vertices, faces, rows, {})
+        if mesh.quality is not None:  # The second vertex from each old one is on the unseen back.
+            mesh.quality[np.delete(np.arange(len(rows)), np.unique(rows, return_index=True)[1])] = 0
+        return mesh
 
     def transformed(self, *, origin: ArrayLike = (0, 0, 0), scale: float = 1.0) -> "Mesh":
         """The mesh with vertices `(vertices - origin) * scale`.

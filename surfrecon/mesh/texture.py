@@ -12,6 +12,7 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError
 from surfrecon.formats.write_arrays import Texture
 from surfrecon.mesh.fields import NEIGHBOURS, shepard_weights
+from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree
 
@@ -19,6 +20,7 @@ NO_COLOUR = "the scan has no colour to make a texture from; use one that has, or
 # Texels around each chart that carry its colour on. Bilinear filtering reaches 1.5 past an edge.
 _GUTTER = 2
 _MOST_PIXELS = 8192  # what most graphics processors take
+_REGION = 2000  # faces that are cut into charts at a time: the cost grows with the square of that
 _BAND = 1 << 18  # texels that are coloured at a time
 
 
@@ -68,7 +70,12 @@ def _unwrap(vertices: np.ndarray, faces: np.ndarray, pixels: int) -> np.ndarray:
     atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
     # Its tolerances are absolute, and it leaves out the faces that fall under them.
     scaled = vertices * (1000 / np.ptp(vertices, axis=0).max())
-    atlas.add_mesh(scaled.astype(np.float32), faces.astype(np.uint32))
+    tree = build_tree(vertices[faces].mean(axis=1))
+    count = 1 << ((len(faces) - 1) // _REGION).bit_length()
+    regions = [tree.order[start:stop] for start, stop in tree.spans[count : 2 * count]]
+    for region in regions:
+        corners, rows = drop_unused(faces[region], len(vertices))
+        atlas.add_mesh(scaled[rows].astype(np.float32), corners.astype(np.uint32))
     packing.resolution, packing.padding = pixels, _GUTTER
     atlas.generate(pack_options=packing)
     # It enlarges an atlas that its charts do not fit, and the gutters shrink with it.
@@ -77,9 +84,12 @@ def _unwrap(vertices: np.ndarray, faces: np.ndarray, pixels: int) -> np.ndarray:
             f"a texture of {pixels} pixels is too small for the {atlas.chart_count:,} pieces that "
             "this mesh unwraps into; ask for more pixels, or fewer faces"
         )
-    _, corners, uv = atlas[0]
+    uv = np.empty((len(faces), 3, 2))
+    for number, region in enumerate(regions):
+        _, corners, places = atlas[number]
+        uv[region] = places[corners]
     # Charts touch the border, past which a viewer may take its colour from the far side.
-    return (uv[corners].astype(np.float64) * (pixels - 2 * _GUTTER) + _GUTTER) / pixels
+    return (uv * (pixels - 2 * _GUTTER) + _GUTTER) / pixels
 
 
 def _colour_samples(

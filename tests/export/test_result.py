@@ -93,8 +93,9 @@ def test_a_thickness_is_in_the_units_of_the_size():
 
 
 @pytest.mark.parametrize(("name", "chunks"), [("a.glb", 1), ("my $ asset #1.obj", 3)])
-def test_a_texture_keeps_detail_that_the_faces_lack(name, chunks):
+def test_a_texture_keeps_detail_that_the_faces_lack(name, chunks, monkeypatch):
     pytest.importorskip("xatlas")
+    monkeypatch.setattr("surfrecon.mesh.texture._REGION", 100)
     write(sphere(2), name, painted_ball(), chunks, texture=256, scale=3)
     mesh, random = trimesh.load(name, force="mesh", process=False), np.random.default_rng(0)
     # Most of these places lie close to an edge, where a seam would show.

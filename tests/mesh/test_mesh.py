@@ -84,6 +84,8 @@ def test_bad_arrays_are_refused(change, message):
 def test_pickles():
     mesh = sphere()
     assert pickle.loads(pickle.dumps(mesh)).report == mesh.report
+    del mesh.fields, mesh.texture  # as in the first release
+    assert pickle.loads(pickle.dumps(mesh)).transformed(scale=2).fields == {}
 
 
 def test_to_trimesh_is_a_full_copy():

@@ -16,7 +16,8 @@ RELIEFS = {
 
 def test_a_flat_sheet_with_a_hole_becomes_a_slab():
     plate = sheet(10, without=[(4, 4)])
-    slab = Mesh(plate.vertices + SURVEY, plate.faces).thickened(0.1)
+    slab = Mesh(plate.vertices + SURVEY, plate.faces, quality=np.ones(121)).thickened(0.1)
+    assert np.array_equal(slab.quality, slab.vertices[:, 2] == SURVEY[2])
     assert slab.topology == (True, 1, 0, 1)
     assert slab.volume == pytest.approx(0.099)
     assert slab.vertices[:, 2].max() == SURVEY[2]
