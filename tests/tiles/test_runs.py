@@ -8,11 +8,12 @@ import sys
 import numpy as np
 import pytest
 import shapes
+import trimesh
 
 import surfrecon
 from surfrecon import InputError, reconstruct_file
 from surfrecon.kernels import Matern
-from surfrecon.tiles import fit
+from surfrecon.tiles import plan
 from surfrecon.tiles.budget import memory_budget
 from surfrecon.tiles.folder import working_folder
 
@@ -39,9 +40,9 @@ def run(ball, tight, tmp_path):
 
 @pytest.fixture
 def fitted(monkeypatch):
-    """The files of the tiles that have been fitted."""
-    paths, read = [], fit.read_spilled
-    monkeypatch.setattr(fit, "read_spilled", lambda *given: paths.append(given[0]) or read(*given))
+    """The files of the tiles that have been surveyed."""
+    paths, read = [], plan.read_spilled
+    monkeypatch.setattr(plan, "read_spilled", lambda *given: paths.append(given[0]) or read(*given))
     return paths
 
 
@@ -60,7 +61,7 @@ def test_a_crop_that_fits_is_not_tiled(run):
 
 
 @pytest.mark.parametrize(
-    ("stop", "kept"), [(("Sorting into tiles", 10_000), 0), (("Fitting tiles", 2), 2)]
+    ("stop", "kept"), [(("Sorting into tiles", 10_000), 0), (("Surveying tiles", 2), 2)]
 )
 def test_an_interrupted_run_goes_on_from_its_finished_tiles(run, fitted, tmp_path, stop, kept):
     tiles, output = run()["tiles"], tmp_path / "mesh.ply"
@@ -76,15 +77,60 @@ def test_an_interrupted_run_goes_on_from_its_finished_tiles(run, fitted, tmp_pat
     assert sorted(os.listdir(tmp_path)) == ["mesh.ply", "scan.ply"]
 
 
+def test_files_that_were_cut_short_are_made_again(run, fitted, tmp_path):
+    def cut_short(*names):
+        with pytest.raises(KeyboardInterrupt):
+            run(("Writing", 0))
+        for name in names:
+            (path,) = tmp_path.glob(f"*/{name}.tile")
+            os.truncate(path, path.stat().st_size // 2)
+        fitted.clear()
+        return run()["tiles"], (tmp_path / "mesh.ply").read_bytes()
+
+    first = cut_short("survey-1", "fit-0", "coarse-0", "march-0", "piece-0")
+    assert len(fitted) == 1
+    assert cut_short("points-1") == first
+    assert len(fitted) == first[0]
+
+
+def test_every_output_works_while_the_mesh_fits(ball, tight, tmp_path):
+    extras = {"preview": tmp_path / "a.png", "save_surface": tmp_path / "a.surface"}
+    report = reconstruct_file(ball, tmp_path / "a.stl", memory=tight, faces=500, **extras)
+    assert report["tiles"] > 1
+    assert report["closed"]
+    assert report["faces"] <= 500
+    assert extras["preview"].stat().st_size
+    theta = surfrecon.load_surface(extras["save_surface"])
+    assert np.abs(theta(shapes.sphere(seed=1))).max() < 1e-3
+    assert theta.contains([0, 0, 0])
+    assert theta.std([1, 0, 0]) < 0.01
+
+
+def test_a_mesh_too_large_to_hold_is_streamed_as_the_same_file(scan, tight, tmp_path, monkeypatch):
+    points = shapes.holed_sphere(16_000)
+    path = scan(points, colors=np.uint8(127 * (1 + points)))
+    options = {"memory": tight, "voxel_size": 0.06, "surface": "open", "scale": 2}
+    held = reconstruct_file(path, tmp_path / "a.ply", **options)
+    monkeypatch.setattr("surfrecon.tiles.stream.BYTES_PER_FINISHED_FACE", 10_000)
+    with pytest.raises(InputError, match="option faces needs the whole mesh"):
+        reconstruct_file(path, tmp_path / "b.ply", faces=100, **options)
+    streamed = reconstruct_file(path, tmp_path / "b.ply", **options)
+    assert streamed | {"seconds": 0} == held | {"seconds": 0}
+    a, b = (trimesh.load_mesh(tmp_path / name, process=False) for name in ("a.ply", "b.ply"))
+    for name in ("vertices", "faces", "vertex_normals"):
+        np.testing.assert_allclose(getattr(a, name), getattr(b, name), atol=1e-6)
+    np.testing.assert_array_equal(a.visual.vertex_colors, b.visual.vertex_colors)
+
+
 @pytest.mark.parametrize("change", ["scan", "kernel", "noise", "crop"])
 def test_tiles_of_other_inputs_or_options_are_not_used(run, fitted, scan, change):
     with pytest.raises(KeyboardInterrupt):
-        run(("Fitting tiles", 1))
+        run(("Surveying tiles", 1))
     options = {"kernel": Matern(nu=2.5), "noise": 0.01, "crop": [(-2, -2, -2), (2, 2, 0.99)]}
     if change == "scan":
         scan(1.1 * shapes.sphere(16_000))
     with pytest.raises(KeyboardInterrupt):
-        run(("Fitting tiles", 1), **({change: options[change]} if change in options else {}))
+        run(("Surveying tiles", 1), **({change: options[change]} if change in options else {}))
     assert len(set(fitted)) == 2
     assert fitted[0].name == fitted[1].name
 
@@ -92,7 +138,7 @@ def test_tiles_of_other_inputs_or_options_are_not_used(run, fitted, scan, change
 def test_the_working_folder_loses_nothing_that_is_not_ours(run, tmp_path):
     work = tmp_path / "work"
     with pytest.raises(KeyboardInterrupt):
-        run(("Writing", 1), workdir=work)
+        run(("Finishing tiles", 0), workdir=work)
     (folder,) = work.iterdir()
     notes = [work / "fit-0.tile", folder / "notes.tile"]
     for path in notes:
