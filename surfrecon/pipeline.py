@@ -219,7 +219,8 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     check = _CHECKS.get(theta) or Check(PointCloud(theta._samples.tree.points))
     with check.explaining():
         mesh = mesh_surface(theta, options)
-    mesh._history |= check.judge(sample_mesh(mesh.vertices, mesh.faces), partial=options.partial)
+    sample = sample_mesh(mesh.vertices, mesh.faces)
+    mesh._history |= check.judge(sample, partial=options.partial, leeway=options.leeway)
     return mesh
 
 

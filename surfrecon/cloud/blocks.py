@@ -11,6 +11,7 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sides import Kind, settle_sides
+from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.cloud.survey import Findings, Survey, joined_surveys, survey_cloud
 from surfrecon.cloud.votes import Votes, merge_nodes
 from surfrecon.errors import InputError, InputWarning
@@ -93,6 +94,8 @@ def survey_block(
         findings = survey_cloud(cloud, noise, keep_outliers, viewpoint)
     except InputError as error:
         return Barren(str(error), int(inside.sum()))
+    if not findings.thickness and block.share < 1:  # a sparse shape is fitted whole or not at all
+        return Barren(NO_SURFACE, int(inside.sum()))
     survey = findings.survey
     own = np.flatnonzero(holds(block.box, survey.samples.tree.points))
     if not own.size:

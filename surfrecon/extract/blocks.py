@@ -42,11 +42,11 @@ class Surface(NamedTuple):
         seam = self.seam[rows] & self.seam[sources[:, -1]]
         return Surface(vertices.take(kept, axis=0), faces, self.closest.select(rows), colors, seam)
 
-    def clipped(self, values: np.ndarray) -> "Surface":
-        """The part where `values` ≤ 0."""
-        return (
-            self.changed(*clip(self.vertices, self.faces, values)) if (values > 0).any() else self
-        )
+    def clipped(self, values: np.ndarray, exact: bool = False) -> "Surface":
+        """The part where `values` ≤ 0. Unless it must be `exact`, the cut avoids slivers."""
+        if not (values > 0).any():
+            return self
+        return self.changed(*clip(self.vertices, self.faces, values, 0.01 if exact else 0.1))
 
 
 class Marched(NamedTuple):

@@ -85,7 +85,7 @@ def finish_block(
     if options.bounds is not None:
         for axis, side in np.ndindex(3, 2):
             outside = (surface.vertices[:, axis] - options.bounds[side, axis]) * (2 * side - 1)
-            surface = surface.clipped(np.where(surface.closest.solid, -1.0, outside))
+            surface = surface.clipped(np.where(surface.closest.solid, -1.0, outside), exact=True)
     if not len(surface.faces):
         return None
     surface, parts, support = _likely_parts(surface, cells, box)

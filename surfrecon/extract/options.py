@@ -32,6 +32,11 @@ class Meshing(NamedTuple):
         """Whether only some of the surface is asked for."""
         return self.bounds is not None or self.keep_largest
 
+    @property
+    def leeway(self) -> float:
+        """How far from θ the options allow the mesh to lie."""
+        return max((self.voxel_size or 0) / 2, self.tolerance or 0)
+
 
 def checked_meshing(
     voxel_size: float | None = None,

@@ -53,10 +53,11 @@ def find_regions(faces: np.ndarray, excess: np.ndarray) -> np.ndarray:
 
 
 def clip(
-    vertices: np.ndarray, faces: np.ndarray, values: np.ndarray
+    vertices: np.ndarray, faces: np.ndarray, values: np.ndarray, margin: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The part of the mesh where `values` ≤ 0, cut along that contour.
 
+    A cut keeps this `margin`, as a share of its edge, from the edge's ends.
     Returns vertices, faces, and the two old vertices that each lies between, the kept one first.
     """
     kept = (values <= 0)[faces]
@@ -72,7 +73,7 @@ def clip(
     ends = np.column_stack(np.divmod(edges, len(vertices)))
     ab, ac = (len(vertices) + cuts).reshape(2, -1)
     inside, outside = ends.T
-    share = (values[inside] / (values[inside] - values[outside])).clip(0.01, 0.99)[:, None]
+    share = (values[inside] / (values[inside] - values[outside])).clip(margin, 1 - margin)[:, None]
     pieces = [
         faces[counts == 3],
         np.column_stack([a, ab, ac])[lone_kept],

@@ -74,7 +74,8 @@ def in_tiles(
             for mesh, *_ in welded
         ]
         facts = plan.report | fit.report | {"tiles": len(plan.boxes), "voxel_size": size}
-        yield open_field, welded, facts | check.judge(joined(samples), partial=meshing.partial)
+        facts |= check.judge(joined(samples), partial=meshing.partial, leeway=meshing.leeway)
+        yield open_field, welded, facts
 
 
 def _mesh(
