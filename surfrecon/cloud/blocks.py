@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.flaps import find_flaps
 from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sides import Kind, settle_sides
@@ -54,24 +55,36 @@ class BlockSides(NamedTuple):
     flip: bool
     precision: float  # of the whole scan's normals
     count: int  # of the block's samples
+    scan: Samples  # the excerpts of all blocks, on their sides
 
     def applied(self, block: Surveyed) -> tuple[Samples, np.ndarray]:
         """The block's samples on their final sides, and a mask of those that are no debris."""
-        survey, hoods = block.findings.survey, block.findings.hoods
-        signs, noise = self.signs[survey.pieces], np.sqrt(survey.samples.variances)
+        survey, hoods, thickness = (
+            block.findings.survey,
+            block.findings.hoods,
+            block.findings.thickness,
+        )
+        signs, solid = self.signs[survey.pieces], self.solid[survey.pieces]
         normals = survey.samples.normals * np.where(signs < 0, -1, 1)[:, None]
         if (self.hints < 0).any():
-            hints = np.zeros(len(signs))
+            hints, noise = np.zeros(len(signs)), np.sqrt(survey.samples.variances)
             # Each speaks for the samples that it stands for, but more softly than a neighbour.
             hints[block.rows] = (
                 CLEAR * self.hints * block.excerpt.masses / survey.masses[block.rows]
             )
             normals *= Ballot(hoods, normals, survey.trust, noise).hinted(hints)[:, None]
             normals = smooth_sides(hoods, normals, noise)
-        solid = self.solid[survey.pieces] & (not self.flip)
-        return survey.samples._replace(
-            normals=-normals if self.flip else normals, solid=solid
-        ), signs != 0
+        samples = survey.samples._replace(normals=normals, solid=solid & (signs != 0))
+        # A thin limb can look like a flap, where noise has merged its sides or normals alone tell them.
+        thin = 9 * thickness**2 < hoods.areas
+        judged = samples.solid & thin & (self.precision < 0.5 and not block.findings.keep_outliers)
+        kept = (signs != 0) & ~find_flaps(samples, hoods, judged, self.scan)
+        solid = solid & (not self.flip)
+        # Points scatter along a thick sheet as far as across it, so it reaches further past them.
+        areas = np.where(solid, hoods.areas, np.maximum(hoods.areas, (2.5 * thickness) ** 2))
+        return samples._replace(
+            normals=-normals if self.flip else normals, areas=areas, solid=solid
+        ), kept
 
 
 def reading_facts(cloud: PointCloud, count: int) -> dict[str, Any]:
@@ -129,6 +142,8 @@ def settle_blocks(
     # A piece that lies in a halo alone, and meets none of the next block's, is debris.
     signs, solid, hints = np.zeros(len(pieces)), np.zeros(len(pieces), bool), np.empty(len(labels))
     signs[present], solid[present], hints[samples.tree.order] = sides
+    normals = samples.normals * sides.signs[labels, None]
+    scan = samples._replace(normals=normals, solid=sides.solid[labels], colors=None)
     precision = float(np.average(precisions, weights=counts))
     shares = zip(
         np.split(signs[pieces] * turns, starts[1:-1]),
@@ -138,7 +153,11 @@ def settle_blocks(
         strict=True,
     )
     facts = _facts(loads, float(np.average(thicknesses, weights=counts))) | {"points": points}
-    return loads, [BlockSides(*share[:3], flip, precision, share[3]) for share in shares], facts
+    return (
+        loads,
+        [BlockSides(*share[:3], flip, precision, share[3], scan) for share in shares],
+        facts,
+    )
 
 
 def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, float, float, Survey]:
@@ -149,7 +168,7 @@ def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, float, float, Surv
         survey.pieces.max() + 1,
         len(survey.pieces),
         findings.precision,
-        findings.thickness,
+        float(np.median(findings.thickness)),
         deepcopy(block.excerpt),  # so that the block's file is let go
     )
 

@@ -22,8 +22,12 @@ from surfrecon.spatial.vectors import follow, inverse, unit
 
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
-_CLUSTER = 1.5  # a cluster's radius in thicknesses, which leaves a sixth of a spacing of noise
-PLAIN = 1 / 4
+_CLUSTER = 1.2  # a cluster's radius in thicknesses, which leaves a sixth of a spacing of noise
+PLAIN = 0.2
+THIN = 0.15
+BAND = 3.0
+ROUNDS = 2
+TAIL = 9.0
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about three thicknesses around
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
 
@@ -62,8 +66,12 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
         for part in (cloud.normals, cloud.viewpoints, cloud.colors)
     )
     thickness, radius, plain = find_scale(tree, masses, normals)
+    # Under a fifth of the radius, a thickness can as well be the curvature of a clean scan.
+    thickness = thickness * np.interp(thickness / (radius + 1e-300), (0.05, THIN), (0.3, 1))
     thickness = thickness if noise is None else np.minimum(thickness, noise)
-    radii = np.maximum(_CLUSTER * thickness, np.maximum(radius / 6, plain * PLAIN * (noise != 0)))
+    radii = np.maximum(
+        _CLUSTER * thickness, PLAIN * (plain if noise != 0 else np.minimum(plain, radius))
+    )
     towards = None if views is None else np.nan_to_num(unit(views - tree.points))
     means = Means(tree.points, masses, thickness, radii, normals, towards, colors)
 
@@ -78,7 +86,7 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
     if not (climbing := np.flatnonzero(thick)).size:
         return means, places
     ridge, sides = means.points.copy(), _own_sides(means)
-    for _ in range(2):
+    for _ in range(ROUNDS):
         ridge, sides = _climbed(ridge, sides, means, climbing)
     tree = build_tree(ridge)
     sides = None if sides is None else sides[tree.order]
@@ -87,7 +95,7 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
     ]
     # Student's weights keep the long tails of photogrammetry and splats from pulling on a mean.
     climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
-    means = means._replace(masses=means.masses / (1 + (climbs / 9) ** 2))
+    means = means._replace(masses=means.masses / (1 + (climbs / TAIL) ** 2))
     return means.merged(labels), follow(places, labels)
 
 
@@ -131,7 +139,7 @@ def _climbed(
     def climb(start: int, stop: int) -> None:
         chosen = climbing[start:stop]
         rows, reach = nearest(tree, points[chosen], _WINDOW)
-        arrays = points, means.masses, means.thickness, known
+        arrays = points, means.masses, BAND * means.thickness, known
         _climb(*arrays, chosen, tree.order[rows], reach, moved, averaged)
 
     map_blocks(climb, len(climbing), 8192)
@@ -160,7 +168,7 @@ def _climb(
             total, moment = total + weight, plus_scaled(moment, weight, step)
             sums = plus_outer(sums, weight, step)
         normal = principal_axes(plus_outer(sums, -1 / total, moment))[0]
-        height, band = 0.0, (3 * thickness[i]) ** 2 + 1e-300
+        height, band = 0.0, thickness[i] ** 2 + 1e-300
         for _ in range(2):
             total, rise, mean_side = 1e-300, 0.0, (0.0, 0.0, 0.0)
             for j in rows[entry]:

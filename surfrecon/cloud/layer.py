@@ -41,7 +41,7 @@ def make_layer(means: Means, places: np.ndarray) -> Layer:
     offsets = hoods.average(means.points - means.points[0]) - (means.points - means.points[0])
     emptiness = np.interp(np.sqrt(dots(offsets, offsets)) / hoods.reach, (0.2, 0.42), (0, 0.5))
     hoods = hoods._replace(areas=hoods.areas * (1 - emptiness))
-    return Layer(means, hoods, _one_sided_planes(hoods, means.masses), places)
+    return Layer(means, hoods, _one_sided_planes(hoods, np.sqrt(means.masses)), places)
 
 
 def _one_sided_planes(hoods: Neighbourhoods, masses: np.ndarray) -> Planes:

@@ -9,7 +9,7 @@ from surfrecon.cloud.noise import pair_scatter
 from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 _MEANINGFUL = 0.7  # the cosine with a flat neighbourhood's plane: ½ for random normals
-_ADVANTAGE = (1.4, 2.2)  # how many times better than planes normals fit: from useless to exact
+_ADVANTAGE = (1.25, 1.85)  # how many times better than planes normals fit: from useless to exact
 
 
 class Normals(NamedTuple):
@@ -36,11 +36,11 @@ def choose_normals(layer: Layer) -> Normals:
             return unknown
         sides = np.where(dots(planes.normals, directions) < 0, -1, 1)
         return Normals(planes.normals * sides[:, None], known, 0.0)
-    # A high quantile, so that the creases count on a part whose flat faces both fit exactly.
+    # A high quantile too, so that the creases count on a part whose flat faces both fit exactly.
     ours, theirs = (
-        np.quantile(pair_scatter(hoods, n, rows), 0.9) for n in (planes.normals, directions)
+        np.quantile(pair_scatter(hoods, n, rows), (0.5, 0.9)) for n in (planes.normals, directions)
     )
-    advantage = (ours + 1e-4 * hoods.spacing) / (theirs + 1e-5 * hoods.spacing)
+    advantage = np.max((ours + 1e-5 * hoods.spacing) / (theirs + 1e-5 * hoods.spacing))
     precision = float(np.interp(advantage * known.mean(), _ADVANTAGE, (0, 1)))
     flat = planes.roughness[rows] <= np.median(planes.roughness[rows])
     meaningful = precision > 0 or np.median(cosines[flat]) > _MEANINGFUL

@@ -21,7 +21,8 @@ NEAR = 10  # points in a plane: so few that they stay on one side of a wall two 
 _FLAT = (0.33, 0.48, 0.55)
 _LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets are so narrow
 _POOL = 16  # neighbourhoods that judge a place together, since any one can be flat by chance
-_LENIENCY = (1.0, 1.07, 1.14, 1.21)  # on those limits, while most of a cloud is in no sheet
+_LENIENCY = (1.0, 1.22)  # on those limits, while most of a cloud is in no sheet
+_EVEN = 1.4  # how far a thick sheet's scale may differ from that of its region
 _FAR = 3  # levels up, which reach about five times as far
 _MOST = 0.7  # the share of that which makes a flat spot no chance
 _GROWTH = (1.3, 1.6)  # of the thickness: a plain sheet's stays within the first, a bent one's not
@@ -34,7 +35,7 @@ class Scale(NamedTuple):
 
     thickness: np.ndarray  # the standard deviation across the sheet
     radius: np.ndarray  # of the neighbourhood in which it first looks flat
-    plain: np.ndarray  # of a wider one that is hardly thicker, and so holds no detail; or 0
+    plain: np.ndarray  # of the widest one that shows no more detail than a sample would hold
 
 
 class _Level(NamedTuple):
@@ -63,9 +64,18 @@ def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Sc
             break
     if scales is None or share < 0.1:
         return Scale(*np.zeros((3, len(masses))))
+    # Limbs that lie side by side look like one very thick sheet, and a few clumps like a thin one.
+    thick = ~flats[0] | (scales[:, 1] > levels[0].scales[:, 1] + np.log(2))
+    sums = _regional(levels, np.column_stack([thick, thick * scales[:, 0]]))
+    excess = scales[:, 0] - sums[:, 1] / (sums[:, 0] + 1e-300)
+    excess -= excess.clip(-np.log(_EVEN), np.log(_EVEN))
+    scales -= np.where(sums[:, 0] > 0.5, thick * excess, 0)[:, None]
     thickness, radius = np.exp(scales.T)
     rows = levels[0].labels
-    return Scale(thickness[rows], radius[rows], _plain_radii(levels, thickness, radius)[rows])
+    # A sheet that only shows from afar is made of lines or clumps, with no detail in between.
+    afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
+    plain = np.maximum(_plain_radii(levels, thickness, radius), afar * radius)
+    return Scale(thickness[rows], radius[rows], plain[rows])
 
 
 def _build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> list[_Level]:
@@ -100,15 +110,21 @@ def _find_sheets(levels: list[_Level], flats: list[np.ndarray]) -> list[np.ndarr
     """
     sheets = []
     for number, flat in enumerate(flats):
-        above, shares = levels[number : number + _FAR + 1], flat
-        for lower, upper in pairwise(above):
-            shares = label_means(upper.labels, shares, lower.masses)
-        shares = above[-1].pooled(shares[:, None])[:, 0]
-        for upper in reversed(above[1:]):
-            shares = shares[upper.labels]
+        above = levels[number : number + _FAR + 1]
+        shares = _regional(above, flat[:, None])[:, 0]
         lasting = flats[number + 1][above[1].labels] if len(above) > 1 else False
         sheets.append(flat & (lasting | (shares > _MOST)))
     return sheets
+
+
+def _regional(levels: list[_Level], values: np.ndarray) -> np.ndarray:
+    """For (n, k) values on the first of some levels, their mean over its pools on the last."""
+    for lower, upper in pairwise(levels):
+        values = label_means(upper.labels, values, lower.masses)
+    values = levels[-1].pooled(values)
+    for upper in reversed(levels[1:]):
+        values = values[upper.labels]
+    return values
 
 
 def _settle(levels: list[_Level], sheets: list[np.ndarray]) -> tuple[np.ndarray, float]:

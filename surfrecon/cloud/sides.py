@@ -21,8 +21,8 @@ from surfrecon.spatial.vectors import dots
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 Kind = Literal["auto", "closed", "open"]
-_FLAKE = 0.02  # of the area: a smaller sheet beside a solid is debris
-_FURNISHED = 0.05  # of the area: so much one-sided surface within a shell shows it to be a room
+_FLAKE = 0.02  # of the area or the points: a smaller sheet beside a solid is debris
+_FURNISHED = 0.004  # of the area: so much one-sided surface within a shell shows it to be a room
 _LAND = 0.75  # the mean |cosine| with the vertical, from which a scan is seen from the air
 
 
@@ -33,60 +33,69 @@ class Sides(NamedTuple):
 
 
 def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) -> Sides:
-    """`survey` is an even share of the samples of the whole scan, with its pieces numbered 0, 1, …"""
-    samples, pieces = survey.samples, survey.pieces
+    """`survey` is an even share of the whole scan's samples, with its pieces numbered 0, 1, …"""
+    few = survey.thinned(4000, FEWEST_POINTS, np.arange(len(survey.pieces)))[0]
+    main = int(np.bincount(survey.pieces, survey.samples.areas).argmax())
     sensed, given = (_share(survey, mask) > 0 for mask in (survey.sensed, survey.given))
-    outward = _outward_signs(survey)
-    solid = outward != 0
-    signs = _relative_signs(survey, np.where(solid, outward, sensed | given))
-    whole = _turned(survey, signs)
-    enclosed = surface == "closed" or bool(solid.all()) or encloses(whole)
+    signs, solid, enclosed = _as_solids(survey, sensed | given, surface)
 
     stations = np.empty((0, 3)) if viewpoint is None else viewpoint[None]
     if viewpoint is None and surface != "closed" and not sensed.any():
         # A scanner stood in front of a sheet, and within a shell if that is a room.
-        inward = -np.copysign(1, enclosed_volume(whole)) if enclosed else 1
-        main = np.bincount(pieces, samples.areas).argmax()
-        turns = np.where(solid & (np.arange(len(signs)) != main), signs, inward * signs)
-        stations = find_stations(_turned(survey, turns), survey.masses)
-    hints = facing(samples, stations)
-    if enclosed and enclosed_volume(whole) < 0:
-        signs = np.where(solid, signs, -signs)
-    # A shell that is seen from within is a room.
+        fronts = (
+            np.where(solid & (np.arange(len(signs)) != main), signs, -signs) if enclosed else signs
+        )
+        stations = find_stations(_turned(survey, fronts), survey.masses, 4 if enclosed else 1)
+    hints = facing(survey.samples, stations)
     seen = np.where(sensed, 1.0, np.sign(_share(survey, hints)))
-    if surface == "open" and viewpoint is None:
+    if viewpoint is None and (surface == "open" or not enclosed):
         seen = np.where(given, 1.0, seen)
-    solid &= seen * signs >= 0
-    main = np.bincount(pieces, samples.areas).argmax()
-    if surface != "closed" and seen[main] * signs[main] < 0:
-        enclosed = False
-    few = survey.thinned(2000, FEWEST_POINTS, np.arange(len(pieces)))[0]
-    windings = _windings(_turned(survey, signs * enclosed), few)
-    inner = np.average((np.abs(windings - 1) < 0.15) * few.trust, weights=few.samples.areas)
-    if DEBUG:
-        print("pieces", len(signs), "solid", solid.sum(), "enclosed", enclosed, "inner", inner)
-    if surface != "closed" and not seen[main] and inner > _FURNISHED:
-        enclosed, solid[main], seen[main] = False, False, -signs[main]
+    if enclosed and surface != "closed":
+        if not seen[main] and _is_room(survey, few, signs, given[main] and signs[main] < 0):
+            seen[main] = -signs[main]
+        enclosed = seen[main] * signs[main] >= 0
+    solid &= (seen * signs >= 0) | (surface == "closed")
 
+    sheet_signs = _relative_signs(survey, np.where(seen, seen, given))
     if enclosed:
         # A piece of a solid's skin has half of its surroundings inside, and a loose sheet has not.
-        skin = np.abs(_share(few, windings.clip(0, 1)) - 0.5) < 0.25
-        skin[main] = True
-        small = np.bincount(pieces, samples.areas) < _FLAKE * samples.areas.sum()
-        signs = np.where(
-            solid | skin, signs, np.where(small, 0, _open_signs(survey, signs, seen, given))
-        )
-        solid |= skin | (surface == "closed")
-    else:
-        signs = np.where(solid, signs, _open_signs(survey, signs, seen, given))
-        if not len(stations) and not (sensed | given).any():
-            hints = _from_the_air(samples)
-    signs = np.where(solid, signs * _nesting_signs(survey, few, signs, solid), signs)
-    hints *= np.where(solid | (given & (viewpoint is None)), 0, signs)[pieces]
-    return Sides(signs, solid & (surface != "open"), hints)
+        solid |= np.abs(_share(few, _windings(survey, signs, few).clip(0, 1)) - 0.5) < 0.25
+        solid[main] = True
+        shares = [
+            np.bincount(survey.pieces, v) / v.sum() for v in (survey.samples.areas, survey.masses)
+        ]
+        sheet_signs *= np.minimum(*shares) > _FLAKE
+    elif not len(stations) and not (sensed | given).any():
+        hints = _from_the_air(survey.samples)
+    signs = np.where(solid, signs * _nesting_signs(survey, few, signs * solid), sheet_signs)
+    hints *= np.where(solid | (given & (viewpoint is None)), 0, signs)[survey.pieces]
+    return Sides(signs, solid & (surface == "auto") | (surface == "closed"), hints)
 
 
-DEBUG = False
+def _as_solids(
+    survey: Survey, sided: np.ndarray, surface: Kind
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Signs that face outward, the pieces that enclose a volume alone, and whether all do together."""
+    outward = _outward_signs(survey)
+    solid = outward != 0
+    signs = _relative_signs(survey, np.where(solid, outward, sided))
+    whole = _turned(survey, signs)
+    enclosed = surface == "closed" or bool(solid.all()) or encloses(whole)
+    if enclosed and enclosed_volume(whole) < 0:
+        signs = np.where(solid, signs, -signs)
+    return signs, solid, enclosed
+
+
+def _is_room(survey: Survey, few: Survey, outward: np.ndarray, given_inward: bool) -> bool:
+    """Whether a shell of walls and floors has normals that say so, or furniture.
+
+    Furniture is flat surface with the inside of the shell on both its sides, which no solid has.
+    """
+    level = np.abs(survey.samples.normals[:, 2])
+    if np.average((level < 0.1) | (level > 0.99), weights=survey.samples.areas) < _LAND:
+        return False
+    within = (np.abs(_windings(survey, outward, few) - 1) < 0.15) & (few.trust > 0.9)
+    return given_inward or bool(np.average(within, weights=few.samples.areas) > _FURNISHED)
 
 
 def _share(survey: Survey, values: np.ndarray) -> np.ndarray:
@@ -98,8 +107,9 @@ def _turned(survey: Survey, signs: np.ndarray) -> Samples:
     return survey.samples._replace(normals=survey.samples.normals * signs[survey.pieces, None])
 
 
-def _windings(samples: Samples, few: Survey) -> np.ndarray:
-    """The winding number of the samples, at a `few` of them."""
+def _windings(survey: Survey, signs: np.ndarray, few: Survey) -> np.ndarray:
+    """The winding number of the pieces with these signs, at a `few` samples."""
+    samples = _turned(survey, signs)
     dipoles = build_dipoles(samples.tree, samples.normals, samples.areas)
     return winding_numbers(dipoles, few.samples.tree.points)
 
@@ -110,7 +120,7 @@ def _outward_signs(survey: Survey) -> np.ndarray:
     balanced = np.linalg.norm(_share(survey, survey.samples.normals), axis=1) < BALANCED
     members = np.split(np.argsort(survey.pieces, kind="stable"), np.cumsum(sizes))
     signs = np.zeros(len(sizes))
-    for piece in np.flatnonzero(balanced & (sizes >= FEWEST_POINTS)):
+    for piece in np.flatnonzero(balanced & (sizes >= min(3 * FEWEST_POINTS, sizes.max()))):
         samples = survey.samples.select(members[piece])
         signs[piece] = np.sign(enclosed_volume(samples)) * encloses(samples)
     return signs
@@ -142,16 +152,9 @@ def _upward_signs(survey: Survey) -> np.ndarray:
     # A camera's frame has its origin at the camera, a few of the subject's sizes before it.
     ranges, sizes = np.linalg.norm(middles, axis=1), np.sqrt(_share(survey, dots(offsets, offsets)))
     towards = -dots(_share(survey, normals), middles)
-    filmed = (2 * sizes < ranges) & (ranges < 15 * sizes) & (np.abs(towards) > CLEAR * ranges)
+    filmed = (2 * sizes < ranges) & (ranges < 15 * sizes) & (np.abs(towards) > BALANCED * ranges)
     filmed &= _share(survey, np.abs(normals[:, 2])) < _LAND
     return np.where(np.where(filmed, towards, signs) < 0, -1.0, 1.0)
-
-
-def _open_signs(
-    survey: Survey, signs: np.ndarray, seen: np.ndarray, given: np.ndarray
-) -> np.ndarray:
-    """The signs of sheets: as they were seen, else as given, else as their neighbours."""
-    return _relative_signs(survey, np.where(seen, seen, given))
 
 
 def _from_the_air(samples: Samples) -> np.ndarray:
@@ -163,9 +166,8 @@ def _from_the_air(samples: Samples) -> np.ndarray:
     return np.where(np.abs(cosines) > _LAND, cosines, 0)
 
 
-def _nesting_signs(survey: Survey, few: Survey, signs: np.ndarray, solid: np.ndarray) -> np.ndarray:
+def _nesting_signs(survey: Survey, few: Survey, outward: np.ndarray) -> np.ndarray:
     """-1 for the solids that lie within an odd number of others, and so are cavities."""
-    if np.count_nonzero(solid & (signs != 0)) < 2:
-        return np.ones(len(signs))
-    depths = _share(few, _windings(_turned(survey, signs * solid), few)).clip(0).astype(int)
-    return np.where(depths % 2, -1, 1)
+    if np.count_nonzero(outward) < 2:
+        return np.ones(len(outward))
+    return np.where(_share(few, _windings(survey, outward, few)).clip(0).astype(int) % 2, -1, 1)

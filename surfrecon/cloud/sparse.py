@@ -19,13 +19,15 @@ NO_SURFACE = (
 _SMOOTH = 0.3  # the median chord slope on a surface at most: points in a volume have 0.5
 
 
-def with_variational_normals(layer: Layer) -> Layer | None:
-    """An even share of the layer, with normals. None if no smooth surface passes through it."""
+def with_variational_normals(layer: Layer) -> Layer:
+    """An even share of the layer, with normals. Refuses points that lie on no smooth surface."""
     points = layer.means.points
     whole = fit_planes(points, np.arange(len(points), dtype=np.int32)[None])
     curves = np.median(sheet_roughness(layer.planes)) == 1
     if whole.breadth[0] < 0.01 or (curves and whole.roughness[0] < 0.01):
         raise InputError("the points lie on a line or a flat curve, which spans no surface")
+    if not curves and len(points) > 8 * MOST_SPARSE:  # so many would show a sheet
+        raise InputError(NO_SURFACE)
     chosen = _farthest_points(points)
     tree = build_tree(points[chosen])
     places = follow(layer.places, nearest(tree, points, 1)[0][:, 0])
@@ -35,13 +37,10 @@ def with_variational_normals(layer: Layer) -> Layer | None:
     layer = make_layer(means, places)
     assert layer.means.normals is not None
     slopes = chord_slopes(layer.means.points, layer.means.normals, layer.hoods.rows)
-    if DEBUG:
-        print("slopes", np.median(slopes))
     # Under a hundred points, any can lie on a surface.
-    return layer if len(slopes) < 100 or np.median(slopes) < _SMOOTH else None
-
-
-DEBUG = False
+    if len(slopes) > 100 and np.median(slopes) > _SMOOTH:
+        raise InputError(NO_SURFACE)
+    return layer
 
 
 def _farthest_points(points: np.ndarray) -> np.ndarray:

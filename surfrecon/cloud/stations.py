@@ -1,8 +1,8 @@
 """Find where a scanner stood from its points alone, and what can be seen from there.
 
 A scanner that turns in even steps leaves a density of cos / r² on a surface at range r, and from
-its place no point hides another. Stations are added one by one, each by a random search, for as
-long as they explain the density better.
+its place no point hides another. A random search moves a few stations until they explain
+the density.
 """
 
 from typing import NamedTuple
@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.cloud.samples import Samples
+from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.rays import blocked
 from surfrecon.spatial.vectors import dots, spread_rows
 
-_MOST_STATIONS = 8
-_EVEN = 0.25  # a misfit that leaves nothing to explain: counting twenty neighbours alone gives 0.18
+_SCATTER = 0.4  # of the log density: counting twenty neighbours alone gives 0.23
+_EVEN = 0.35  # so a misfit below this leaves nothing to explain
 _EXPLAINED = 0.6  # of the misfit of an even density: the most that real stations leave
 _GAIN = 0.88  # and the most that a further one leaves of what was left
 _SEEN = 0.5  # the share of the points that they must see
 _OBLIQUE = 0.15  # the cosine below which a view tells little: the normal's error can turn it
-DEBUG = False
 
 
 class _Density(NamedTuple):
@@ -43,27 +43,21 @@ class _Density(NamedTuple):
         return np.maximum(cosines, _OBLIQUE * np.abs(cosines) + 0.01) / (squares * np.sqrt(level))
 
     def misfit(self, light: np.ndarray) -> np.ndarray:
-        """The mean error of the log density, whatever the scanner's step."""
-        errors = self.logs - np.log(light)
-        return np.abs(errors - (errors @ self.weights)[..., None]) @ self.weights
+        """Cauchy's loss on the log density, whatever the scanner's step.
 
-    def unevenness(self) -> float:
-        """The misfit of an even density."""
-        typical = np.quantile(self.logs, 0.5, weights=self.weights, method="inverted_cdf")
-        return float(np.abs(self.logs - typical) @ self.weights)
-
-    def falls_off(self, stations: np.ndarray) -> bool:
-        """Whether stations explain the dimmer half too. A dense spot on an even scan does not."""
-        light = self.light(stations).sum(axis=0)
-        dim = light < np.quantile(light, 0.5, weights=self.weights, method="inverted_cdf")
-        weights = dim * self.weights / (dim @ self.weights)
-        half = self._replace(weights=weights)
-        if DEBUG:
-            print("dim", half.misfit(light), half.unevenness())
-        return bool(half.misfit(light) < 1.25 * half.unevenness())
+        It is robust, so that one station is found while the others' points are still unexplained.
+        """
+        errors, weights = self.logs - np.log(light), self.weights
+        for _ in range(4):
+            errors -= (dots(errors, weights) / weights.sum(axis=-1))[..., None]
+            losses = 1 + np.square(errors / _SCATTER)
+            weights = self.weights / losses
+        return np.log(losses) @ self.weights
 
     def best(self, others: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Which of the places does most beside the `others`."""
+        """Which of the places does most beside the `others`. All but the origin are near the scan."""
+        near = (places > self.points.min(axis=0) - 0.3) & (places < self.points.max(axis=0) + 0.3)
+        places = places[near.all(axis=1) | (np.arange(len(places)) == 0)]
         return places[self.misfit(self.light(others).sum(axis=0) + self.light(places)).argmin()]
 
     def refined(
@@ -71,54 +65,49 @@ class _Density(NamedTuple):
     ) -> np.ndarray:
         """A better place near by."""
         step = np.quantile(np.linalg.norm(self.points - place, axis=1), 0.25) / 2
-        for shrink in 0.6 ** np.arange(6):
+        for shrink in 0.6 ** np.arange(5):
             place = self.best(
-                others, np.vstack([place, place + step * shrink * random.normal(size=(24, 3))])
+                others, np.vstack([place, place + step * shrink * random.normal(size=(16, 3))])
             )
         return place
 
 
-def find_stations(samples: Samples, masses: np.ndarray) -> np.ndarray:
-    """(k, 3) places in front of the samples, or none if the density does not bear them out."""
-    rows, random = spread_rows(len(masses), 1500), np.random.default_rng(0)
+def find_stations(samples: Samples, masses: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` places in front of the samples, or none if the density does not bear them out."""
+    rows, random = spread_rows(len(masses), 1000), np.random.default_rng(0)
     points, areas = samples.tree.points[rows], samples.areas[rows]
     middle, size = points.mean(axis=0), points.std(axis=0).max()
     # By points, the scanner's own surroundings would decide, and by area a few far samples.
     weights = np.sqrt(areas) / np.sqrt(areas).sum()
     columns = (points - middle) / size, samples.normals[rows], np.log(masses[rows] / areas), weights
     density = _Density(*(column.astype(np.float32) for column in columns))
-    left = even = density.unevenness()
-    stations = tried = np.empty((0, 3))
-    # One station of several can fit worse than none, so two more are tried before giving up.
-    while len(tried) < min(len(stations) + 2, _MOST_STATIONS) and left > _EVEN:
-        # Guesses: the origin, which many files are centred on, and places in front of samples.
-        some = random.integers(len(areas), size=200)
-        guesses = density.points[some] + random.random((200, 1)) * density.normals[some]
-        guesses[0] = np.clip(-middle / size, -1e3, 1e3)
-        tried = np.vstack([tried, density.best(tried, guesses)])
-        for number in reversed(range(len(tried))):
-            tried[number] = density.refined(np.delete(tried, number, axis=0), tried[number], random)
-        if DEBUG:
-            print(
-                (middle + size * tried).round(1).tolist(),
-                density.misfit(density.light(tried).sum(axis=0)),
+    even = left = density.misfit(np.ones(len(areas), np.float32))
+    stations = np.empty((0, 3))
+    for count in range(1, most + 1):
+        if left < _EVEN:
+            break
+        # Most points lie close around the stations, so the means of their clusters are a start.
+        tried = _k_means(density.points, masses[rows], count)
+        if count == 1:  # or the origin, which many files are centred on
+            tried[0] = density.best(
+                tried[:0], np.vstack([np.clip(-middle / size, -1e3, 1e3), tried])
             )
+        for number in 2 * list(range(count)):
+            tried[number] = density.refined(np.delete(tried, number, axis=0), tried[number], random)
         if (now := density.misfit(density.light(tried).sum(axis=0))) < _GAIN * left:
-            stations, left = tried.copy(), now
-            # Or the next station would be put behind the normals that are the wrong way.
-            cosines = facing(samples, middle + size * stations, rows)
-            density.normals[:] = np.where(cosines[:, None] < 0, -1, 1) * samples.normals[rows]
-    if DEBUG:
-        print(
-            "stations",
-            (middle + size * stations).round(2).tolist(),
-            even,
-            left / even,
-            len(stations) and np.mean(cosines != 0),
-        )
-    if left < _EXPLAINED * even and np.mean(cosines != 0) > _SEEN and density.falls_off(stations):
-        return middle + size * stations
+            stations, left = middle + size * tried, now
+    if left < _EXPLAINED * even and np.mean(facing(samples, stations, rows) != 0) > _SEEN:
+        return stations
     return np.empty((0, 3))
+
+
+def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
+    """Lloyd's algorithm, from runs of equal mass of points that are in tree order."""
+    labels = ((np.cumsum(masses) - masses / 2) * count / masses.sum()).astype(int)
+    for _ in range(5):
+        means = label_means(labels, points, masses)
+        labels = np.square(points[:, None] - means).sum(axis=2).argmin(axis=1)
+    return np.resize(means, (count, 3))
 
 
 def facing(samples: Samples, stations: np.ndarray, rows: slice = slice(None)) -> np.ndarray:

@@ -50,7 +50,7 @@ def _find_strays(layer: Layer) -> np.ndarray:
     """A mask of the samples that stand off their neighbours' sheet, or whose neighbours form none."""
     hoods, means, normals = layer.hoods, layer.means, layer.planes.normals
     points, rows, reach = hoods.tree.points, hoods.rows, hoods.reach
-    planes = fit_planes(points, rows[:, :NEAR], means.masses)
+    planes = fit_planes(points, rows[:, :NEAR], np.sqrt(means.masses))
     roughness = sheet_roughness(planes)
     if means.normals is not None:
         rough = np.flatnonzero(roughness > _COPLANAR)
@@ -67,8 +67,8 @@ def _find_strays(layer: Layer) -> np.ndarray:
     lonely = reach > _LONELY * densest
     lifted = (lifts > _LIFTED * hoods.average(lifts)) & (lifts > _COPLANAR * reach)
     strays = lifted | lonely & (slopes > _COPLANAR)
-    # A limb no wider than the noise is rough too, but its samples are each the mean of several.
-    limb = (9 * means.thickness**2 > hoods.areas) & (hoods.average(means.masses) > 2)
+    # A limb no wider than the noise is rough too, and so is the fuzzy body of a splat model.
+    limb = hoods.average(9 * means.thickness**2 > hoods.areas) > 0.3
     strays |= (hoods.average(roughness) > _VOLUME) & ~limb
 
     parent = np.arange(len(points), dtype=np.int32)

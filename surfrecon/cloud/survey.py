@@ -12,9 +12,8 @@ from surfrecon.cloud.noise import estimate_noise
 from surfrecon.cloud.normals import choose_normals
 from surfrecon.cloud.orientation import Ballot, smooth_sides
 from surfrecon.cloud.samples import Samples, joined_samples
-from surfrecon.cloud.sparse import NO_SURFACE, with_variational_normals
+from surfrecon.cloud.sparse import with_variational_normals
 from surfrecon.cloud.strays import without_strays
-from surfrecon.errors import InputError
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots
@@ -63,7 +62,8 @@ class Findings(NamedTuple):
     hoods: Neighbourhoods  # of its samples
     places: np.ndarray  # for each point of the cloud, the row of its sample, or -1 for an outlier
     precision: float  # of the normals, from 0 for those of planes to 1 for exact ones
-    thickness: float  # the median one, of the sheet of points; 0 if they are too few to form one
+    thickness: np.ndarray  # of the sheet of points at each sample; 0 if too few to form one
+    keep_outliers: bool
 
 
 def survey_cloud(
@@ -98,15 +98,13 @@ def survey_cloud(
     samples = Samples(hoods.tree, normals, hoods.areas, scatter**2, np.zeros_like(known), colors)
     given = known & (cloud.normals is not None)
     survey = Survey(samples, means.masses, trust, ballot.pieces(points, normals), sensed, given)
-    return Findings(survey, hoods, layer.places, precision, float(np.median(means.thickness)))
+    return Findings(survey, hoods, layer.places, precision, means.thickness, keep_outliers)
 
 
 def _sheets(layer: Layer, keep_outliers: bool, viewpoint: np.ndarray | None) -> Layer:
     """The part of the layer that lies on a surface."""
     if not layer.means.radii.any():  # no place looked like a sheet
-        if (sparse := with_variational_normals(layer)) is None:
-            raise InputError(NO_SURFACE)
-        return sparse
+        return with_variational_normals(layer)
     return layer if keep_outliers else without_strays(layer, viewpoint)
 
 

@@ -124,7 +124,7 @@ def _fit_block(
     samples = with_smoothing(samples if kept.all() else samples.select(kept), fitting.smooth)
 
     # Points too few to form a sheet are too few for patches, too.
-    sparse = not surveyed.findings.thickness and len(samples.areas) <= MOST_SPARSE
+    sparse = not surveyed.findings.thickness.any() and len(samples.areas) <= MOST_SPARSE
     precision = sides.precision if fitting.smooth <= 1 else 0.0
     if fitting.method == "exact" or sparse:
         patches, handed = [fit_exact(samples, fitting.kernel, precision)], None
