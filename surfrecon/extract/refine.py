@@ -17,7 +17,7 @@ from surfrecon.surface.blend import Closest
 # mean distance from the true surface rises by a few percent.
 _NOISE = 0.5  # of the sample's noise
 _SPACING = 0.01  # of its spacing: θ is unsure between the samples even if they are exact
-_BENDING = 0.25  # of its spacing, for each radian that the surface turns within it
+_BENDING = 0.2  # of its spacing, for each radian that the surface turns within it
 _MEASURED = 1.5  # spacings from a sample, beyond which the mesh spans a gap and need not follow θ
 _GAIN = 0.85  # the middle of a chord sags more than the chord does on average
 _DEEPEST = 0.15  # of its length: the sag of a chord across a crease
