@@ -107,7 +107,9 @@ def survey_block(
         findings = survey_cloud(cloud, noise, keep_outliers, viewpoint)
     except InputError as error:
         return Barren(str(error), int(inside.sum()))
-    if not findings.thickness and block.share < 1:  # a sparse shape is fitted whole or not at all
+    if (
+        not findings.thickness.any() and block.share < 1
+    ):  # a sparse shape is fitted whole or not at all
         return Barren(NO_SURFACE, int(inside.sum()))
     survey = findings.survey
     own = np.flatnonzero(holds(block.box, survey.samples.tree.points))

@@ -24,6 +24,7 @@ class Patches(NamedTuple):
     bases: np.ndarray  # (rows,) the row that each steps from, or -1
     noise: np.ndarray  # (patches, rows) float32: each row's own variance, over the amplitude
     amplitudes: np.ndarray  # (patches,) the prior variance that multiplies the kernel
+    stretches: np.ndarray  # (patches, 3) float32: s, by which the kernel sees x as x − s (s·x)
 
 
 def make_patches(centres: Tree, support: float, radii: np.ndarray, *rest: np.ndarray) -> Patches:
@@ -80,7 +81,12 @@ def local_values(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarra
     """Each entry's θ by its own patch."""
     order = tail_order(kernel)
     values = predict_batch(
-        kernel, patches.sites, patches.weights, found.patches, found.places, order=order
+        kernel,
+        patches.sites,
+        patches.weights,
+        found.patches,
+        _stretched(patches, found),
+        order=order,
     )
     return values * patches.radii[found.patches]
 
@@ -88,10 +94,29 @@ def local_values(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarra
 def local_deviations(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarray:
     """Each entry's posterior standard deviation."""
     variances = posterior_variances(
-        kernel, patches.sites, patches.noise, found.patches, found.places,
+        kernel, patches.sites, patches.noise, found.patches, _stretched(patches, found),
         order=tail_order(kernel), bases=patches.bases,
     )  # fmt: skip
     return patches.radii[found.patches] * np.sqrt(patches.amplitudes[found.patches] * variances)
+
+
+def _stretched(patches: Patches, found: Overlaps) -> np.ndarray:
+    """The entries' places as their kernels see them."""
+    places = np.empty_like(found.places)
+    _stretch(patches.stretches, found.patches, found.places, places)
+    return places
+
+
+@uncounted
+def _stretch(
+    stretches: np.ndarray, patches: np.ndarray, places: np.ndarray, out: np.ndarray
+) -> None:
+    for entry in range(len(patches)):
+        along = 0.0
+        for axis in range(3):
+            along += stretches[patches[entry], axis] * places[entry, axis]
+        for axis in range(3):
+            out[entry, axis] = places[entry, axis] - along * stretches[patches[entry], axis]
 
 
 @uncounted

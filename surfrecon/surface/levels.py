@@ -6,11 +6,11 @@ from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches
 from surfrecon.surface.constraints import RowLayout
-from surfrecon.surface.pilot import revised
+from surfrecon.surface.reweighting import reweighted
 from surfrecon.surface.regression import AMPLITUDES, fit_patches
 
-_EXACT = RowLayout(20, 20, 0.05, tangents=True)  # exact normals say more than further points do
-_FINE = RowLayout(72, 24, 0.2)
+_EXACT = RowLayout(20, 20, 0.02, tangents=True)  # exact normals say more than further points do
+_FINE = RowLayout(56, 8, 0.1)
 COARSE = RowLayout(32, 16, 0.2)
 _COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's samples are too few to hold
 THINNING = 4  # so that each level's patches are twice as wide as the last's
@@ -27,10 +27,10 @@ def with_smoothing(samples: Samples, smooth: float) -> Samples:
 
 def fit_fine(samples: Samples, kernel: Kernel, precision: float) -> tuple[Samples, Patches]:
     """The finest level, and the samples as it saw them. `precision` is that of their normals."""
-    if precision < 0.5:
-        samples = revised(samples, kernel)
-    layout = _FINE if precision < 0.5 else _EXACT
-    return samples, fit_patches(samples, layout, kernel, AMPLITUDES, "Fitting")
+    if precision >= 0.5:
+        return samples, fit_patches(samples, _EXACT, kernel, AMPLITUDES[1::2], "Fitting")
+    samples = reweighted(samples, kernel)
+    return samples, fit_patches(samples, _FINE, kernel, AMPLITUDES, "Fitting")
 
 
 def fit_coarse(samples: Samples, kernel: Kernel) -> Patches:

@@ -16,10 +16,11 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.surface.constraints import RowLayout, build_constraints
 
 SUPPORT = 0.9  # of a patch's radius: at its very edge a fit extrapolates
-_CORE = 0.4  # every point is among this share of some patch's nearest points
+_LONGEST = 3.0  # stretch of a kernel: a patch holds too few samples across for more
+_STILL = 1e-3  # a variance of normals, of 2°, that tells of no direction
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
 # Of θ's departure from a plane, in patch radii: from a flat face to a crease.
-AMPLITUDES = (0.02, 0.06, 0.15, 0.35)
+AMPLITUDES = (0.006, 0.03, 0.12, 0.4)
 MOST_EXACT = 5000
 
 
@@ -35,18 +36,21 @@ def fit_patches(
     Each patch weighs the `roughness` values by their likelihood.
     """
     tree, layout = samples.tree, layout.within(len(samples.areas))
-    centres = build_tree(tree.points[spread_points(tree, round(_CORE * layout.points))])
+    centres = build_tree(tree.points[spread_points(tree, round(layout.core * layout.points))])
     count, bases = len(centres.points), layout.bases
     radii, amplitudes = np.empty((2, count))
     sites = np.empty((count, 3, len(bases)), np.float32)
     noise = np.full((count, len(bases)), np.inf, np.float32)
     weights = np.empty((count, len(bases) + len(exponents(3, tail_order(kernel)))))
+    stretches = np.empty((count, 3), np.float32)
     choices = _amplitudes(kernel, roughness)
 
     def fit(start: int, stop: int) -> None:
         part = slice(start, stop)
         members, radii[part] = nearest(tree, centres.points[part], layout.points)
         constraints = build_constraints(samples, members, centres.points[part], radii[part], layout)
+        stretches[part] = along = _stretches(samples.normals[members])
+        constraints.sites[:] -= along[:, :, None] * (along[:, None] @ constraints.sites)
         fits = fit_local(
             kernel,
             *constraints,
@@ -60,7 +64,9 @@ def fit_patches(
         noise[part, : layout.rows] = constraints.noise[:, : layout.rows] / amplitudes[part, None]
 
     map_blocks(fit, count, 8 * max(1, 125_000 // len(bases) ** 2), stage)
-    return make_patches(centres, SUPPORT, radii, sites, weights, bases, noise, amplitudes)
+    return make_patches(
+        centres, SUPPORT, radii, sites, weights, bases, noise, amplitudes, stretches
+    )
 
 
 def fit_exact(samples: Samples, kernel: Kernel, precision: float) -> Patches:
@@ -108,7 +114,19 @@ def fit_exact(samples: Samples, kernel: Kernel, precision: float) -> Patches:
         layout.bases,
         noise,
         amplitude,
+        np.zeros((1, 3), np.float32),
     )
+
+
+def _stretches(normals: np.ndarray) -> np.ndarray:
+    """For each patch's (k, 3) normals, the direction in which they turn least, and by how much less.
+
+    Along a crease or a limb, the kernel can reach further, and so average more noise away.
+    """
+    turns, axes = np.linalg.eigh(normals.mT @ normals / normals.shape[1])
+    # The normals' variances go as the squared curvatures, and the best reach about as their root.
+    ratios = np.minimum(((turns[:, 1] + _STILL) / (turns[:, 0] + _STILL)) ** 0.3, _LONGEST)
+    return (axes[:, :, 0] * np.sqrt(1 - 1 / ratios)[:, None]).astype(np.float32)
 
 
 def _amplitudes(kernel: Kernel, roughness: tuple[float, ...], lag: float = _LAG) -> np.ndarray:

@@ -28,7 +28,7 @@ FORMAT = "surfrecon surface"
 VERSION = 2
 # Version 1 did not store these. They are what its files mean, and must never change.
 _VERSION_1 = Blending(0.2, 0.15, 0.35, 0.15, 2.0, 0.25)
-_LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes")
+_LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes", "stretches")
 # zipfile raises a RuntimeError for a flag that asks for a password or an unknown method.
 _DAMAGE = ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
 
@@ -82,7 +82,10 @@ def read_model(path: PathLike, kernel: Kernel | None) -> Model:
             if header["version"] == 1:
                 header |= {"blending": _VERSION_1._asdict(), "parts": [1] * len(header["supports"])}
             kernel = _kernel(header, kernel)
-            parts = (_level(archive, n, float(s), kernel) for n, s in enumerate(header["supports"]))
+            parts = (
+                _level(archive, n, float(s), kernel, header["version"])
+                for n, s in enumerate(header["supports"])
+            )
             levels = [list(islice(parts, count)) for count in header["parts"]]
             if not all(levels) or sum(header["parts"]) != len(header["supports"]):
                 raise ValueError
@@ -145,7 +148,7 @@ def _samples(archive: Any, header: dict[str, Any]) -> Samples:
     )
 
 
-def _level(archive: Any, number: int, support: float, kernel: Kernel) -> Patches:
+def _level(archive: Any, number: int, support: float, kernel: Kernel, version: int) -> Patches:
     centres = _array(archive, f"centres{number}", np.float64, -1, 3)
     bases = _array(archive, f"bases{number}", np.int64, -1)
     count, rows, terms = len(centres), len(bases), len(exponents(3, tail_order(kernel)))
@@ -160,4 +163,7 @@ def _level(archive: Any, number: int, support: float, kernel: Kernel) -> Patches
         bases,
         _array(archive, f"noise{number}", np.float32, count, rows),
         _array(archive, f"amplitudes{number}", np.float64, count),
+        np.zeros((count, 3), np.float32)
+        if version == 1
+        else _array(archive, f"stretches{number}", np.float32, count, 3),
     )
