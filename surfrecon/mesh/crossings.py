@@ -31,13 +31,18 @@ def crossing_faces(
     versions = vertices.reshape(-1, *vertices.shape[-2:])
     if suspects is None or suspects.mean() > 0.2:  # from here on, selecting saves nothing
         return _search(versions, faces)[1]
-    crossed = np.zeros(len(faces), bool)
-    if suspects.any():
-        boxes = _boxes(versions[-1], faces)
-        tree = _box_tree(boxes[suspects])
-        _touching(tree.boxes, boxes, crossed, np.empty(MAX_DEPTH, np.int64))
-        crossed[crossed] = _search(versions, faces[crossed])[1]
+    crossed = faces_in(versions[-1], faces, face_boxes(versions[-1], faces[suspects]))
+    crossed[crossed] = _search(versions, faces[crossed])[1]
     return crossed
+
+
+def faces_in(vertices: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """A mask of the faces that reach into any of the (k, 6) boxes, and of some that come close."""
+    found = np.zeros(len(faces), bool)
+    if len(boxes):
+        stack = np.empty(MAX_DEPTH, np.int64)
+        _touching(_box_tree(boxes).boxes, face_boxes(vertices, faces), found, stack)
+    return found
 
 
 def _search(versions: np.ndarray, faces: np.ndarray) -> tuple[int, np.ndarray]:
@@ -46,7 +51,7 @@ def _search(versions: np.ndarray, faces: np.ndarray) -> tuple[int, np.ndarray]:
     if not len(faces):
         return 0, crossed
     versions = np.require(versions, np.float64, ["C", "W"])
-    boxes = _boxes(versions[-1], faces)
+    boxes = face_boxes(versions[-1], faces)
     tree = _box_tree(boxes)
     faces = np.ascontiguousarray(faces.take(tree.order, axis=0), np.int32)
     boxes, first = boxes.take(tree.order, axis=0), len(tree.spans) // 2
@@ -61,7 +66,7 @@ def _search(versions: np.ndarray, faces: np.ndarray) -> tuple[int, np.ndarray]:
     return count, crossed
 
 
-def _boxes(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+def face_boxes(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """(m, 6): the low and the high corner of each face's box."""
     boxes = np.empty((len(faces), 6))
     vertices = np.require(vertices, np.float64, ["C", "W"])

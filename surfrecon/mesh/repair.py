@@ -3,15 +3,17 @@
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-from surfrecon.mesh.crossings import crossing_faces
+from surfrecon.mesh.crossings import crossing_faces, face_boxes, faces_in
 from surfrecon.mesh.smoothing import relax
+from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.triples import cross, dot, minus, row
 from surfrecon.spatial.vectors import spread_rows
 
 _COARSEST = 0.05  # of a typical edge: a coarser rounding ruins any mesh, and is not allowed for
 _FLAT = 1e-6  # the least height of a face, over its longest side
 _HALVINGS = 5  # of a move that makes faces cross, before it is given up
-_ROUNDS = 24  # of smoothing, which by then has spread over a dozen edges
+_ROUNDS = 20  # of smoothing, each stronger than the last
+_RINGS = 5  # of vertices around a fault, over which that smoothing may spread
 
 
 def unsound_faces(
@@ -30,8 +32,11 @@ def unsound_faces(
         versions = np.concatenate([versions, versions.astype(np.float32)])
     suspects = None if moved is None else touching(faces, moved)
     unsound = crossing_faces(versions, faces, suspects)
+    rows = slice(None) if suspects is None else suspects
+    marks = unsound[rows]
     for version in versions:
-        _mark_degenerate(version, np.require(faces, np.int32, ["C", "W"]), unsound)
+        _mark_degenerate(version, np.require(faces[rows], np.int32, ["C", "W"]), marks)
+    unsound[rows] = marks
     return unsound
 
 
@@ -80,16 +85,26 @@ def untangled(
     run right through each other: where it fails, the state with the fewest faults is returned.
     `moved` is as for `unsound_faces`.
     """
-    best, fewest = vertices, len(faces) + 1
+    unsound = unsound_faces(vertices, faces, moved)
+    if not unsound.any():
+        return vertices
+    free = grown(faces, corners_of(faces[unsound], len(vertices)), _RINGS)
+    free = free if locked is None else free & ~locked
+    # The rounds work on the faces around the faults alone, with room for the smoothed ones to move.
+    boxes = face_boxes(vertices, faces[touching(faces, free) | unsound])
+    boxes += (boxes[:, 3:] - boxes[:, :3]).max(axis=1, keepdims=True) * np.repeat([-1, 1], 3)
+    around = faces_in(vertices, faces, boxes)
+    (faces, rows), unsound = drop_unused(faces[around], len(vertices)), unsound[around]
+    places, best, fewest = vertices[rows], vertices.copy(), np.count_nonzero(unsound)
     for done in range(_ROUNDS):
-        unsound = unsound_faces(vertices, faces, moved)
-        if (count := np.count_nonzero(unsound)) < fewest:
-            best, fewest = vertices, count
-        if not count:
+        blamed = corners_of(faces[unsound], len(rows))
+        moving = grown(faces, blamed, done * _RINGS // _ROUNDS) & free[rows]
+        if not moving.any():
             break
-        moved = grown(faces, corners_of(faces[unsound], len(vertices)), done // 4)
-        free = moved if locked is None else moved & ~locked
-        vertices = relax(vertices, faces, 1 + done // 2, free * min(0.25 * (1 + done), 1))
+        places = relax(places, faces, 1 + done // 2, moving * min(0.25 * (1 + done), 1))
+        unsound = unsound_faces(places, faces, moving | blamed)
+        if (count := np.count_nonzero(unsound)) < fewest:
+            best[rows], fewest = places, count
     return best
 
 
