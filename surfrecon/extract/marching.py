@@ -71,7 +71,7 @@ def march(
     wanted: given the centres and sides of leaves, tells those into which a sheet is followed.
     widen: a seed with no surface in or beside it stands for the 26 cells around it too.
     """
-    nodes = new_nodes(1024 << (expected_faces // 30_000).bit_length())  # a brick has some 40 faces
+    nodes = new_nodes(1024 << (expected_faces // 12_000).bit_length())  # a brick has some 25 faces
     none = np.empty((0, 4), np.int32)
     found, made = [Contour(np.empty((0, 3)), np.empty((0, 3), np.int32), none, none)], 0
     for around in range(1 + widen):
@@ -276,13 +276,13 @@ def _cut_cubes(
         while cases[case, entry] >= 0:
             corner, axis = divmod(int64(cases[case, entry]), 3)
             slot, bit = fresh[leaf, 5 + corner], 1 << axis
-            if not numbers[slot, bit - 1]:
+            if not numbers[bit - 1, slot]:
                 x, y, z = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
                 step = side * (axis == 0), side * (axis == 1), side * (axis == 2)
                 low, high = values[slot], values[fresh[leaf, 5 + corner + bit]]
                 number = add_vertex(made, (side * x, side * y, side * z), step, low, high)
-                numbers[slot, bit - 1] = 1 + number
-            third = numbers[slot, bit - 1] - 1
+                numbers[bit - 1, slot] = 1 + number
+            third = numbers[bit - 1, slot] - 1
             entry += 1
             if entry % 3 == 0:
                 add_face(made, first, second, third)

@@ -19,7 +19,9 @@ class Nodes(NamedTuple):
     table: np.ndarray  # (2·bricks, 3): two words of a key, then the brick, or -1
     flags: np.ndarray  # (slots,)
     values: np.ndarray  # (slots,) in finest cells
-    numbers: np.ndarray  # (slots, 7): 1 + the vertex on each edge that starts there, or 0
+    # (7, slots): 1 + the vertex on each kind of edge that starts there, or 0. Only transition cells
+    # have the four diagonal kinds, whose rows otherwise take no memory.
+    numbers: np.ndarray
     counts: np.ndarray  # bricks and vertices so far
 
 
@@ -30,7 +32,7 @@ def new_nodes(bricks: int) -> Nodes:
         np.full((2 * bricks, 3), -1, np.int64),
         np.zeros(slots, np.uint8),
         np.zeros(slots, np.float64),
-        np.zeros((slots, 7), np.int32),
+        np.zeros((7, slots), np.int32),
         np.zeros(2, np.int64),
     )
 
@@ -39,7 +41,7 @@ def grown(nodes: Nodes) -> Nodes:
     """The same nodes, with twice the room."""
     larger = new_nodes(len(nodes.table))
     for old, new in zip(nodes[1:], larger[1:], strict=True):
-        new[: len(old)] = old
+        new[..., : old.shape[-1]] = old
     _rehash(nodes.table, larger.table)
     return larger
 

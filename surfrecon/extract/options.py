@@ -14,7 +14,7 @@ from surfrecon.spatial.vectors import spread_rows
 
 FillHoles = float | Literal["all"] | None
 FACES_PER_AREA = 3.0  # marching cubes makes about this many faces for each voxel² of surface
-BYTES_PER_FACE = 300  # of a marched face, at the peak of an extraction
+BYTES_PER_FACE = 400  # of a marched face, at the peak of an extraction
 
 
 class Meshing(NamedTuple):

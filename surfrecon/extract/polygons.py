@@ -190,9 +190,9 @@ def _crossing(
     whole = int64(max(x, y, z) == 2)
     slot = cell.slots[whole, a + min(x, 0) + 3 * min(y, 0)]
     axes = (x != 0) + 2 * (y != 0) + 4 * (z != 0) - 1
-    if not numbers[slot, axes]:
+    if not numbers[axes, slot]:
         i, j, k = STEPS[a, 0], STEPS[a, 1], STEPS[a, 2]
         start = low[0] + half * i, low[1] + half * j, low[2] + half * k
         step = half * x, half * y, half * z
-        numbers[slot, axes] = 1 + add_vertex(made, start, step, cell.values[a], cell.values[b])
-    return numbers[slot, axes] - 1
+        numbers[axes, slot] = 1 + add_vertex(made, start, step, cell.values[a], cell.values[b])
+    return numbers[axes, slot] - 1

@@ -13,7 +13,7 @@ from surfrecon.extract.options import BYTES_PER_FACE, FACES_PER_AREA
 BASE = 350e6  # the interpreter, the libraries, and the compiler at work
 BYTES_PER_POINT = 1100  # of a fit
 BYTES_PER_SAMPLE = 400  # of a fitted surface
-BYTES_PER_FINISHED_FACE = 200  # of a whole mesh, while it is checked and written
+BYTES_PER_FINISHED_FACE = 500  # of a whole mesh, while it is simplified or written
 _DISK_PER_FACE = 150  # in the working folder and the output
 _MOST_FACES = 4e9  # they have half as many vertices, which PLY numbers in 31 bits
 FEWEST_POINTS = 10_000  # in a tile: a smaller one would be mostly halo

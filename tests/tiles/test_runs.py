@@ -95,7 +95,9 @@ def test_files_that_were_cut_short_are_made_again(run, fitted, tmp_path):
 
 def test_every_output_works_while_the_mesh_fits(ball, tight, tmp_path):
     extras = {"preview": tmp_path / "a.png", "save_surface": tmp_path / "a.surface"}
-    report = reconstruct_file(ball, tmp_path / "a.stl", memory=tight, faces=500, **extras)
+    report = reconstruct_file(
+        ball, tmp_path / "a.stl", memory=tight, tolerance=0.002, faces=500, **extras
+    )
     assert report["tiles"] > 1
     assert report["closed"]
     assert report["faces"] <= 500

@@ -83,9 +83,9 @@ def test_a_pile_of_copies_is_thinned_with_a_warning(scan, tiled):
 
 
 def test_a_tile_without_a_surface_is_left_out_with_a_warning(scan, tiled):
-    bush = shapes.haze(15_000, 0.3) + np.array([3, 0, 0])
+    bush = np.random.default_rng(0).uniform(-0.5, 0.5, (12_000, 3)) + np.array([3, 0, 0])
     with pytest.warns(surfrecon.InputWarning, match="gave no surface"):
         mesh = tiled(
-            scan(np.vstack([shapes.sphere(2 * COUNT), bush])), voxel_size=0.05, keep_largest=True
+            scan(np.vstack([shapes.sphere(COUNT), bush])), voxel_size=0.05, keep_largest=True
         )[0]
     assert shapes.off_sphere(mesh.vertices).max() < 0.01
