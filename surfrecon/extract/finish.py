@@ -146,12 +146,32 @@ def _likely_parts(
     if not parts.any() and np.isinf(box).all():
         return surface, parts, np.ones(1)
     support = np.bincount(parts, _samples_at(surface.closest, cells, box))
-    kept = (support >= min(FEWEST_SAMPLES, support.max())) | (np.bincount(parts, surface.seam) > 0)
+    shared = np.bincount(parts, surface.seam) > 0
+    kept = shared | (support * _bulk(surface, parts) ** 2 >= FEWEST_SAMPLES)
+    kept[support.argmax()] = True
     if not kept.all():
         surface = surface.changed(
             surface.vertices, faces[kept[parts[faces[:, 0]]]], np.arange(count)
         )
     return surface, parts[kept[parts]], support
+
+
+def _bulk(surface: Surface, parts: np.ndarray) -> np.ndarray:
+    """For each solid part, its mean thickness in spacings, up to 1. A sheet has 1.
+
+    Around a few stray samples θ closes a thin flake, whose back no sample has seen.
+    """
+    solid = np.bincount(parts, ~surface.closest.solid) == 0
+    sizes = np.bincount(parts)
+    solid[sizes.argmax()] = False  # which saves most of the work
+    faces = surface.faces.compress(solid[parts[surface.faces[:, 0]]], axis=0)
+    owners, apexes = parts[faces[:, 0]], np.zeros((len(solid), 3))
+    a, b, c = surface.vertices[faces.T]
+    apexes[owners], normals = a, np.cross(b - a, c - a)
+    volumes = np.bincount(owners, dots(a - apexes[owners], normals), len(solid)) / 6
+    areas = np.bincount(owners, np.sqrt(dots(normals, normals)), len(solid)) / 2
+    spacings = np.bincount(parts, np.sqrt(surface.closest.areas)) / sizes
+    return np.where(solid, np.minimum(2 * np.abs(volumes) / (areas * spacings + 1e-300), 1), 1)
 
 
 def _samples_at(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:

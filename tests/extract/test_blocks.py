@@ -141,6 +141,19 @@ def test_a_part_is_judged_by_the_samples_on_it(count, parts):
         assert mesh_of(Known(pair, points, True), cuts).topology == shapes.solid(parts=parts)
 
 
+@pytest.mark.parametrize(("solid", "parts"), [(True, 1), (False, 2)])
+def test_a_thin_flake_beside_a_solid_goes_but_a_sheet_stays(solid, parts):
+    def pair(points):
+        x, y, z = (points - [2, 0, 0]).T
+        flake = np.maximum(np.abs(z + 0.015) - 0.015, np.hypot(x, y) - 0.45)
+        return np.minimum(ball(points), flake if solid else np.maximum(z, 1.2 - points[:, 0]))
+
+    field = Known(pair, np.vstack([shapes.sphere(1000), 0.3 * shapes.square(50) + [2, 0, 0]]), True)
+    field.solid[1000:] = solid
+    mesh = mesh_of(field, voxel_size=0.025)
+    assert (mesh.topology.parts, mesh.topology.closed) == (parts, solid)
+
+
 def test_a_pinhole_that_no_sample_bears_out_is_closed():
     def pierced(points):
         slab = np.maximum(np.abs(points[:, 2]) - 0.06, np.abs(points[:, :2]).max(axis=1) - 1)
