@@ -17,6 +17,8 @@ SIZE = 10_000  # Resolves 1% of a scan's width, and gives a share to within a pe
 _POOL = 10 * SIZE  # Points that the sample is drawn from.
 _CELLS = 64  # Across the scan, in which its density is counted.
 _HASH, _SLOTS = np.array([1.0, 67.0, 4493.0]), 300_007  # Each cell of that cube has its own slot.
+_SUBCELLS = 8  # Along a cell. Points that share one are too close for the check to tell apart.
+_FARTHEST = 1e60
 
 
 class ScanSample(NamedTuple):
@@ -40,7 +42,8 @@ def sample_scan(points: np.ndarray, weights: np.ndarray | None = None) -> ScanSa
     rows: slice | np.ndarray = slice(None)
     if len(points) > 2 * _POOL:
         rows = np.sort(random.integers(0, len(points), _POOL))
-    points = points[rows]
+    # Some files mark no data by the largest float, whose square would overflow.
+    points = points[rows].clip(-_FARTHEST, _FARTHEST)
     say = np.ones(len(points))
     if weights is not None and weights[rows].any():
         say = weights[rows] / weights.max()
@@ -52,11 +55,17 @@ def sample_scan(points: np.ndarray, weights: np.ndarray | None = None) -> ScanSa
     chances = say / np.sqrt(np.maximum(np.bincount(cells, say)[cells], 1))
     chances = np.minimum(chances * (SIZE / chances.sum()), say).clip(max=1)
     drawn = random.random(len(points)) < chances
-    # Copies of a point would make its neighbourhood look dense.
-    _, first, copies = np.unique(
-        dots(steps[drawn], np.array([1, np.e, np.pi])), return_index=True, return_inverse=True
-    )
-    return ScanSample(points[drawn][first], np.bincount(copies, say[drawn] / chances[drawn]))
+    # Exact copies, such as the zeros that stand for no return, count once.
+    rows = np.flatnonzero(drawn)[_groups(steps[drawn])[0]]
+    # Near copies, as from repeated frames, would make a sparse scan look dense in spots.
+    first, labels = _groups(np.floor(_SUBCELLS * steps[rows]))
+    return ScanSample(points[rows[first]], np.bincount(labels, say[rows] / chances[rows]))
+
+
+def _groups(triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each group of equal rows, and each row's group."""
+    keys = dots(triples, np.array([1, np.e, np.pi]))
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 def sample_mesh(vertices: np.ndarray, faces: np.ndarray, count: int = SIZE) -> MeshSample:

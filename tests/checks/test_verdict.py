@@ -30,6 +30,8 @@ SOUND = {
     "an evenly filled slab": POINTS * _random.uniform(0.95, 1.05, (40_000, 1)),
     "a thousand times denser on top": POINTS[(POINTS[:, 2] > 0.5) | (np.arange(40_000) < 40)],
     "each point thirty times": POINTS[:1000].repeat(30, axis=0),
+    "thirty frames with jitter": POINTS[:1000].repeat(30, axis=0) + 1e-5 * NOISE[:30_000],
+    "marks for no data": np.vstack([POINTS[:900], np.zeros((2000, 3)), [[0, 0, -1.7e308]]]),
 }
 
 
