@@ -17,7 +17,7 @@ AWKWARD_CRS = 'PROJCS["Zürich\x1b[2J",\r\nend_header\nelement face 9\nv 1 2 3 T
 
 
 def with_trimesh(path):
-    mesh = trimesh.load_mesh(path, process=False)
+    (mesh,) = trimesh.load_scene(path, process=False).geometry.values()
     colors = mesh.visual.vertex_colors[:, :3] if mesh.visual.kind == "vertex" else None
     if path.suffix == ".glb" and "color" in mesh.visual.vertex_attributes:
         colors = from_linear(mesh.visual.vertex_attributes["color"])
