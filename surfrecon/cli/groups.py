@@ -14,7 +14,8 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
 
     In the help they come under the group's `title`. A lone option joins the group before it.
     """
-    parameters, groups, titles, title = [], {}, {}, "Options"
+    parameters, groups, title = [], {}, "Options"
+    titles: dict[str, str] = {}
     for name, parameter in inspect.signature(command).parameters.items():
         members = [parameter]
         if isinstance(group := parameter.annotation, type) and is_dataclass(group):
