@@ -18,7 +18,7 @@ _POOL = 10 * SIZE  # Points that the sample is drawn from.
 _CELLS = 64  # Across the scan, in which its density is counted.
 _HASH, _SLOTS = np.array([1.0, 67.0, 4493.0]), 300_007  # Each cell of that cube has its own slot.
 _SUBCELLS = 8  # Along a cell. Points that share one are too close for the check to tell apart.
-_FARTHEST = 1e60
+FARTHEST = 1e60
 
 
 class ScanSample(NamedTuple):
@@ -43,7 +43,7 @@ def sample_scan(points: np.ndarray, weights: np.ndarray | None = None) -> ScanSa
     if len(points) > 2 * _POOL:
         rows = np.sort(random.integers(0, len(points), _POOL))
     # Some files mark no data by the largest float, whose square would overflow.
-    points = points[rows].clip(-_FARTHEST, _FARTHEST)
+    points = points[rows].clip(-FARTHEST, FARTHEST)
     say = np.ones(len(points))
     if weights is not None and weights[rows].any():
         say = weights[rows] / weights.max()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from surfrecon.checks.agreement import Agreement, find_agreement
-from surfrecon.checks.sampling import MeshSample, sample_scan
+from surfrecon.checks.sampling import FARTHEST, SIZE, MeshSample, sample_scan
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.crs import units_of
@@ -31,7 +31,9 @@ class Check:
 
     def __init__(self, cloud: PointCloud) -> None:
         self._scan = sample_scan(cloud.points, cloud.weights)
-        self._doubts = _doubts_about_units(self._scan.points)
+        # The sample will not do here: it merges a plan that is minute beside its heights.
+        rows = np.random.default_rng(0).choice(len(cloud), min(len(cloud), SIZE), replace=False)
+        self._doubts = _doubts_about_units(cloud.points[rows].clip(-FARTHEST, FARTHEST))
         self._heard = list(cloud.warnings)
         # The reader has warned already of a coordinate system in degrees.
         if not (self._doubts and (units := units_of(cloud.crs)) and units.is_geographic):
