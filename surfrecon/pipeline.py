@@ -196,7 +196,7 @@ def extract_mesh(
     seeds: points within a voxel of a plain function's surface; only the parts that they touch are
         meshed. Without them a lattice of 128 steps along the longest side is searched, which can
         miss a part that holds no ball 1/70 of that side across. NaN values end the surface.
-    trim: how far an open surface reaches past its points. By default one local spacing.
+    trim: how far an open surface reaches past its points. By default 0.8 local spacings.
     fill_holes: the diameter up to which its inner gaps close, or "all". By default six local
         spacings.
     keep_largest: keep only the part on which most points lie.

@@ -147,7 +147,9 @@ def _likely_parts(
         return surface, parts, np.ones(1)
     support = np.bincount(parts, _samples_at(surface.closest, cells, box))
     shared = np.bincount(parts, surface.seam) > 0
-    kept = shared | (support * _bulk(surface, parts) ** 2 >= FEWEST_SAMPLES)
+    # Around a few stray samples θ closes a blob, whose back no sample has seen. By the fourth
+    # power, a solid that is only half seen needs sixteen times the samples.
+    kept = shared | (support * _seen_shares(surface, parts, cells) ** 4 >= FEWEST_SAMPLES)
     kept[support.argmax()] = True
     if not kept.all():
         surface = surface.changed(
@@ -156,22 +158,14 @@ def _likely_parts(
     return surface, parts[kept[parts]], support
 
 
-def _bulk(surface: Surface, parts: np.ndarray) -> np.ndarray:
-    """For each solid part, its mean thickness in spacings, up to 1. A sheet has 1.
-
-    Around a few stray samples θ closes a thin flake, whose back no sample has seen.
-    """
-    solid = np.bincount(parts, ~surface.closest.solid) == 0
-    sizes = np.bincount(parts)
-    solid[sizes.argmax()] = False  # which saves most of the work
-    faces = surface.faces.compress(solid[parts[surface.faces[:, 0]]], axis=0)
-    owners, apexes = parts[faces[:, 0]], np.zeros((len(solid), 3))
-    a, b, c = surface.vertices[faces.T]
-    apexes[owners], normals = a, np.cross(b - a, c - a)
-    volumes = np.bincount(owners, dots(a - apexes[owners], normals), len(solid)) / 6
-    areas = np.bincount(owners, np.sqrt(dots(normals, normals)), len(solid)) / 2
-    spacings = np.bincount(parts, np.sqrt(surface.closest.areas)) / sizes
-    return np.where(solid, np.minimum(2 * np.abs(volumes) / (areas * spacings + 1e-300), 1), 1)
+def _seen_shares(surface: Surface, parts: np.ndarray, cells: Cells) -> np.ndarray:
+    """For each part, the share of its vertices on a sheet, or near a sample that faces alike."""
+    closest = surface.closest
+    seen = ~closest.solid
+    if not seen.all():
+        facing = dots(Mesh(surface.vertices, surface.faces).normals, closest.normals) > 0
+        seen |= facing & (closest.gaps < cells.spacings(closest.areas))
+    return np.bincount(parts, seen) / np.bincount(parts)
 
 
 def _samples_at(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:
