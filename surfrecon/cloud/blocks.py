@@ -75,10 +75,11 @@ class BlockSides(NamedTuple):
             normals *= Ballot(hoods, normals, survey.trust, noise).hinted(hints)[:, None]
             normals = smooth_sides(hoods, normals, noise)
         samples = survey.samples._replace(normals=normals, solid=solid & (signs != 0))
-        # A thin limb can look like a flap, where noise has merged its sides or normals alone tell them.
-        thin = 9 * thickness**2 < hoods.areas
-        judged = samples.solid & thin & (self.precision < 0.5 and not block.findings.keep_outliers)
-        kept = (signs != 0) & ~find_flaps(samples, hoods, judged, self.scan)
+        kept = signs != 0
+        if not block.findings.keep_outliers:
+            # Noise can merge the sides of a limb, and exact normals can show one that points do not.
+            thin = self.precision >= 0.5 or 9 * np.median(thickness**2 / hoods.areas) > 1
+            kept &= ~find_flaps(samples, hoods, bool(thin), self.scan)
         solid = solid & (not self.flip)
         # Points scatter along a thick sheet as far as across it, so it reaches further past them.
         areas = np.where(solid, hoods.areas, np.maximum(hoods.areas, (2.5 * thickness) ** 2))

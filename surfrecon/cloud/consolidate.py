@@ -22,13 +22,11 @@ from surfrecon.spatial.vectors import follow, inverse, unit
 
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
-_CLUSTER = 1.2  # a cluster's radius in thicknesses, which leaves a sixth of a spacing of noise
-PLAIN = 0.2
-THIN = 0.15
-BAND = 3.0
-ROUNDS = 2
-TAIL = 9.0
-_WINDOW = 32  # neighbours in a step of the climb: with clusters, about three thicknesses around
+# A cluster's radius, in thicknesses and in radii of plain surface. The first leaves a quarter of a
+# spacing of noise, and the second some thirty samples across what is plain.
+_CLUSTER = (1.2, 0.2)
+_BAND = 3.0  # thicknesses from the ridge, beyond which points hardly count
+_WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
 
 
@@ -66,12 +64,14 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
         for part in (cloud.normals, cloud.viewpoints, cloud.colors)
     )
     thickness, radius, plain = find_scale(tree, masses, normals)
-    # Under a fifth of the radius, a thickness can as well be the curvature of a clean scan.
-    thickness = thickness * np.interp(thickness / (radius + 1e-300), (0.05, THIN), (0.3, 1))
-    thickness = thickness if noise is None else np.minimum(thickness, noise)
-    radii = np.maximum(
-        _CLUSTER * thickness, PLAIN * (plain if noise != 0 else np.minimum(plain, radius))
-    )
+    if noise is not None:
+        thickness, plain = (
+            np.minimum(thickness, noise),
+            plain if noise else np.minimum(plain, radius),
+        )
+    # A slight thickness can as well be the curvature of a clean scan.
+    scatter = thickness * np.interp(thickness / (radius + 1e-300), (0.05, 0.15), (0.3, 1))
+    radii = np.maximum(_CLUSTER[0] * scatter, _CLUSTER[1] * plain)
     towards = None if views is None else np.nan_to_num(unit(views - tree.points))
     means = Means(tree.points, masses, thickness, radii, normals, towards, colors)
 
@@ -86,7 +86,7 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
     if not (climbing := np.flatnonzero(thick)).size:
         return means, places
     ridge, sides = means.points.copy(), _own_sides(means)
-    for _ in range(ROUNDS):
+    for _ in range(2):
         ridge, sides = _climbed(ridge, sides, means, climbing)
     tree = build_tree(ridge)
     sides = None if sides is None else sides[tree.order]
@@ -95,7 +95,7 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
     ]
     # Student's weights keep the long tails of photogrammetry and splats from pulling on a mean.
     climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
-    means = means._replace(masses=means.masses / (1 + (climbs / TAIL) ** 2))
+    means = means._replace(masses=means.masses / (1 + (climbs / _BAND**2) ** 2))
     return means.merged(labels), follow(places, labels)
 
 
@@ -124,7 +124,8 @@ def _distinct(cloud: PointCloud) -> tuple[np.ndarray, np.ndarray]:
     )
     if not np.diff(np.sort(keys)).all():
         _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-        rows, places = rows[first], follow(places, copies)
+        order = np.argsort(first)
+        rows, places = rows[first[order]], follow(places, inverse(order)[copies])
     return rows, places
 
 
@@ -139,7 +140,7 @@ def _climbed(
     def climb(start: int, stop: int) -> None:
         chosen = climbing[start:stop]
         rows, reach = nearest(tree, points[chosen], _WINDOW)
-        arrays = points, means.masses, BAND * means.thickness, known
+        arrays = points, means.masses, _BAND * means.thickness, known
         _climb(*arrays, chosen, tree.order[rows], reach, moved, averaged)
 
     map_blocks(climb, len(climbing), 8192)
@@ -150,7 +151,7 @@ def _climbed(
 def _climb(
     points: np.ndarray,
     masses: np.ndarray,
-    thickness: np.ndarray,
+    bands: np.ndarray,
     sides: np.ndarray,
     chosen: np.ndarray,
     rows: np.ndarray,
@@ -168,7 +169,7 @@ def _climb(
             total, moment = total + weight, plus_scaled(moment, weight, step)
             sums = plus_outer(sums, weight, step)
         normal = principal_axes(plus_outer(sums, -1 / total, moment))[0]
-        height, band = 0.0, thickness[i] ** 2 + 1e-300
+        height, band = 0.0, bands[i] ** 2 + 1e-300
         for _ in range(2):
             total, rise, mean_side = 1e-300, 0.0, (0.0, 0.0, 0.0)
             for j in rows[entry]:

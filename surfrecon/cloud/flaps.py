@@ -14,11 +14,13 @@ from surfrecon.spatial.winding import build_dipoles, winding_numbers
 _OFF = 0.33  # from the skin's winding number: more than at the rim of a hole, where it is ¼
 
 
-def find_flaps(
-    samples: Samples, hoods: Neighbourhoods, judged: np.ndarray, scan: Samples
-) -> np.ndarray:
-    """A mask of the flaps among a block's `judged` samples. `scan` stands for the whole scan."""
-    points, flaps = samples.tree.points, np.zeros(len(judged), bool)
+def find_flaps(samples: Samples, hoods: Neighbourhoods, thin: bool, scan: Samples) -> np.ndarray:
+    """A mask of the flaps among a block's samples. `scan` stands for the whole scan.
+
+    If walls may be too `thin` for the winding number, only what faces into the solid is a flap.
+    """
+    points, judged = samples.tree.points, samples.solid
+    flaps = np.zeros(len(judged), bool)
     if not (probes := np.flatnonzero(judged)[::8]).size:
         return flaps
     beyond = ~holds(
@@ -40,5 +42,7 @@ def find_flaps(
     rows, inner = rows[np.abs(excess) > _OFF], excess[np.abs(excess) > _OFF] > 0
     # The walls of a narrow crevice are nearly as deep in the solid, but it lies behind them.
     steps = 1.5 * np.sqrt(samples.areas[rows, None]) * samples.normals[rows]
-    flaps[rows] = ~inner | (windings(points[rows] + steps) > windings(points[rows] - steps))
+    flaps[rows] = ~(inner | thin) | (
+        windings(points[rows] + steps) > windings(points[rows] - steps)
+    )
     return flaps

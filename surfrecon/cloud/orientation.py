@@ -30,7 +30,6 @@ class Ballot:
         """Labels of the pieces that hang together along the surface, and not across a gap."""
         linked = np.zeros(self._rows.shape, bool)
         _link_along(points, normals, self._rows, linked)
-        linked[:, self._rows.shape[1] * 2 // 3 :] = False  # the farthest can reach another object
         # A few samples that this leaves on their own belong with their neighbours all the same.
         labels = self._components(linked)
         few = np.bincount(labels)[labels] < 2 * _VOTERS
@@ -100,9 +99,12 @@ def smooth_sides(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) 
 def _link_along(
     points: np.ndarray, normals: np.ndarray, rows: np.ndarray, linked: np.ndarray
 ) -> None:
-    """Link each sample to the neighbours within 45° of both their planes."""
+    """Link each sample to the neighbours within 45° of both their planes.
+
+    The farthest can be on another object, and must be within 15°, as the next scan line is.
+    """
     for i in range(len(rows)):
         for k in range(rows.shape[1]):
             step = minus(row(points, rows[i, k]), row(points, i))
             rise = max(dot(step, row(normals, i)) ** 2, dot(step, row(normals, rows[i, k])) ** 2)
-            linked[i, k] = 2 * rise < dot(step, step)
+            linked[i, k] = (2 if 3 * k < 2 * rows.shape[1] - 1 else 15) * rise < dot(step, step)

@@ -18,7 +18,7 @@ from surfrecon.spatial.vectors import dots, inverse
 
 NEAR = 10  # points in a plane: so few that they stay on one side of a wall two spacings thick
 # The mean roughness of a sheet at most, by level. Points in a volume have 0.66, 0.75 and then 0.8.
-_FLAT = (0.33, 0.48, 0.55)
+_FLAT = (0.38, 0.48, 0.55)
 _LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets are so narrow
 _POOL = 16  # neighbourhoods that judge a place together, since any one can be flat by chance
 _LENIENCY = (1.0, 1.22)  # on those limits, while most of a cloud is in no sheet
@@ -43,6 +43,7 @@ class _Level(NamedTuple):
     masses: np.ndarray
     scales: np.ndarray  # (n, 2) the log thickness and log radius of each cluster's neighbourhood
     roughness: np.ndarray  # of that neighbourhood
+    normals: np.ndarray  # of its plane
     pools: np.ndarray  # (n, _POOL) the nearest clusters
 
     def pooled(self, values: np.ndarray) -> np.ndarray:
@@ -97,7 +98,14 @@ def _build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) ->
         clusters, order = clusters.select(tree.order), tree.order
         pools = nearest(tree, tree.points, _POOL)[0]
         levels.append(
-            _Level(inverse(order)[labels], clusters.masses, scales[order], roughness[order], pools)
+            _Level(
+                inverse(order)[labels],
+                clusters.masses,
+                scales[order],
+                roughness[order],
+                planes.normals[order],
+                pools,
+            )
         )
     return levels
 
@@ -113,8 +121,23 @@ def _find_sheets(levels: list[_Level], flats: list[np.ndarray]) -> list[np.ndarr
         above = levels[number : number + _FAR + 1]
         shares = _regional(above, flat[:, None])[:, 0]
         lasting = flats[number + 1][above[1].labels] if len(above) > 1 else False
-        sheets.append(flat & (lasting | (shares > _MOST)))
+        sheets.append(flat & (lasting | (shares > _MOST)) & ~_upright(levels[number:][: _FAR + 2]))
     return sheets
+
+
+def _upright(levels: list[_Level]) -> np.ndarray:
+    """A mask of the first level's clusters whose planes stand upright on a clearly flat, wider one.
+
+    Where a scanner's lines are very dense, the noise along its beams makes each line such a fence.
+    """
+    first, rows = levels[0], np.arange(len(levels[0].masses))
+    upright = np.zeros(len(rows), bool)
+    for level in levels[1:]:
+        rows = level.labels[rows]
+        upright |= (level.roughness[rows] < _FLAT[0]) & (
+            np.abs(dots(first.normals, level.normals.take(rows, axis=0))) < 0.5
+        )
+    return first.pooled(upright[:, None])[:, 0] > 0.5
 
 
 def _regional(levels: list[_Level], values: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ NO_SURFACE = (
     "the points fill a volume and lie on no surface; if they sample a solid, keep only its outer "
     "points, and if one object is in a haze, crop the scan to that object"
 )
-_SMOOTH = 0.3  # the median chord slope on a surface at most: points in a volume have 0.5
+_SMOOTH = 0.15  # the median chord slope on a surface at most: points in a volume have about 0.3
 
 
 def with_variational_normals(layer: Layer) -> Layer:

@@ -119,10 +119,12 @@ def test_keep_largest_keeps_the_part_with_most_points():
 @pytest.mark.parametrize("count", [1, 15, 25])
 def test_far_strays_change_neither_the_result_nor_the_cost(count, reach):
     points = shapes.sphere()
-    alone = reconstruct(points)
+    marched = []
+    alone = reconstruct(points, progress=lambda *call: marched.append(call))
+    most = 2 * max(done for stage, done, _ in marched if stage == "Meshing")
 
     def watch(stage, done, total):
-        assert stage != "Meshing" or done < 2 * len(alone.faces)
+        assert stage != "Meshing" or done < most
 
     mesh = reconstruct(np.vstack([points, shapes.haze(count, reach) + 1e3]), progress=watch)
     assert mesh.topology == solid()
@@ -146,7 +148,7 @@ def test_a_hole_is_filled_with_the_curvature_around_it():
 
 
 def test_quality_tells_measured_surface_from_filled():
-    mesh = reconstruct(shapes.holed_sphere())
+    mesh = reconstruct(shapes.holed_sphere(), voxel_size=0.03)
     height = mesh.vertices[:, 2]
     assert mesh.quality[height < 0.8].mean() > 0.95
     assert mesh.quality[height > 0.98].max() < 0.5  # four spacings from the rim

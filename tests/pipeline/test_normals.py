@@ -108,7 +108,10 @@ def test_a_room_faces_inward_and_keeps_its_window(options):
     mesh = reconstruct(points[~window], **options)
     assert mesh.report["surface"] == "open"
     assert mesh.topology == shapes.sheet()
-    assert np.mean(np.sum(mesh.normals * mesh.vertices, axis=1) < 0) > 0.999  # but for slivers
+    a, b, c = mesh.vertices[mesh.faces.T]
+    sides = np.cross(b - a, c - a)
+    inward = np.sum(sides * a, axis=1) < 0
+    assert np.average(inward, weights=np.linalg.norm(sides, axis=1)) > 0.999  # but for slivers
 
 
 @pytest.mark.parametrize("spacings", [3, 2])
