@@ -9,6 +9,7 @@ import numpy as np
 
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.flaps import find_flaps
+from surfrecon.cloud.layer import sheet_areas
 from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sides import Kind, settle_sides
@@ -81,8 +82,7 @@ class BlockSides(NamedTuple):
             thin = self.precision >= 0.5 or 9 * np.median(thickness**2 / hoods.areas) > 1
             kept &= ~find_flaps(samples, hoods, bool(thin), self.scan)
         solid = solid & (not self.flip)
-        # Points scatter along a thick sheet as far as across it, so it reaches further past them.
-        areas = np.where(solid, hoods.areas, np.maximum(hoods.areas, (2.5 * thickness) ** 2))
+        areas = np.where(solid, hoods.areas, sheet_areas(hoods, thickness))
         return samples._replace(
             normals=-normals if self.flip else normals, areas=areas, solid=solid
         ), kept

@@ -11,7 +11,9 @@ from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
-_OFF = 0.33  # from the skin's winding number: more than at the rim of a hole, where it is ¼
+# How far from the skin's winding number a sample is suspect, and a flap whichever way it faces: that
+# is more than at the rim of a hole, where the winding number is ¼.
+_OFF = (0.2, 0.33)
 
 
 def find_flaps(samples: Samples, hoods: Neighbourhoods, thin: bool, scan: Samples) -> np.ndarray:
@@ -20,6 +22,8 @@ def find_flaps(samples: Samples, hoods: Neighbourhoods, thin: bool, scan: Sample
     If walls may be too `thin` for the winding number, only what faces into the solid is a flap.
     """
     points, judged = samples.tree.points, samples.solid
+    if 0.8 < judged.mean() < 1:  # a small sheet that hugs a solid is judged with it
+        judged = hoods.average(hoods.average(judged)) > 0
     flaps = np.zeros(len(judged), bool)
     if not (probes := np.flatnonzero(judged)[::8]).size:
         return flaps
@@ -36,13 +40,13 @@ def find_flaps(samples: Samples, hoods: Neighbourhoods, thin: bool, scan: Sample
 
     probed = windings(points[probes])
     skin = np.median(probed)
-    rows = np.unique(hoods.rows[probes[np.abs(probed - skin) > 0.7 * _OFF]])
-    rows = rows[judged[rows]]
+    suspects = np.zeros(len(judged))
+    suspects[hoods.rows[probes[np.abs(probed - skin) > _OFF[0]]]] = 1
+    rows = np.flatnonzero(judged & (hoods.average(suspects) > 0))
     excess = windings(points[rows]) - skin
-    rows, inner = rows[np.abs(excess) > _OFF], excess[np.abs(excess) > _OFF] > 0
-    # The walls of a narrow crevice are nearly as deep in the solid, but it lies behind them.
+    rows, excess = rows[np.abs(excess) > _OFF[0]], excess[np.abs(excess) > _OFF[0]]
+    # The walls of a narrow crevice or a thin limb are as far off, but have the solid behind them.
     steps = 1.5 * np.sqrt(samples.areas[rows, None]) * samples.normals[rows]
-    flaps[rows] = ~(inner | thin) | (
-        windings(points[rows] + steps) > windings(points[rows] - steps)
-    )
+    backward = windings(points[rows] + steps) > windings(points[rows] - steps)
+    flaps[rows] = backward | (excess < -_OFF[1]) & (not thin)
     return flaps

@@ -44,6 +44,20 @@ def make_layer(means: Means, places: np.ndarray) -> Layer:
     return Layer(means, hoods, _one_sided_planes(hoods, np.sqrt(means.masses)), places)
 
 
+def sheet_areas(hoods: Neighbourhoods, thickness: np.ndarray) -> np.ndarray:
+    """The areas that say how far a sheet reaches past its samples, which is further in two places.
+
+    Points scatter along a thick sheet as far as across it. And where dense samples meet sparse ones,
+    the gap between them is the sparse ones' to span.
+    """
+    areas = np.maximum(hoods.areas, (2.5 * thickness) ** 2)
+    sparse = np.flatnonzero(hoods.reach > 2 * hoods.average(hoods.reach))
+    spans = hoods.reach[sparse] ** 2 / 4
+    for rows in (hoods.rows[sparse], hoods.rows[hoods.rows[sparse], -1]):
+        np.maximum.at(areas, rows, spans[:, None])
+    return areas
+
+
 def _one_sided_planes(hoods: Neighbourhoods, masses: np.ndarray) -> Planes:
     """A plane for each neighbourhood, or for its nearest few where it reaches through a wall."""
     planes = fit_planes(hoods.tree.points, hoods.rows, masses)

@@ -18,7 +18,7 @@ from surfrecon.spatial.vectors import dots, inverse
 
 NEAR = 10  # points in a plane: so few that they stay on one side of a wall two spacings thick
 # The mean roughness of a sheet at most, by level. Points in a volume have 0.66, 0.75 and then 0.8.
-_FLAT = (0.38, 0.48, 0.55)
+_FLAT = (0.33, 0.48, 0.55)
 _LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets are so narrow
 _POOL = 16  # neighbourhoods that judge a place together, since any one can be flat by chance
 _LENIENCY = (1.0, 1.22)  # on those limits, while most of a cloud is in no sheet
@@ -70,7 +70,7 @@ def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Sc
     sums = _regional(levels, np.column_stack([thick, thick * scales[:, 0]]))
     excess = scales[:, 0] - sums[:, 1] / (sums[:, 0] + 1e-300)
     excess -= excess.clip(-np.log(_EVEN), np.log(_EVEN))
-    scales -= np.where(sums[:, 0] > 0.5, thick * excess, 0)[:, None]
+    scales -= np.where(sums[:, 0] > np.where(thick, 0.5, _MOST), excess, 0)[:, None]
     thickness, radius = np.exp(scales.T)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of lines or clumps, with no detail in between.

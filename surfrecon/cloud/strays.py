@@ -95,7 +95,7 @@ def _find_flying(layer: Layer, towards: np.ndarray) -> np.ndarray:
     density = layer.means.masses / hoods.areas
     grazing = dots(towards, normals) ** 2 < _GRAZING**2 * dots(towards, towards)
     grazing &= np.abs(normals[:, 2]) < 1 - _GRAZING  # but far ground is always seen so
-    return (hoods.average(grazing) > 0.3) & (density < np.median(density) / 4)
+    return (hoods.average(grazing) > 0.3) & (hoods.average(density) < 0.6 * np.median(density))
 
 
 @uncounted

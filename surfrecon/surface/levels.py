@@ -10,7 +10,7 @@ from surfrecon.surface.reweighting import reweighted
 from surfrecon.surface.regression import AMPLITUDES, fit_patches
 
 _EXACT = RowLayout(20, 20, 0.02, tangents=True)  # exact normals say more than further points do
-_FINE = RowLayout(56, 8, 0.1)
+_FINE = RowLayout(56, 16, 0.2)
 COARSE = RowLayout(32, 16, 0.2)
 _COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's samples are too few to hold
 THINNING = 4  # so that each level's patches are twice as wide as the last's

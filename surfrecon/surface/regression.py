@@ -16,6 +16,7 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.surface.constraints import RowLayout, build_constraints
 
 SUPPORT = 0.9  # of a patch's radius: at its very edge a fit extrapolates
+_CORE = 0.4  # every sample is among this share of some patch's nearest samples
 _LONGEST = 3.0  # stretch of a kernel: a patch holds too few samples across for more
 _STILL = 1e-3  # a variance of normals, of 2°, that tells of no direction
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
@@ -36,7 +37,7 @@ def fit_patches(
     Each patch weighs the `roughness` values by their likelihood.
     """
     tree, layout = samples.tree, layout.within(len(samples.areas))
-    centres = build_tree(tree.points[spread_points(tree, round(layout.core * layout.points))])
+    centres = build_tree(tree.points[spread_points(tree, round(_CORE * layout.points))])
     count, bases = len(centres.points), layout.bases
     radii, amplitudes = np.empty((2, count))
     sites = np.empty((count, 3, len(bases)), np.float32)

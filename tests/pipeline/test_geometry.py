@@ -24,7 +24,7 @@ def cube(r):
 
 @pytest.fixture(scope="module")
 def ball():
-    return reconstruct(shapes.sphere(), tolerance=CHORD)
+    return reconstruct(shapes.sphere(), tolerance=CHORD / 2)
 
 
 def test_a_sphere_is_closed_and_as_near_as_its_own_triangles_would_be(ball):
@@ -78,7 +78,7 @@ def test_a_box_keeps_its_flat_faces_and_its_edges(with_normals):
     ("scale", "shift"), [(1e6, 0), (1e-6, 0), (1e8, 0), (1e-8, 0), (1, 5e6)], ids=str
 )
 def test_units_and_position_do_not_change_the_shape(ball, scale, shift):
-    mesh = reconstruct(shapes.sphere() * scale + shift, tolerance=CHORD * scale)
+    mesh = reconstruct(shapes.sphere() * scale + shift, tolerance=CHORD / 2 * scale)
     assert mesh.topology == solid()
     assert len(mesh.faces) == pytest.approx(len(ball.faces), abs=8)  # nodes tied with the surface
     # Sites are float32 in each patch, and a coordinate of 5e6 rounds to 1e-9.
@@ -87,7 +87,7 @@ def test_units_and_position_do_not_change_the_shape(ball, scale, shift):
 
 def test_turning_and_shuffling_keep_the_accuracy():
     points = Rotation.from_rotvec([0.3, 1.1, -0.7]).apply(shapes.sphere())
-    mesh = reconstruct(np.random.default_rng(0).permutation(points), tolerance=CHORD)
+    mesh = reconstruct(np.random.default_rng(0).permutation(points), tolerance=CHORD / 2)
     assert mesh.topology == solid()
     assert off_sphere(mesh.vertices).max() < CHORD
 
@@ -120,7 +120,7 @@ def test_other_kernels_reconstruct_a_sphere(kernel):
 
 
 def test_a_users_kernel_gives_the_mesh_of_the_same_built_in(ball):
-    mesh = reconstruct(shapes.sphere(), kernel=cube(), tolerance=CHORD)
+    mesh = reconstruct(shapes.sphere(), kernel=cube(), tolerance=CHORD / 2)
     assert mesh.topology == solid()
     assert KDTree(ball.vertices).query(mesh.vertices)[0].max() < 1e-6  # rounding, amplified
 
