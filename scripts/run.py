@@ -16,8 +16,9 @@ ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 SAMPLE = ["reconstruct", "data/sample.ply", "-o", "sample_mesh.ply", "--preview", "sample_mesh.png"]
+SHARED = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
 # What each job installs, and what it runs.
-JOBS = {"sample": (".", ["surfrecon", *SAMPLE]), "test": (".[test]", ["pytest"])}
+JOBS = {"sample": (".", ["surfrecon", *SAMPLE]), "test": (".[test]", ["pytest", *SHARED])}
 
 
 def main(job: str = "", *arguments: str) -> int | str:

@@ -36,7 +36,7 @@ def imported(path):
             yield node.module.removeprefix("surfrecon.")
 
 
-@pytest.mark.parametrize("part", RANKS)
+@pytest.mark.parametrize("part", sorted(RANKS))
 def test_imports_point_upward(part):
     paths = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/*.py")]
     homes = {module.split(".")[0] for path in paths for module in imported(path)}

@@ -55,7 +55,7 @@ class BlockSides(NamedTuple):
     hints: np.ndarray
     flip: bool
     precision: float  # of the whole scan's normals
-    count: int  # of the block's samples
+    size: int  # the count of the block's samples
     scan: Samples  # the excerpts of all blocks, on their sides
 
     def applied(self, block: Surveyed) -> tuple[Samples, np.ndarray]:
@@ -78,7 +78,7 @@ class BlockSides(NamedTuple):
         samples = survey.samples._replace(normals=normals, solid=solid & (signs != 0))
         kept = signs != 0
         if not block.findings.keep_outliers:
-            # Noise can merge the sides of a limb, and exact normals can show one that points do not.
+            # Noise can merge the sides of a limb, and exact normals can show a very thin one.
             thin = self.precision >= 0.5 or 9 * np.median(thickness**2 / hoods.areas) > 1
             kept &= ~find_flaps(samples, hoods, bool(thin), self.scan)
         solid = solid & (not self.flip)
@@ -108,9 +108,8 @@ def survey_block(
         findings = survey_cloud(cloud, noise, keep_outliers, viewpoint)
     except InputError as error:
         return Barren(str(error), int(inside.sum()))
-    if (
-        not findings.thickness.any() and block.share < 1
-    ):  # a sparse shape is fitted whole or not at all
+    # A sparse shape is fitted whole or not at all.
+    if not findings.thickness.any() and block.share < 1:
         return Barren(NO_SURFACE, int(inside.sum()))
     survey = findings.survey
     own = np.flatnonzero(holds(block.box, survey.samples.tree.points))
@@ -129,15 +128,14 @@ def survey_block(
 def settle_blocks(
     loads: list[Callable[[], Any]], surface: Kind, viewpoint: np.ndarray | None, flip: bool
 ) -> tuple[list[Callable[[], Surveyed]], list[BlockSides], dict[str, Any]]:
-    """Those results of `survey_block` that hold a surface, their sides, and facts for the report."""
+    """The results of `survey_block` that hold a surface, their sides, and facts to report."""
     points = sum(load().points for load in loads)
     loads = _with_surface(loads)
     sizes, counts, precisions, thicknesses, excerpts = zip(*map(_outline, loads), strict=True)
     starts = np.cumsum([0, *sizes])
     pieces, turns = merge_nodes(starts[-1], _seam_votes(loads, starts))
-    whole = joined_surveys([
-        part._replace(pieces=start + part.pieces) for start, part in zip(starts, excerpts, strict=False)
-    ])  # fmt: skip
+    numbered = zip(starts, excerpts, strict=False)
+    whole = joined_surveys([part._replace(pieces=start + part.pieces) for start, part in numbered])
     samples = whole.samples._replace(normals=whole.samples.normals * turns[whole.pieces, None])
     present, labels = np.unique(pieces[whole.pieces], return_inverse=True)
     sides = settle_sides(whole._replace(samples=samples, pieces=labels), surface, viewpoint)

@@ -1,4 +1,4 @@
-"""Flaps and loose layers on a solid: surface that has the same side of the solid on both of its own.
+"""Flaps and loose layers on a solid: surface with the outside, or the inside, on both sides.
 
 The edge of a misplaced view lies like that, and so do streaks side by side. The winding number is
 about ½ on a solid's skin, but 0 on a flap outside it and 1 on a layer within.
@@ -11,8 +11,8 @@ from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
-# How far from the skin's winding number a sample is suspect, and a flap whichever way it faces: that
-# is more than at the rim of a hole, where the winding number is ¼.
+# How far from the skin's winding number a sample is suspect, and a flap whichever way it faces.
+# That is more than at the rim of a hole, where the winding number is ¼.
 _OFF = (0.2, 0.33)
 
 

@@ -47,8 +47,8 @@ def make_layer(means: Means, places: np.ndarray) -> Layer:
 def sheet_areas(hoods: Neighbourhoods, thickness: np.ndarray) -> np.ndarray:
     """The areas that say how far a sheet reaches past its samples, which is further in two places.
 
-    Points scatter along a thick sheet as far as across it. And where dense samples meet sparse ones,
-    the gap between them is the sparse ones' to span.
+    Points scatter along a thick sheet as far as across it. And where dense samples meet sparse
+    ones, the gap between them is the sparse ones' to span.
     """
     areas = np.maximum(hoods.areas, (2.5 * thickness) ** 2)
     sparse = np.flatnonzero(hoods.reach > 2 * hoods.average(hoods.reach))

@@ -43,7 +43,7 @@ class Ballot:
         """The same, where each of `hints` is a vote to keep a normal or, if negative, to turn it.
 
         The hints are votes with one further node. Their sum grows with a region's area, and that of
-        its neighbours' votes only with its outline, so a few wrong ones lose and many right ones win.
+        its neighbours' votes only with its outline, so a few wrong ones lose and many win.
         """
         count = len(hints)
         rows = np.pad(self._rows, (0, 1), constant_values=count)
@@ -68,7 +68,7 @@ class Ballot:
         if against > _SCRAMBLED * strength:
             return signs
 
-        # On thin parts the votes are weak and often wrong, so only a clear seam overrules the input.
+        # On thin parts the votes are weak and often wrong, so only a clear seam overrules.
         turned = (signs < 0) & known
         inside = turned[:, None] & turned[rows]
         regions, border = self._components(inside), turned[:, None] & both & ~inside

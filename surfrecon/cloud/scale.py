@@ -65,18 +65,24 @@ def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Sc
             break
     if scales is None or share < 0.1:
         return Scale(*np.zeros((3, len(masses))))
-    # Limbs that lie side by side look like one very thick sheet, and a few clumps like a thin one.
-    thick = ~flats[0] | (scales[:, 1] > levels[0].scales[:, 1] + np.log(2))
-    sums = _regional(levels, np.column_stack([thick, thick * scales[:, 0]]))
-    excess = scales[:, 0] - sums[:, 1] / (sums[:, 0] + 1e-300)
-    excess -= excess.clip(-np.log(_EVEN), np.log(_EVEN))
-    scales -= np.where(sums[:, 0] > np.where(thick, 0.5, _MOST), excess, 0)[:, None]
-    thickness, radius = np.exp(scales.T)
+    thickness, radius = np.exp(_evened(levels, scales, flats[0]).T)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of lines or clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
     plain = np.maximum(_plain_radii(levels, thickness, radius), afar * radius)
     return Scale(thickness[rows], radius[rows], plain[rows])
+
+
+def _evened(levels: list[_Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """The log scales, held near the mean of their region where most of that is a thick sheet.
+
+    Limbs that lie side by side look like one very thick sheet, and a few clumps like a thin one.
+    """
+    thick = ~flat | (scales[:, 1] > levels[0].scales[:, 1] + np.log(2))
+    shares, sums = _regional(levels, np.column_stack([thick, thick * scales[:, 0]])).T
+    excess = scales[:, 0] - sums / (shares + 1e-300)
+    excess -= excess.clip(-np.log(_EVEN), np.log(_EVEN))
+    return scales - np.where(shares > np.where(thick, 0.5, _MOST), excess, 0)[:, None]
 
 
 def _build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> list[_Level]:

@@ -75,7 +75,7 @@ def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) ->
 def _as_solids(
     survey: Survey, sided: np.ndarray, surface: Kind
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Signs that face outward, the pieces that enclose a volume alone, and whether all do together."""
+    """Signs that face outward, the pieces that enclose a volume alone, and whether all do."""
     outward = _outward_signs(survey)
     solid = outward != 0
     signs = _relative_signs(survey, np.where(solid, outward, sided))
@@ -127,7 +127,7 @@ def _outward_signs(survey: Survey) -> np.ndarray:
 
 
 def _relative_signs(survey: Survey, signs: np.ndarray) -> np.ndarray:
-    """Fill in the zeros of `signs`: the largest piece anchors, and others continue the nearest anchor."""
+    """Fill in the zeros of `signs`: each such piece continues the nearest that has a sign."""
     samples, pieces = survey.samples, survey.pieces
     signs, alone = signs.astype(float), _upward_signs(survey)
     main = np.bincount(pieces, samples.areas).argmax()

@@ -1,4 +1,4 @@
-"""Clouds in which no place looks like a sheet: a few points, curves around a shape, or no surface."""
+"""Clouds that look like a sheet nowhere: a few points, curves around a shape, or no surface."""
 
 import numpy as np
 

@@ -55,7 +55,7 @@ class _Density(NamedTuple):
         return np.log(losses) @ self.weights
 
     def best(self, others: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Which of the places does most beside the `others`. All but the origin are near the scan."""
+        """The place that does most beside the `others`. Only the first may be far from the scan."""
         near = (places > self.points.min(axis=0) - 0.3) & (places < self.points.max(axis=0) + 0.3)
         places = places[near.all(axis=1) | (np.arange(len(places)) == 0)]
         return places[self.misfit(self.light(others).sum(axis=0) + self.light(places)).argmin()]
@@ -73,7 +73,7 @@ class _Density(NamedTuple):
 
 
 def find_stations(samples: Samples, masses: np.ndarray, most: int) -> np.ndarray:
-    """Up to `most` places in front of the samples, or none if the density does not bear them out."""
+    """Up to `most` places in front of the samples, if the density bears them out."""
     rows, random = spread_rows(len(masses), 1000), np.random.default_rng(0)
     points, areas = samples.tree.points[rows], samples.areas[rows]
     middle, size = points.mean(axis=0), points.std(axis=0).max()

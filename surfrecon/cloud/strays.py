@@ -47,7 +47,7 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
 
 
 def _find_strays(layer: Layer) -> np.ndarray:
-    """A mask of the samples that stand off their neighbours' sheet, or whose neighbours form none."""
+    """A mask of the samples that stand off their neighbours' sheet, or lie in none."""
     hoods, means, normals = layer.hoods, layer.means, layer.planes.normals
     points, rows, reach = hoods.tree.points, hoods.rows, hoods.reach
     planes = fit_planes(points, rows[:, :NEAR], np.sqrt(means.masses))
@@ -75,7 +75,7 @@ def _find_strays(layer: Layer) -> np.ndarray:
     _link(points, rows, reach, strays | lonely, parent)
     pieces = number_sets(parent)
     sizes, flat = np.bincount(pieces), np.bincount(pieces, roughness < _SHEET)
-    # A ribbon that is only a few samples wide, such as two streaks side by side, is no sheet either.
+    # A ribbon only a few samples wide, such as two streaks side by side, is no sheet either.
     whole = merge_clusters(Clusters(np.ones(len(points)), points, np.empty((0, 6))), pieces)
     _, width, length = fit_planes(
         whole.means, np.arange(len(sizes), dtype=np.int32)[:, None], whole.masses, whole.covariances
@@ -90,7 +90,7 @@ def _find_strays(layer: Layer) -> np.ndarray:
 
 
 def _find_flying(layer: Layer, towards: np.ndarray) -> np.ndarray:
-    """A mask of the flying pixels: sparse curtains along the beams, where those straddled an edge."""
+    """A mask of the flying pixels: sparse curtains along the beams, where those grazed an edge."""
     hoods, normals = layer.hoods, layer.planes.normals
     density = layer.means.masses / hoods.areas
     grazing = dots(towards, normals) ** 2 < _GRAZING**2 * dots(towards, towards)

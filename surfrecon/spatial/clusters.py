@@ -29,7 +29,7 @@ def cluster_within(
 ) -> np.ndarray:
     """Labels from 0 that give each point to its nearest leader within the radii of both.
 
-    With `sides`, their cosine must also reach `least_cosine`, unless one is zero. All is in tree order.
+    With `sides`, their cosine must also reach `least_cosine`, unless one is zero.
     """
     leaders, gaps = np.arange(len(radii), dtype=np.int32), np.full(len(radii), np.inf)
     sides = np.empty((0, 3)) if sides is None else sides

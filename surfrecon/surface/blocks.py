@@ -71,7 +71,7 @@ def fit_blocks(blocks: list[Block], fitting: Fitting, store: Store, room: float 
     surveys, sides, facts = survey_blocks(blocks, fitting, store)
     # Where even a quarter of the samples is too much, the blocks fit the next levels as well.
     depth = 1
-    while sum(side.count for side in sides) > room * THINNING**depth:
+    while sum(side.size for side in sides) > room * THINNING**depth:
         depth += 1
     jobs = {
         f"fit-{number}": partial(_fit_block, load, side, fitting, depth)

@@ -19,7 +19,7 @@ class ImplicitSurface:
     """θ(x): negative inside, positive outside, and near the data about the signed distance.
 
     Made by `fit_surface` or `load_surface`. Points have shape (..., 3), in the cloud's units.
-    `closed` says whether all of θ = 0 bounds solids; on an open surface, inside is behind the sheet.
+    `closed` says whether all of θ = 0 bounds solids. On a sheet, inside is behind it.
     `kernel` is the kernel of the fit, and `report` says what was found in the cloud.
     """
 

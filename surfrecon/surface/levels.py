@@ -6,8 +6,8 @@ from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches
 from surfrecon.surface.constraints import RowLayout
-from surfrecon.surface.reweighting import reweighted
 from surfrecon.surface.regression import AMPLITUDES, fit_patches
+from surfrecon.surface.reweighting import reweighted
 
 _EXACT = RowLayout(20, 20, 0.02, tangents=True)  # exact normals say more than further points do
 _FINE = RowLayout(56, 16, 0.2)

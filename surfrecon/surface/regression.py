@@ -120,7 +120,7 @@ def fit_exact(samples: Samples, kernel: Kernel, precision: float) -> Patches:
 
 
 def _stretches(normals: np.ndarray) -> np.ndarray:
-    """For each patch's (k, 3) normals, the direction in which they turn least, and by how much less.
+    """For each patch's (k, 3) normals, its stretch: along the way that they turn least.
 
     Along a crease or a limb, the kernel can reach further, and so average more noise away.
     """

@@ -6,7 +6,7 @@ import shapes
 from shapes import BALL, sheet, solid
 
 from surfrecon import InputError, PointCloud, extract_mesh, fit_surface, reconstruct
-from surfrecon.kernels import Linear, Triangle
+from surfrecon.kernels import Linear, Spectrum, Triangle
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -113,6 +113,7 @@ def test_a_flat_lattice_is_a_sheet():
         ({"kernel": "matern"}, "kernel must be a Kernel"),
         ({"kernel": Linear()}, "cannot bend"),
         ({"kernel": Triangle()}, "definite"),
+        ({"kernel": Spectrum()}, "does not take points"),
         ({"method": "fast"}, "method must be one of patches, exact"),
         ({"surface": "solid"}, "surface must be one of auto, closed, open"),
         ({"surface": "closed", "flip": True}, "flipped"),

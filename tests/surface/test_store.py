@@ -124,13 +124,32 @@ def test_a_wrong_header_is_refused(path, changes):
         load_surface(path)
 
 
+@pytest.mark.parametrize("name", ["areas", "variances", "points", "radii0", "weights0", "noise0"])
+def test_values_that_are_not_numbers_are_refused(path, name):
+    arrays = arrays_of(path)
+    arrays[name].flat[3] = np.nan
+    np.savez(path, **arrays)
+    with pytest.raises(InputError, match="damaged"):
+        load_surface(path)
+
+
+def test_a_file_is_evaluated_with_its_own_constants(theta, path):
+    change_header(path, blending=theta._model.blending._replace(guard_to=0.49)._asdict())
+    assert not np.allclose(load_surface(path)(PLACES), theta(PLACES))
+
+
+def test_numpy_scalars_are_ordinary_options(tmp_path):
+    fit_surface(POINTS, flip=np.False_, noise=np.float32(0.01)).save(tmp_path / "a.npz")
+    assert load_surface(tmp_path / "a.npz").closed
+
+
 def test_another_archive_is_refused(tmp_path):
     np.savez(tmp_path / "points.npz", points=POINTS)
     with pytest.raises(InputError, match="not a saved surface"):
         load_surface(tmp_path / "points.npz")
 
 
-@pytest.mark.parametrize("name", ["v1-ball", "v1-dome"])
+@pytest.mark.parametrize("name", ["v1-ball", "v1-dome", "v2-ball", "v2-dome"])
 def test_the_files_of_every_format_version_still_open(name):
     """Never write these files again: they stand for what users have stored."""
     folder = Path(__file__).with_name("saved")

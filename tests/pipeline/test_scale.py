@@ -1,0 +1,111 @@
+"""Each cloud is fitted at its own scale: thick, clumped, uneven, sparse or partly false."""
+
+import numpy as np
+import pytest
+import shapes
+from shapes import off_sphere, rms, sheet, solid
+
+from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
+
+TRUTH = shapes.sphere(500, seed=7)
+
+
+def jitter(points, deviation):
+    return points + np.random.default_rng(3).normal(0, deviation, points.shape)
+
+
+def test_a_sheet_three_spacings_thick_is_one_skin():
+    mesh = reconstruct(shapes.sphere(30_000, noise=0.06))
+    assert mesh.topology == solid()
+    assert rms(off_sphere(mesh.vertices)) < 0.06 / 5
+    assert mesh.report["noise"] == pytest.approx(0.06, rel=0.3)
+    assert mesh.report["outliers"] < 300
+
+
+def test_clumps_are_one_skin():
+    mesh = reconstruct(jitter(shapes.sphere(600).repeat(40, axis=0), 0.015))
+    assert mesh.topology == solid()
+    assert rms(off_sphere(mesh.vertices)) < 0.015 / 2
+
+
+def test_a_thick_side_does_not_blur_a_sharp_one():
+    points = shapes.sphere(20_000)
+    theta = fit_surface(np.where(points[:, :1] > 0, shapes.sphere(20_000, noise=0.04), points))
+    assert rms(theta(TRUTH[TRUTH[:, 0] > 0.4])) < 0.04 / 4
+    assert rms(theta(TRUTH[TRUTH[:, 0] < -0.4])) < 0.04 / 100
+
+
+def test_dense_plain_surface_needs_few_samples_and_keeps_its_curvature():
+    theta = fit_surface(shapes.sphere(24_000, noise=0.003))
+    assert len(theta._samples.areas) < 24_000 / 2
+    assert abs(theta(TRUTH).mean()) < 0.003 / 20
+
+
+def test_a_dense_patch_joins_sparse_land():
+    points = np.vstack([shapes.square(1500), shapes.square(8000, seed=1) / 10])
+    points[:, 2] = shapes.hills(points)
+    mesh = reconstruct(points)
+    assert mesh.topology.parts == 1
+    assert (mesh.normals[:, 2] > 0).all()
+
+
+def test_a_thinly_scanned_layer_beside_a_dense_one_is_kept():
+    inner = 0.93 * shapes.sphere(600, seed=1)
+    kept = clean_cloud(np.vstack([shapes.sphere(20_000), inner]), keep_outliers=False)
+    assert np.count_nonzero(off_sphere(kept.points) > 0.05) > 0.5 * len(inner)
+
+
+def test_faint_points_have_no_say():
+    points = np.vstack([shapes.sphere(), jitter(shapes.sphere(seed=1), 0.1)])
+    theta = fit_surface(PointCloud(points, weights=np.repeat([0.9, 0.01], 1500)))
+    assert theta.report["outliers"] == 1500
+    assert rms(theta(TRUTH)) < 1e-3
+
+
+def test_heavier_points_pull_harder():
+    points = np.vstack([shapes.sphere(), 1.02 * shapes.sphere(seed=1)])
+    theta = fit_surface(PointCloud(points, weights=np.repeat([1, 0.2], 1500)))
+    assert -theta(TRUTH).mean() == pytest.approx(0.02 / 6, abs=0.003)
+
+
+def test_a_dense_blob_is_no_surface():
+    blob = np.random.default_rng(0).normal([1.7, 0, 0], 0.1, (1500, 3))
+    mesh = reconstruct(np.vstack([shapes.sphere(3000), blob]))
+    assert mesh.topology == solid()
+    assert off_sphere(mesh.vertices).max() < 0.01
+
+
+def test_a_curtain_of_flying_pixels_is_dropped():
+    rng = np.random.default_rng(0)
+    walls = shapes.square(8000) + np.array([0, 0, 4])
+    walls[walls[:, 0] < 0] *= 0.75
+    curtain = np.column_stack([np.zeros(300), rng.uniform(-0.7, 0.7, 300), rng.uniform(3, 4, 300)])
+    points = np.vstack([walls, curtain])
+    assert reconstruct(points, viewpoint=[0, 0, 0]).topology.parts == 2
+
+
+def test_a_few_points_make_a_ring():
+    mesh = reconstruct(shapes.torus(90))
+    assert mesh.topology == solid(genus=1)
+    assert np.abs(shapes.torus_distance(mesh.vertices)).max() < 0.1  # a quarter of the spacing
+
+
+def test_wires_make_a_ball():
+    turns = np.linspace(0, 2 * np.pi, 150, endpoint=False) + 0.01
+    circle = np.column_stack([np.cos(turns), np.sin(turns), 0 * turns])
+    mesh = reconstruct(np.vstack([np.roll(circle, axis, axis=1) for axis in range(3)]))
+    assert mesh.topology == solid()
+    assert mesh.volume == pytest.approx(shapes.BALL, rel=0.1)
+
+
+def test_a_stretched_kernel_keeps_a_crease(monkeypatch):
+    cloud, truth = PointCloud(np.hstack(shapes.box())), shapes.box(seed=1)[0]
+    stretched = np.abs(fit_surface(cloud)(truth)).mean()
+    monkeypatch.setattr("surfrecon.surface.regression._LONGEST", 1.0)
+    assert stretched < 0.8 * np.abs(fit_surface(cloud)(truth)).mean()
+
+
+def test_a_thick_plane_is_one_sheet():
+    mesh = reconstruct(shapes.square(20_000, noise=0.04))
+    assert mesh.topology == sheet()
+    assert rms(mesh.vertices[:, 2]) < 0.04 / 4

@@ -1,0 +1,80 @@
+"""Which way bare points face, and which of their pieces are solid."""
+
+import numpy as np
+import pytest
+import shapes
+from shapes import BALL, solid
+
+from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
+
+ROOM = np.array([4, 3, 1.4])
+SHIFT = np.array([50, -20, 7])
+
+
+def inward(cloud):
+    return np.mean(np.sum(cloud.normals * (cloud.points - SHIFT), axis=1) < 0)
+
+
+@pytest.mark.parametrize("stations", [[(1, -0.5, 0)], [(2.5, 1, 0), (-2.5, -1, 0.2)]], ids=len)
+def test_the_density_shows_that_a_scanner_stood_within(stations):
+    rng, scans = np.random.default_rng(0), []
+    for station in stations:
+        turn, tilt = rng.uniform([0, -1], [2 * np.pi, 1.5], (8000, 2)).T
+        rays = np.column_stack([np.cos(turn), np.sin(turn), np.tan(tilt)])
+        scans.append(
+            station + rays * ((np.sign(rays) * ROOM - station) / rays).min(axis=1)[:, None]
+        )
+    assert inward(clean_cloud(np.vstack(scans) + SHIFT)) > 0.99
+
+
+def test_furniture_makes_an_even_shell_a_room():
+    walls, table = shapes.box(6000, ROOM)[0], shapes.square(160) - [0, 0, 0.6]
+    assert inward(clean_cloud(walls + SHIFT)) < 0.01
+    assert inward(clean_cloud(np.vstack([walls, table]) + SHIFT)) > 0.98
+
+
+def test_inward_normals_make_an_upright_shell_a_room():
+    points, normals = shapes.box(3000, ROOM)
+    assert inward(clean_cloud(PointCloud(points + SHIFT, normals=-normals))) > 0.99
+
+
+def test_a_dense_spot_on_a_ball_is_no_station():
+    spot = shapes.sphere(600_000, seed=1)
+    assert fit_surface(np.vstack([shapes.sphere(), spot[spot[:, 2] > 0.98]])).closed
+
+
+def test_a_roof_faces_the_sky_whatever_its_neighbours_say():
+    # Two sheets joined by a fold: by their votes alone, one would face the ground.
+    x, y, _ = shapes.square(6000).T
+    turn = np.pi * (5 * x).clip(0, 1)
+    along = np.where(x < 0, x, np.sin(turn) / 5 / np.pi - 4 * (x - 0.2).clip(0))
+    cloud = clean_cloud(np.column_stack([along, y, (1 - np.cos(turn)) / 5 / np.pi]))
+    assert (cloud.normals[cloud.points[:, 0] < -1.3, 2] > 0).all()
+
+
+def test_a_cavity_needs_no_normals():
+    mesh = reconstruct(np.vstack([shapes.sphere(), shapes.sphere(600, seed=1) / 2]))
+    assert mesh.topology == solid(parts=2)
+    assert mesh.volume == pytest.approx(BALL * 7 / 8, rel=0.01)
+
+
+def test_a_sheet_beside_a_solid_stays_a_sheet():
+    theta = fit_surface(np.vstack([shapes.holed_sphere(), shapes.square(300) / 2 + [3, 0, 0]]))
+    assert (theta.closed, theta.report["surface"]) == (False, "open")
+    mesh = reconstruct(np.vstack([shapes.holed_sphere(), shapes.square(300) / 2 + [3, 0, 0]]))
+    assert mesh.topology == shapes.sheet(parts=2)
+
+
+def test_a_long_tube_stays_open():
+    turn, along, _ = shapes.square(4000).T
+    mesh = reconstruct(np.column_stack([5 * along, np.cos(np.pi * turn), np.sin(np.pi * turn)]))
+    assert mesh.topology == shapes.sheet(holes=2)
+
+
+def test_a_viewpoint_turns_only_what_it_sees():
+    cloud = clean_cloud(shapes.holed_sphere(3000, height=0.5), viewpoint=[0, 0, -5])
+    assert (np.sum(cloud.normals * cloud.points, axis=1) > 0).all()
+
+
+def test_a_subject_faces_the_camera_at_the_origin():
+    assert (clean_cloud(np.add(-shapes.dome(), [0, 0, 4])).normals[:, 2] < 0.3).all()
