@@ -80,7 +80,7 @@ class BlockSides(NamedTuple):
         if not block.findings.keep_outliers:
             # Noise can merge the sides of a limb, and exact normals can show a very thin one.
             thin = self.precision >= 0.5 or 9 * np.median(thickness**2 / hoods.areas) > 1
-            kept &= ~find_flaps(samples, hoods, bool(thin), self.scan)
+            kept &= ~find_flaps(samples, hoods, survey.trust, bool(thin), self.scan)
         solid = solid & (not self.flip)
         areas = np.where(solid, hoods.areas, sheet_areas(hoods, thickness))
         return samples._replace(
@@ -199,8 +199,8 @@ def _seam_votes(loads: list[Callable[[], Surveyed]], starts: np.ndarray) -> Vote
             twins, near = twins[:, 0], gaps**2 < survey.samples.areas[ours]
             votes = near * dots(survey.samples.normals[ours], theirs.samples.normals[twins])
             pairs = [starts[number] + survey.pieces[ours], starts[owner] + theirs.pieces[twins]]
-            pairs, which = np.unique(pairs, axis=1, return_inverse=True)
-            edges.append(np.vstack([pairs, np.bincount(which.ravel(), votes)]))
+            distinct, which = np.unique(pairs, axis=1, return_inverse=True)
+            edges.append(np.vstack([distinct, np.bincount(which.ravel(), votes)]))
     first, second, votes = np.hstack(edges)
     return Votes(first.astype(np.int32), second.astype(np.int32), votes.astype(np.float32))
 

@@ -4,6 +4,8 @@ The edge of a misplaced view lies like that, and so do streaks side by side. The
 about ½ on a solid's skin, but 0 on a flap outside it and 1 on a layer within.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from surfrecon.cloud.samples import Samples
@@ -16,7 +18,9 @@ from surfrecon.spatial.winding import build_dipoles, winding_numbers
 _OFF = (0.2, 0.33)
 
 
-def find_flaps(samples: Samples, hoods: Neighbourhoods, thin: bool, scan: Samples) -> np.ndarray:
+def find_flaps(
+    samples: Samples, hoods: Neighbourhoods, trust: np.ndarray, thin: bool, scan: Samples
+) -> np.ndarray:
     """A mask of the flaps among a block's samples. `scan` stands for the whole scan.
 
     If walls may be too `thin` for the winding number, only what faces into the solid is a flap.
@@ -27,26 +31,34 @@ def find_flaps(samples: Samples, hoods: Neighbourhoods, thin: bool, scan: Sample
     flaps = np.zeros(len(judged), bool)
     if not (probes := np.flatnonzero(judged)[::8]).size:
         return flaps
-    beyond = ~holds(
-        samples.tree.boxes[1].reshape(2, 3), scan.tree.points, 0.1 * np.sqrt(scan.areas)
-    )
-    parts = [(samples, samples.solid)] + [(scan, scan.solid & beyond)] * bool(beyond.any())
-    dipoles = [
-        build_dipoles(part.tree, part.normals * used[:, None], part.areas) for part, used in parts
-    ]
-
-    def windings(places: np.ndarray) -> np.ndarray:
-        return np.sum([winding_numbers(part, places) for part in dipoles], axis=0)
-
+    windings = _winding_function(samples, scan)
     probed = windings(points[probes])
-    skin = np.median(probed)
-    suspects = np.zeros(len(judged))
+    skin, suspects = np.median(probed), np.zeros(len(judged))
     suspects[hoods.rows[probes[np.abs(probed - skin) > _OFF[0]]]] = 1
-    rows = np.flatnonzero(judged & (hoods.average(suspects) > 0))
-    excess = windings(points[rows]) - skin
-    rows, excess = rows[np.abs(excess) > _OFF[0]], excess[np.abs(excess) > _OFF[0]]
-    # The walls of a narrow crevice or a thin limb are as far off, but have the solid behind them.
-    steps = 1.5 * np.sqrt(samples.areas[rows, None]) * samples.normals[rows]
-    backward = windings(points[rows] + steps) > windings(points[rows] - steps)
-    flaps[rows] = backward | (excess < -_OFF[1]) & (not thin)
+    # A small stub can fall between the probes, but its foot is rough.
+    rows = np.flatnonzero(judged & ((hoods.average(suspects) > 0) | (trust < 0.6)))
+    for _ in range(3):
+        excess = windings(points[rows]) - skin
+        off = np.abs(excess) > _OFF[0]
+        places, excess = points[rows[off]], excess[off]
+        # A crevice or a thin limb is as far off, but has the solid behind it.
+        steps = 1.5 * np.sqrt(samples.areas[rows[off], None]) * samples.normals[rows[off]]
+        found = (windings(places + steps) > windings(places - steps)) | (excess < -_OFF[1]) & (
+            not thin
+        )
+        if not found.any():
+            break
+        # A wide layer bears its own middle out, until its edge is gone.
+        flaps[rows[off][found]] = True
+        rows = rows[~flaps[rows] & (flaps[hoods.rows[rows]].any(axis=1))]
+        windings = _winding_function(samples._replace(solid=samples.solid & ~flaps), scan)
     return flaps
+
+
+def _winding_function(samples: Samples, scan: Samples) -> Callable[[np.ndarray], np.ndarray]:
+    """The winding number of a block's solid samples, and of the scan's that lie beyond them."""
+    box = samples.tree.boxes[1].reshape(2, 3)
+    beyond = scan.solid & ~holds(box, scan.tree.points, 0.1 * np.sqrt(scan.areas))
+    parts = [(samples, samples.solid)] + [(scan, beyond)] * bool(beyond.any())
+    dipoles = [build_dipoles(p.tree, p.normals * used[:, None], p.areas) for p, used in parts]
+    return lambda places: np.sum([winding_numbers(part, places) for part in dipoles], axis=0)

@@ -95,7 +95,12 @@ def _find_flying(layer: Layer, towards: np.ndarray) -> np.ndarray:
     density = layer.means.masses / hoods.areas
     grazing = dots(towards, normals) ** 2 < _GRAZING**2 * dots(towards, towards)
     grazing &= np.abs(normals[:, 2]) < 1 - _GRAZING  # but far ground is always seen so
-    return (hoods.average(grazing) > 0.3) & (hoods.average(density) < 0.6 * np.median(density))
+    density /= np.median(density)
+    flying = (hoods.average(grazing) > 0.3) & (hoods.average(density) < 0.6)
+    # Where a curtain meets a surface, its planes lean towards that, but it is still as sparse.
+    near = np.zeros(len(flying))
+    near[hoods.rows[flying]] = 1
+    return flying | (hoods.average(near) > 0) & (density < 0.25)
 
 
 @uncounted
