@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 SAMPLE = ["reconstruct", "data/sample.ply", "-o", "sample_mesh.ply", "--preview", "sample_mesh.png"]
-SHARED = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+SHARED = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
 # What each job installs, and what it runs.
 JOBS = {"sample": (".", ["surfrecon", *SAMPLE]), "test": (".[test]", ["pytest", *SHARED])}
 
@@ -33,7 +33,9 @@ def main(job: str = "", *arguments: str) -> int | str:
 
 
 def _run(*words: str) -> int:
-    return subprocess.call([PYTHON, "-m", *words], cwd=ROOT)
+    # The tests run in several processes, whose BLAS threads would only wait for each other.
+    environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"} | dict(os.environ)
+    return subprocess.call([PYTHON, "-m", *words], cwd=ROOT, env=environment)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ def clean_cloud(
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         (load,), (sides,), _ = survey_blocks([_whole(cloud)], fitting, InMemory())
-        samples, sound = sides.applied(load())
+        samples, sound, _ = sides.applied(load())
     places = load().findings.places
     kept = (places >= 0) & sound[places]
     cloud, normals = cloud.select(kept), samples.normals[places[kept]]

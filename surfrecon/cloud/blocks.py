@@ -58,8 +58,8 @@ class BlockSides(NamedTuple):
     size: int  # the count of the block's samples
     scan: Samples  # the excerpts of all blocks, on their sides
 
-    def applied(self, block: Surveyed) -> tuple[Samples, np.ndarray]:
-        """The block's samples on their final sides, and a mask of those that are no debris."""
+    def applied(self, block: Surveyed) -> tuple[Samples, np.ndarray, np.ndarray]:
+        """The block's samples on their final sides, with the arguments of `with_two_sides`."""
         survey, hoods, thickness = (
             block.findings.survey,
             block.findings.hoods,
@@ -76,16 +76,18 @@ class BlockSides(NamedTuple):
             normals *= Ballot(hoods, normals, survey.trust, noise).hinted(hints)[:, None]
             normals = smooth_sides(hoods, normals, noise)
         samples = survey.samples._replace(normals=normals, solid=solid & (signs != 0))
-        kept = signs != 0
+        kept, depths = signs != 0, np.zeros(len(signs))
         if not block.findings.keep_outliers:
             # Noise can merge the sides of a limb, and exact normals can show a very thin one.
-            thin = self.precision >= 0.5 or 9 * np.median(thickness**2 / hoods.areas) > 1
-            kept &= ~find_flaps(samples, hoods, survey.trust, bool(thin), self.scan)
+            noisy = bool(9 * np.median(thickness**2 / hoods.areas) > 1)
+            thin = noisy or self.precision >= 0.5
+            flaps, outside = find_flaps(samples, hoods, survey.trust, thin, self.scan)
+            one_sided = dots(hoods.average(normals), normals) > 0.6 if noisy else False
+            kept, depths = kept & ~flaps, thickness * (outside & one_sided)
         solid = solid & (not self.flip)
         areas = np.where(solid, hoods.areas, sheet_areas(hoods, thickness))
-        return samples._replace(
-            normals=-normals if self.flip else normals, areas=areas, solid=solid
-        ), kept
+        normals = -normals if self.flip else normals
+        return samples._replace(normals=normals, areas=areas, solid=solid), kept, depths
 
 
 def reading_facts(cloud: PointCloud, count: int) -> dict[str, Any]:

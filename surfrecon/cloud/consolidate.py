@@ -24,8 +24,8 @@ _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would over
 _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
 # A cluster's radius, in thicknesses and in radii of plain surface. The first leaves a quarter of a
 # spacing of noise, and the second some thirty samples across what is plain.
-_CLUSTER = (1.2, 0.2)
-_BAND = 3.0  # thicknesses from the ridge, beyond which points hardly count
+_CLUSTER = (1.0, 0.2)
+_BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
 
@@ -95,7 +95,7 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
     ]
     # Student's weights keep the long tails of photogrammetry and splats from pulling on a mean.
     climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
-    means = means._replace(masses=means.masses / (1 + (climbs / _BAND**2) ** 2))
+    means = means._replace(masses=means.masses / (1 + (climbs / (2 * _BAND**2)) ** 2))
     return means.merged(labels), follow(places, labels)
 
 

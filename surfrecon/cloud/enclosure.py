@@ -7,7 +7,7 @@ from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 BALANCED = 0.17  # |Σ area·n| / Σ area of a solid with holes: a box without its base has 0.2
-_LEAK = 0.1  # minus the winding number just outside: 0 by a solid, ¼ by the rim of a tube
+_LEAK = 0.085  # minus the winding number just outside: 0 by a solid, ¼ by the rim of a tube
 _LEAKY = 0.03  # the share of a solid's surface that may leak so, where holes cut through limbs
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples
+from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
@@ -20,17 +20,18 @@ _OFF = (0.2, 0.33)
 
 def find_flaps(
     samples: Samples, hoods: Neighbourhoods, trust: np.ndarray, thin: bool, scan: Samples
-) -> np.ndarray:
-    """A mask of the flaps among a block's samples. `scan` stands for the whole scan.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the flaps among a block's samples, and of all the others that stand out of the solid.
 
-    If walls may be too `thin` for the winding number, only what faces into the solid is a flap.
+    `scan` stands for the whole scan. If walls may be too `thin` for the winding number, only what
+    faces into the solid is a flap.
     """
     points, judged = samples.tree.points, samples.solid
     if 0.8 < judged.mean() < 1:  # a small sheet that hugs a solid is judged with it
         judged = hoods.average(hoods.average(judged)) > 0
-    flaps = np.zeros(len(judged), bool)
+    flaps, outside = np.zeros((2, len(judged)), bool)
     if not (probes := np.flatnonzero(judged)[::8]).size:
-        return flaps
+        return flaps, outside
     windings = _winding_function(samples, scan)
     probed = windings(points[probes])
     skin, suspects = np.median(probed), np.zeros(len(judged))
@@ -39,6 +40,7 @@ def find_flaps(
     rows = np.flatnonzero(judged & ((hoods.average(suspects) > 0) | (trust < 0.6)))
     for _ in range(3):
         excess = windings(points[rows]) - skin
+        outside[rows[excess < -_OFF[1]]] = True
         off = np.abs(excess) > _OFF[0]
         places, excess = points[rows[off]], excess[off]
         # A crevice or a thin limb is as far off, but has the solid behind it.
@@ -46,13 +48,30 @@ def find_flaps(
         found = (windings(places + steps) > windings(places - steps)) | (excess < -_OFF[1]) & (
             not thin
         )
+        found |= ~samples.solid[rows[off]]
         if not found.any():
             break
         # A wide layer bears its own middle out, until its edge is gone.
         flaps[rows[off][found]] = True
         rows = rows[~flaps[rows] & (flaps[hoods.rows[rows]].any(axis=1))]
         windings = _winding_function(samples._replace(solid=samples.solid & ~flaps), scan)
-    return flaps
+    return flaps, hoods.average(outside) > 0.4
+
+
+def with_two_sides(samples: Samples, kept: np.ndarray, depths: np.ndarray) -> Samples:
+    """The `kept` samples, where each with a depth becomes two that lie so far to either side.
+
+    Noise merges the sides of a wall that is not much thicker. With one side, it would be the front
+    of a balloon.
+    """
+    if not (walls := kept & (depths > 0)).any():
+        return samples if kept.all() else samples.select(kept)
+    steps = depths[:, None] * samples.normals
+    fronts = samples._replace(tree=samples.tree._replace(points=samples.tree.points + steps))
+    backs = samples._replace(
+        tree=samples.tree._replace(points=samples.tree.points - steps), normals=-samples.normals
+    )
+    return joined_samples([fronts.select(kept), backs.select(walls)])
 
 
 def _winding_function(samples: Samples, scan: Samples) -> Callable[[np.ndarray], np.ndarray]:

@@ -23,6 +23,7 @@ _LIFTED = 3.0  # height over the neighbours' planes, over the neighbours' own he
 _COPLANAR = 0.2  # the slope below which a sample continues its neighbours' sheet
 _VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volume are rougher
 _SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
+_LIGHT = 0.3  # of the neighbours' mass
 _GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
 
 
@@ -70,6 +71,8 @@ def _find_strays(layer: Layer) -> np.ndarray:
     # A limb no wider than the noise is rough too, and so is the fuzzy body of a splat model.
     limb = hoods.average(9 * means.thickness**2 > hoods.areas) > 0.3
     strays |= (hoods.average(roughness) > _VOLUME) & ~limb
+    # The long tails of a thick sheet leave samples beside it, each of a few points among many.
+    strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > _COPLANAR)
 
     parent = np.arange(len(points), dtype=np.int32)
     _link(points, rows, reach, strays | lonely, parent)

@@ -14,6 +14,7 @@ import numpy as np
 
 from surfrecon._support.jobs import Store
 from surfrecon.cloud.blocks import Block, BlockSides, Surveyed, settle_blocks, survey_block
+from surfrecon.cloud.flaps import with_two_sides
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.kernels import Kernel
@@ -114,14 +115,14 @@ def _fit_block(
     load: Callable[[], Surveyed], sides: BlockSides, fitting: Fitting, depth: int
 ) -> Fitted | None:
     surveyed = load()
-    samples, kept = sides.applied(surveyed)
+    samples, kept, depths = sides.applied(surveyed)
     agreeing, opposed, unknown = surveyed.tallies[kept].T
     turned = dots(samples.normals, surveyed.findings.survey.samples.normals)[kept] < 0
     repaired = np.where(turned, agreeing, opposed) + unknown
     counts = surveyed.tallies[kept].sum(), repaired.sum(), (agreeing + opposed).sum()
     if not (kept & holds(surveyed.box, samples.tree.points)).any():
         return None
-    samples = with_smoothing(samples if kept.all() else samples.select(kept), fitting.smooth)
+    samples = with_smoothing(with_two_sides(samples, kept, depths), fitting.smooth)
 
     # Points too few to form a sheet are too few for patches, too.
     sparse = not surveyed.findings.thickness.any() and len(samples.areas) <= MOST_SPARSE

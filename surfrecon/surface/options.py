@@ -9,6 +9,7 @@ from surfrecon._support.arguments import floats, number
 from surfrecon.cloud.sides import Kind
 from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel, Polyharmonic
+from surfrecon.kernels.discrete import Counting
 
 Method = Literal["patches", "exact"]
 
@@ -41,10 +42,8 @@ def checked_fitting(
     if not isinstance(kernel, Kernel):
         raise InputError(f"kernel must be a Kernel, such as Matern(nu=2.5), not {kernel!r}")
     kernel.require_definite()
-    try:
-        kernel(np.eye(3))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the kernel {kernel!r} does not take points in space: {error}") from None
+    if isinstance(kernel, Counting):
+        raise InputError(f"the kernel {kernel!r} does not take points, but strings, sets or graphs")
     _choice("method", method, Method)
     _choice("surface", surface, Kind)
     if flip and surface == "closed":

@@ -44,13 +44,15 @@ def fit_patches(
     noise = np.full((count, len(bases)), np.inf, np.float32)
     weights = np.empty((count, len(bases) + len(exponents(3, tail_order(kernel)))))
     stretches = np.empty((count, 3), np.float32)
+    # Stretched sites would leave a tail of higher degree too ill-conditioned for the solve.
+    stretched = tail_order(kernel) == 2
     choices = _amplitudes(kernel, roughness)
 
     def fit(start: int, stop: int) -> None:
         part = slice(start, stop)
         members, radii[part] = nearest(tree, centres.points[part], layout.points)
         constraints = build_constraints(samples, members, centres.points[part], radii[part], layout)
-        stretches[part] = along = _stretches(samples.normals[members])
+        stretches[part] = along = _stretches(samples.normals[members]) * stretched
         constraints.sites[:] -= along[:, :, None] * (along[:, None] @ constraints.sites)
         fits = fit_local(
             kernel,

@@ -180,7 +180,9 @@ def test_a_ball_partly_sunk_in_the_ground_faces_outward():
     hidden = np.linalg.norm(ground - [0, 0, 0.3], axis=1) < 0.4
     cloud = clean_cloud(np.vstack([ball[ball[:, 2] > 0], ground[~hidden]]))
     assert (cloud.normals[cloud.points[:, 2] > 0.5, 2] > 0).all()
-    assert np.mean(cloud.normals[cloud.points[:, 2] == 0, 2] > 0) > 0.99  # but for the crease
+    # The crease is a circle of radius 0.26, and the ball overhangs the ground to 0.4.
+    clear = (cloud.points[:, 2] == 0) & (np.linalg.norm(cloud.points, axis=1) > 0.4)
+    assert (cloud.normals[clear, 2] > 0).all()
 
 
 def test_a_room_called_open_keeps_its_inward_normals():

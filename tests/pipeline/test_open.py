@@ -75,8 +75,9 @@ def test_trim_sets_how_far_the_sheet_reaches(trim):
     mesh = reconstruct(points, trim=trim)
     assert mesh.topology == sheet()
     beyond = mesh.vertices[np.abs(mesh.vertices[:, :2]).max(axis=1) > 1]
-    # Smoothing the rim moves it by less than half a spacing.
-    assert KDTree(points).query(beyond)[0].max() == pytest.approx(trim, abs=SPACING / 2)
+    # Smoothing the rim moves it by less than half the spacing of the samples, which are means.
+    spacing = np.sqrt(np.median(fit_surface(points)._samples.areas))
+    assert KDTree(points).query(beyond)[0].max() == pytest.approx(trim, abs=spacing / 2)
 
 
 @pytest.mark.parametrize("trim", [0, SPACING / 4])
