@@ -21,7 +21,7 @@ _OFF = (0.2, 0.33)
 def find_flaps(
     samples: Samples, hoods: Neighbourhoods, trust: np.ndarray, thin: bool, scan: Samples
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the flaps among a block's samples, and of all the others that stand out of the solid.
+    """Masks of the flaps among a block's samples, and of all that stand out of the solid.
 
     `scan` stands for the whole scan. If walls may be too `thin` for the winding number, only what
     faces into the solid is a flap.

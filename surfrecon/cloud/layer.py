@@ -39,10 +39,12 @@ def make_layer(means: Means, places: np.ndarray) -> Layer:
     means, places = means.select(hoods.tree.order), follow(places, inverse(hoods.tree.order))
     # At a rim half of a neighbourhood is empty, and its centroid lies 0.42 of its reach inward.
     offsets = hoods.average(means.points - means.points[0]) - (means.points - means.points[0])
+    planes = _one_sided_planes(hoods, np.sqrt(means.masses))
+    offsets -= dots(offsets, planes.normals)[:, None] * planes.normals
     emptiness = np.interp(np.sqrt(dots(offsets, offsets)) / hoods.reach, (0.2, 0.42), (0, 0.5))
     if count == _NEIGHBOURS:  # fewer neighbours are as lopsided by chance
         hoods = hoods._replace(areas=hoods.areas * (1 - emptiness))
-    return Layer(means, hoods, _one_sided_planes(hoods, np.sqrt(means.masses)), places)
+    return Layer(means, hoods, planes, places)
 
 
 def sheet_areas(hoods: Neighbourhoods, thickness: np.ndarray) -> np.ndarray:

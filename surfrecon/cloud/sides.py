@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.enclosure import BALANCED, enclosed_volume, encloses
+from surfrecon.cloud.enclosure import BALANCED, balanced, enclosed_volume, encloses
 from surfrecon.cloud.layer import FEWEST_POINTS
 from surfrecon.cloud.orientation import CLEAR
 from surfrecon.cloud.samples import Samples
@@ -117,10 +117,10 @@ def _windings(survey: Survey, signs: np.ndarray, few: Survey) -> np.ndarray:
 def _outward_signs(survey: Survey) -> np.ndarray:
     """For each piece that encloses a volume on its own, the sign that turns it outward; else 0."""
     sizes = np.bincount(survey.pieces)
-    balanced = np.linalg.norm(_share(survey, survey.samples.normals), axis=1) < BALANCED
+    likely = balanced(np.linalg.norm(_share(survey, survey.samples.normals), axis=1), sizes)
     members = np.split(np.argsort(survey.pieces, kind="stable"), np.cumsum(sizes))
     signs = np.zeros(len(sizes))
-    for piece in np.flatnonzero(balanced & (sizes >= min(3 * FEWEST_POINTS, sizes.max()))):
+    for piece in np.flatnonzero(likely & (sizes >= min(3 * FEWEST_POINTS, sizes.max()))):
         samples = survey.samples.select(members[piece])
         signs[piece] = np.sign(enclosed_volume(samples)) * encloses(samples)
     return signs
