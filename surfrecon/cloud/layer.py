@@ -53,11 +53,11 @@ def sheet_areas(hoods: Neighbourhoods, thickness: np.ndarray) -> np.ndarray:
     Points scatter along a thick sheet as far as across it. And where dense samples meet sparse
     ones, the gap between them is the sparse ones' to span.
     """
-    areas = np.maximum(hoods.areas, (2.5 * thickness) ** 2)
+    areas = np.clip((2.5 * thickness) ** 2, hoods.areas, 3 * hoods.areas)
     sparse = np.flatnonzero(hoods.reach > 2 * hoods.average(hoods.reach))
-    spans = hoods.reach[sparse] ** 2 / 4
+    spans = hoods.reach[sparse] ** 2 / 12
     for rows in (hoods.rows[sparse], hoods.rows[hoods.rows[sparse], -1]):
-        np.maximum.at(areas, rows, spans[:, None])
+        np.maximum.at(areas, rows[:, 1:], spans[:, None])
     return areas
 
 
