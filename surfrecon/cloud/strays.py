@@ -52,13 +52,13 @@ def _find_strays(layer: Layer) -> np.ndarray:
     hoods, means, normals = layer.hoods, layer.means, layer.planes.normals
     points, rows, reach = hoods.tree.points, hoods.rows, hoods.reach
     planes = fit_planes(points, rows[:, :NEAR], np.sqrt(means.masses))
-    roughness = sheet_roughness(planes)
+    own = sheet_roughness(planes)
+    roughness = hoods.average(own)
     if means.normals is not None:
-        rough = np.flatnonzero(roughness > _COPLANAR)
-        roughness[rough] = np.minimum(
-            roughness[rough], chord_slopes(points, means.normals, rows[rough])
-        )
-    roughness = hoods.average(roughness)
+        # Only the mean counts: normals that were estimated in a haze fit here and there by chance.
+        rough = np.flatnonzero(own > _COPLANAR)
+        own[rough] = chord_slopes(points, means.normals, rows[rough])
+        roughness = np.minimum(roughness, hoods.average(own))
     lifts, slopes, densest = np.empty((3, len(points)))
 
     def measure(start: int, stop: int) -> None:

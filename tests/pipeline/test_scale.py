@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapes
+from scipy.spatial import KDTree
 from shapes import off_sphere, rms, sheet, solid
 
 from surfrecon import PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
@@ -73,6 +74,15 @@ def test_a_dense_blob_is_no_surface():
     mesh = reconstruct(np.vstack([shapes.sphere(3000), blob]))
     assert mesh.topology == solid()
     assert off_sphere(mesh.vertices).max() < 0.01
+
+
+def test_normals_that_were_estimated_in_a_haze_do_not_vouch_for_it():
+    points = np.vstack([shapes.sphere(6000, noise=0.002) / 3, shapes.haze(3000, 1.5)])
+    around = points[KDTree(points).query(points, 30)[1]]
+    normals = np.linalg.svd(around - around.mean(axis=1, keepdims=True))[2][:, 2]
+    normals *= np.sign(np.sum(normals * points, axis=1, keepdims=True))
+    kept = clean_cloud(PointCloud(points, normals=normals)).points
+    assert np.count_nonzero(off_sphere(3 * kept) > 0.3) < 10
 
 
 def test_a_curtain_of_flying_pixels_is_dropped():
