@@ -67,7 +67,7 @@ def poisson(repeats: int, points: int = MILLION) -> bool:
 
 
 def growth(repeats: int) -> bool:
-    """Time against points, from file to file. Draws docs/images/growth.png."""
+    """Time against points, from file to file. Draws growth.png in this folder."""
     # Poisson's depth gives it about one cell for each point.
     depths = {10_000: 7, 100_000: 9, MILLION: 10, 3 * MILLION: None, 10 * MILLION: None}
     times = {}

@@ -67,7 +67,9 @@ def test_two_objects_stay_two_and_both_face_outward(gap):
 @pytest.mark.parametrize("with_normals", [False, True])
 def test_a_box_keeps_its_flat_faces_and_its_edges(with_normals):
     points, normals = shapes.box()
-    mesh = reconstruct(PointCloud(points, normals=normals if with_normals else None))
+    mesh = reconstruct(
+        PointCloud(points, normals=normals if with_normals else None), voxel_size=0.03
+    )
     assert mesh.topology == solid()
     spacing, sides = shapes.spacing(24, 3000), np.sort(np.abs(mesh.vertices), axis=1)
     assert np.abs(sides[:, 2] - 1).max() < spacing  # no sample says more about a corner
@@ -77,8 +79,10 @@ def test_a_box_keeps_its_flat_faces_and_its_edges(with_normals):
 @pytest.mark.parametrize(
     ("scale", "shift"), [(1e6, 0), (1e-6, 0), (1e8, 0), (1e-8, 0), (1, 5e6)], ids=str
 )
-def test_units_and_position_do_not_change_the_shape(ball, scale, shift):
-    mesh = reconstruct(shapes.sphere() * scale + shift, tolerance=CHORD / 2 * scale)
+def test_units_and_position_do_not_change_the_shape(scale, shift):
+    # Even meshes: which edge a lean one collapses first turns on the last bit.
+    ball = reconstruct(shapes.sphere(), voxel_size=0.05)
+    mesh = reconstruct(shapes.sphere() * scale + shift, voxel_size=0.05 * scale)
     assert mesh.topology == solid()
     assert len(mesh.faces) == pytest.approx(len(ball.faces), abs=8)  # nodes tied with the surface
     # Sites are float32 in each patch, and a coordinate of 5e6 rounds to 1e-9.
@@ -119,8 +123,8 @@ def test_other_kernels_reconstruct_a_sphere(kernel):
     assert off_sphere(mesh.vertices).max() < shapes.spacing(4 * np.pi, 600) / 10
 
 
-def test_a_users_kernel_gives_the_mesh_of_the_same_built_in(ball):
-    mesh = reconstruct(shapes.sphere(), kernel=cube(), tolerance=CHORD / 2)
+def test_a_users_kernel_gives_the_mesh_of_the_same_built_in():
+    ball, mesh = (reconstruct(shapes.sphere(), kernel=k, voxel_size=0.05) for k in (None, cube()))
     assert mesh.topology == solid()
     assert KDTree(ball.vertices).query(mesh.vertices)[0].max() < 1e-6  # rounding, amplified
 
