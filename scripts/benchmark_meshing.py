@@ -22,7 +22,7 @@ from surfrecon.mesh.distance import deviation
 
 MILLION = 1_000_000
 NOISE = 0.001 * SIZE  # 30 µm, which is 1e-4 of the knot's diagonal
-PLOT = Path(__file__).parents[1] / "docs" / "images" / "growth.png"
+PLOT = Path("growth.png")
 POISSON = """
 import sys, open3d as o3d
 cloud = o3d.io.read_point_cloud(sys.argv[1])
@@ -67,7 +67,7 @@ def poisson(repeats: int, points: int = MILLION) -> bool:
 
 
 def growth(repeats: int) -> bool:
-    """Time against points, from file to file. Draws growth.png in this folder."""
+    """Time against points, from file to file. Draws growth.png in the current folder."""
     # Poisson's depth gives it about one cell for each point.
     depths = {10_000: 7, 100_000: 9, MILLION: 10, 3 * MILLION: None, 10 * MILLION: None}
     times = {}
