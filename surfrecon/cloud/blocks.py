@@ -107,7 +107,7 @@ def survey_block(
     cloud = block.load()
     inside = holds(block.box, cloud.points)
     try:
-        findings = survey_cloud(cloud, noise, keep_outliers, viewpoint)
+        findings = survey_cloud(cloud, noise, keep_outliers, viewpoint, block.share)
     except InputError as error:
         return Barren(str(error), int(inside.sum()))
     # A sparse shape is fitted whole or not at all.

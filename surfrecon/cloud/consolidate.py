@@ -26,6 +26,7 @@ _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and t
 # spacing of noise, and the second some thirty samples across what is plain.
 _CLUSTER = (1.0, 0.2)
 _BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
+_PLENTY = 400_000  # points, beyond which samples grow slowly in number
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
 
@@ -49,9 +50,10 @@ class Means(NamedTuple):
         return Means(*means)._replace(masses=np.bincount(labels, self.masses))  # type: ignore[arg-type]
 
 
-def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarray]:
+def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[Means, np.ndarray]:
     """The means, and for each point the row of its mean, or -1 if it has no say.
 
+    The cloud is a `share` of its scan.
     A `noise` that is known limits the thickness, and at 0 nothing but near copies is averaged.
     """
     report("Finding the scale", 0, 0)
@@ -72,6 +74,10 @@ def consolidate(cloud: PointCloud, noise: float | None) -> tuple[Means, np.ndarr
     # A slight thickness can as well be the curvature of a clean scan.
     scatter = thickness * np.interp(thickness / (radius + 1e-300), (0.05, 0.15), (0.3, 1))
     radii = np.maximum(_CLUSTER[0] * scatter, _CLUSTER[1] * plain)
+    # A large scan's smooth parts are merged even where they show detail, or its cost would soar.
+    surplus = np.clip(len(cloud) / share / _PLENTY - 1, 0, 8) * (noise != 0)
+    smooth = np.interp(thickness / (radius + 1e-300), (0.12, 0.2), (1, 0))
+    radii = np.maximum(radii, 0.4 * np.sqrt(surplus) * smooth * radius)
     towards = None if views is None else np.nan_to_num(unit(views - tree.points))
     means = Means(tree.points, masses, thickness, radii, normals, towards, colors)
 

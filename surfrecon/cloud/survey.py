@@ -67,10 +67,14 @@ class Findings(NamedTuple):
 
 
 def survey_cloud(
-    cloud: PointCloud, noise: float | None, keep_outliers: bool, viewpoint: np.ndarray | None
+    cloud: PointCloud,
+    noise: float | None,
+    keep_outliers: bool,
+    viewpoint: np.ndarray | None,
+    share: float,
 ) -> Findings:
     """Consolidate the points, leave the strays out, and estimate the noise and the normals."""
-    layer = make_layer(*consolidate(cloud, noise))
+    layer = make_layer(*consolidate(cloud, noise, share))
     layer = _sheets(layer, keep_outliers, viewpoint)
     report("Estimating normals", 0, 0)
     hoods, means = layer.hoods, layer.means
