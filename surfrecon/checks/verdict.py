@@ -85,8 +85,8 @@ def _faults(found: Agreement, partial: bool) -> Iterator[str]:
     if found.missed > _LARGE and not partial:
         yield (
             f"the mesh misses {found.missed:.0%} of the points: they may be foliage, false points, "
-            "or views that are not aligned; see where with --preview, then align the views, or "
-            "keep such points with --keep-outliers"
+            "splats within the object, or views that are not aligned; see where with --preview, "
+            "then align the views, or keep such points with --keep-outliers"
         )
     if found.unsupported > _LARGE:
         yield (

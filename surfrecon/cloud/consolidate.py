@@ -12,11 +12,12 @@ import numpy as np
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.scale import find_scale
+from surfrecon.cloud.envelope import find_envelope
+from surfrecon.cloud.scale import NEAR, find_scale
 from surfrecon.spatial.clusters import cluster_within, label_means
-from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.planes import plus_outer, principal_axes
-from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.triples import dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import follow, inverse, unit
 
@@ -26,7 +27,8 @@ _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and t
 # spacing of noise, and the second some thirty samples across what is plain.
 _CLUSTER = (1.0, 0.2)
 _BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
-_PLENTY = 400_000  # points, beyond which samples grow slowly in number
+_PLENTY = 150_000  # points, beyond which samples grow slowly in number
+_FILLED = 0.8  # splats with less than this share in sheets fill their object
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
 
@@ -65,7 +67,13 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
         None if part is None else part.take(rows, axis=0)
         for part in (cloud.normals, cloud.viewpoints, cloud.colors)
     )
-    thickness, radius, plain = find_scale(tree, masses, normals)
+    thickness, radius, plain, smooth, in_sheets = find_scale(tree, masses, normals)
+    # Weights without sides are those of splats, which stand for a volume and need not form a skin.
+    splats = cloud.weights is not None and np.ptp(masses) > 0 and normals is None and views is None
+    if splats and thickness.any() and in_sheets < _FILLED:
+        means = _enveloped(tree, masses, colors)
+        skin = build_tree(means.points)
+        return means, follow(places, skin.order[nearest(skin, tree.points, 1)[0][:, 0]])
     if noise is not None:
         thickness, plain = (
             np.minimum(thickness, noise),
@@ -75,9 +83,8 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
     scatter = thickness * np.interp(thickness / (radius + 1e-300), (0.05, 0.15), (0.3, 1))
     radii = np.maximum(_CLUSTER[0] * scatter, _CLUSTER[1] * plain)
     # A large scan's smooth parts are merged even where they show detail, or its cost would soar.
-    surplus = np.clip(len(cloud) / share / _PLENTY - 1, 0, 8) * (noise != 0)
-    smooth = np.interp(thickness / (radius + 1e-300), (0.12, 0.2), (1, 0))
-    radii = np.maximum(radii, 0.4 * np.sqrt(surplus) * smooth * radius)
+    surplus = np.clip(len(cloud) / share / _PLENTY - 1, 0, 12) * (noise != 0)
+    radii = np.maximum(radii, np.sqrt(surplus) / 3 * smooth * radius)
     towards = None if views is None else np.nan_to_num(unit(views - tree.points))
     means = Means(tree.points, masses, thickness, radii, normals, towards, colors)
 
@@ -103,6 +110,16 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
     climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
     means = means._replace(masses=means.masses / (1 + (climbs / (2 * _BAND**2)) ** 2))
     return means.merged(labels), follow(places, labels)
+
+
+def _enveloped(tree: Tree, masses: np.ndarray, colors: np.ndarray | None) -> Means:
+    """Means on the envelope of the points, in the colours of the points beneath them."""
+    points, normals, height = find_envelope(tree, masses)
+    if colors is not None:
+        rows = nearest(tree, points, NEAR)[0]
+        colors = average(masses[:, None] * colors, rows) / average(masses, rows)[:, None]
+    ones = np.ones(len(points))
+    return Means(points, ones, height / 2 * ones, height * ones, normals, None, colors)
 
 
 def _own_sides(means: Means) -> np.ndarray | None:

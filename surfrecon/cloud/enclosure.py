@@ -9,6 +9,7 @@ from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 BALANCED = 0.17  # |Σ area·n| / Σ area of a solid with holes: a box without its base has 0.2
 _LEAK = 0.075  # minus the winding number just outside: 0 by a solid, ¼ by the rim of a tube
+_HOLLOW = 0.15  # the share of a skin with no inside behind it: foliage has about a half
 _LEAKY = 0.03  # the share of a solid's surface that may leak so, where holes cut through limbs
 
 
@@ -24,16 +25,20 @@ def balanced(imbalances: np.ndarray | float, counts: np.ndarray | int) -> np.nda
 
 
 def encloses(samples: Samples) -> bool:
-    """Normals that balance can still be a tube's, so they may leak only as one gap explains."""
-    areas = samples.areas
+    """Whether the normals balance, have an inside behind them, and leak only as a gap explains."""
+    points, areas = samples.tree.points, samples.areas
     imbalance = float(np.linalg.norm(areas @ samples.normals) / areas.sum())
-    if not (fine := bool(balanced(imbalance, len(areas)))) or len(areas) <= MOST_SPARSE:
-        return fine  # the winding number of so few samples shows only the gaps between them
+    if not balanced(imbalance, len(areas)):
+        return False
     normals = samples.normals * np.copysign(1, enclosed_volume(samples))
-    rows = spread_rows(len(areas), 2000)
+    dipoles, rows = build_dipoles(samples.tree, normals, areas), spread_rows(len(areas), 2000)
+    # The normals of crumpled foliage balance too, but its winding number is as often negative.
+    if np.mean(winding_numbers(dipoles, points[rows]) < 0) > _HOLLOW:
+        return False
+    if len(areas) <= MOST_SPARSE:
+        return True  # further out, the winding number of so few shows only the gaps between them
     # Three spacings away, the points no longer tell one by one.
-    outside = samples.tree.points[rows] + 3 * np.sqrt(areas[rows, None]) * normals[rows]
-    leaks = -winding_numbers(build_dipoles(samples.tree, normals, areas), outside)
+    leaks = -winding_numbers(dipoles, points[rows] + 3 * np.sqrt(areas[rows, None]) * normals[rows])
     # An opening only ever lowers the winding number, so what raises it is noise.
     noise = np.sqrt(2 * np.mean(np.minimum(leaks, 0) ** 2))
     return bool(np.average(leaks > _LEAK + 3 * noise, weights=areas[rows]) < _LEAKY + 3 * imbalance)

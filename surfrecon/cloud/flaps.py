@@ -34,12 +34,14 @@ def find_flaps(
         return flaps, outside
     windings = _winding_function(samples, scan)
     probed = windings(points[probes])
-    skin, suspects = np.median(probed), np.zeros(len(judged))
-    suspects[hoods.rows[probes[np.abs(probed - skin) > _OFF[0]]]] = 1
+    # Thin walls lower it, and overlapping views raise it, in most of a scan but not in all of it.
+    skin, suspects = sorted((np.median(probed), 0.5)), np.zeros(len(judged))
+    suspects[hoods.rows[probes[np.abs(probed - probed.clip(*skin)) > _OFF[0]]]] = 1
     # A small stub can fall between the probes, but its foot is rough.
     rows = np.flatnonzero(judged & ((hoods.average(suspects) > 0) | (trust < 0.6)))
     for _ in range(3):
-        excess = windings(points[rows]) - skin
+        excess = windings(points[rows])
+        excess -= excess.clip(*skin)
         outside[rows[excess < -_OFF[1]]] = True
         off = np.abs(excess) > _OFF[0]
         places, excess = points[rows[off]], excess[off]

@@ -38,7 +38,7 @@ def make_layer(means: Means, places: np.ndarray) -> Layer:
     hoods = find_neighbourhoods(means.points, count, "Finding neighbours")
     means, places = means.select(hoods.tree.order), follow(places, inverse(hoods.tree.order))
     # At a rim half of a neighbourhood is empty, and its centroid lies 0.42 of its reach inward.
-    offsets = hoods.average(means.points - means.points[0]) - (means.points - means.points[0])
+    offsets = hoods.offsets()
     planes = _one_sided_planes(hoods, np.sqrt(means.masses))
     offsets -= dots(offsets, planes.normals)[:, None] * planes.normals
     emptiness = np.interp(np.sqrt(dots(offsets, offsets)) / hoods.reach, (0.2, 0.42), (0, 0.5))

@@ -30,10 +30,14 @@ class Ballot:
         """Labels of the pieces that hang together along the surface, and not across a gap."""
         linked = np.zeros(self._rows.shape, bool)
         _link_along(points, normals, self._rows, linked)
-        # A few samples that this leaves on their own belong with their neighbours all the same.
         labels = self._components(linked)
+        # A few samples that this leaves on their own belong to the nearest piece all the same.
         few = np.bincount(labels)[labels] < 2 * _VOTERS
-        return self._components(linked | few[:, None]) if few.any() else labels
+        rows, ranks = np.nonzero(few[:, None] & ~few[self._rows])
+        by_rank = np.argsort(ranks, kind="stable")
+        best = by_rank[np.unique(labels[rows[by_rank]], return_index=True)[1]]
+        linked[rows[best], ranks[best]] = True
+        return self._components(linked) if rows.size else labels
 
     def consistent(self) -> np.ndarray:
         """Signs that make each piece's normals agree."""
@@ -101,10 +105,15 @@ def _link_along(
 ) -> None:
     """Link each sample to the neighbours within 45° of both their planes.
 
-    The farthest can be on another object, and must be within 15°, as the next scan line is.
+    The farthest can be on another object. They must be within 15° and face alike, as the next scan
+    line does.
     """
     for i in range(len(rows)):
         for k in range(rows.shape[1]):
+            own, other = row(normals, i), row(normals, rows[i, k])
             step = minus(row(points, rows[i, k]), row(points, i))
-            rise = max(dot(step, row(normals, i)) ** 2, dot(step, row(normals, rows[i, k])) ** 2)
-            linked[i, k] = (2 if 3 * k < 2 * rows.shape[1] - 1 else 15) * rise < dot(step, step)
+            rise = max(dot(step, own) ** 2, dot(step, other) ** 2)
+            if 3 * k < 2 * rows.shape[1] - 1:
+                linked[i, k] = 2 * rise < dot(step, step)
+            else:
+                linked[i, k] = 15 * rise < dot(step, step) and dot(own, other) > 0

@@ -31,11 +31,13 @@ _WIDEST = 3.2  # times the radius: wider means would blur rims, small holes and 
 
 
 class Scale(NamedTuple):
-    """For each point, in tree order. All are 0 if no place is a sheet."""
+    """Arrays are by point, in tree order. All are 0 if no place is a sheet."""
 
     thickness: np.ndarray  # the standard deviation across the sheet
     radius: np.ndarray  # of the neighbourhood in which it first looks flat
     plain: np.ndarray  # of the widest one that shows no more detail than a sample would hold
+    smooth: np.ndarray  # 1 where no crease, limb or wall is within five spacings, falling to 0
+    share: float  # of the whole mass that is in a sheet, or outweighed by one
 
 
 class _Level(NamedTuple):
@@ -56,21 +58,26 @@ def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Sc
     """Masses and any given normals are in tree order."""
     levels = _build_levels(tree, masses, normals)
     roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]
-    # The splats of a fuzzy object are nowhere quite a sheet. Then their flattest places must do.
+    # Thin limbs in heavy noise are nowhere quite a sheet. Then their flattest places must do.
+    shares = []
     for leniency in _LENIENCY:
         limits = (_FLAT[0], *(leniency * _FLAT[min(n, 2)] for n in range(1, len(levels))))
         flats = [rough < limit for rough, limit in zip(roughness, limits, strict=False)]
         scales, share = _settle(levels, _find_sheets(levels, flats)) if levels else (None, 0.0)
+        shares.append(share)
         if share > 0.5:
             break
     if scales is None or share < 0.1:
-        return Scale(*np.zeros((3, len(masses))))
+        return Scale(*[np.zeros(len(masses))] * 4, shares[0])  # type: ignore[call-arg]
     thickness, radius = np.exp(_evened(levels, scales, flats[0]).T)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of lines or clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
     plain = np.maximum(_plain_radii(levels, thickness, radius), afar * radius)
-    return Scale(thickness[rows], radius[rows], plain[rows])
+    smooth = np.interp(roughness[:3][-1], (_FLAT[0], _FLAT[1]), (1, 0))
+    for level in reversed(levels[1:3]):
+        smooth = smooth[level.labels]
+    return Scale(thickness[rows], radius[rows], plain[rows], smooth[rows], shares[0])
 
 
 def _evened(levels: list[_Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.layer import Layer
+from surfrecon.cloud.layer import Layer, make_layer
 from surfrecon.cloud.scale import NEAR, chord_slopes, sheet_roughness
 from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.errors import InputError
@@ -16,35 +16,51 @@ from surfrecon.spatial.graph import number_sets, union
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import gap
 from surfrecon.spatial.triples import dot, minus, row
-from surfrecon.spatial.vectors import dots, unit
+from surfrecon.spatial.vectors import dots, follow, unit
 
 _LONELY = 2.0  # reach over the densest neighbour's: four times the area, beyond chance
 _LIFTED = 3.0  # height over the neighbours' planes, over the neighbours' own heights
 _COPLANAR = 0.2  # the slope below which a sample continues its neighbours' sheet
 _VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volume are rougher
 _SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
+_LOPSIDED = 0.35  # of the reach: a centroid lies so far off only at the very rim of a sheet
+_MOST_PARTS = 16  # of one sample, whose disc then stays clear of the dense sheet
 _LIGHT = 0.3  # of the neighbours' mass
 _GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
 
 
 def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
     """The layer of the samples that lie on a sheet."""
+    usual = float(np.median(layer.means.masses / layer.hoods.areas))
     strays = _find_strays(layer)
-    areas = np.zeros(len(strays))
-    if np.count_nonzero(strays) > 10 * NEAR:
+    parts, normals = 1 - (strays | _find_flying(layer, viewpoint, usual)), layer.planes.normals
+    if (rows := np.flatnonzero(strays)).size > 10 * NEAR:
         # Beside a dense sheet, a thinly scanned one looks like outliers, until it is seen alone.
-        alone = layer._replace(places=np.flatnonzero(strays)).select(strays)
-        areas[strays] = (~_find_strays(alone) * alone.hoods.areas)[alone.places]
-        strays &= areas == 0
-    towards = layer.means.towards if viewpoint is None else unit(viewpoint - layer.means.points)
-    if towards is not None:
-        strays |= _find_flying(layer, towards)
-    if np.count_nonzero(~strays) < NEAR:
+        alone = layer._replace(places=rows).select(strays)
+        sound = ~(_find_strays(alone) | _find_flying(alone, viewpoint, usual))[alone.places]
+        # It would still be outvoted in every neighbourhood and patch, so its samples are split up.
+        ratios = alone.hoods.areas[alone.places] / layer.hoods.areas[rows]
+        parts[rows] = sound * (2 * ratios).clip(1, _MOST_PARTS)
+        normals = normals.copy()
+        normals[rows] = alone.planes.normals[alone.places]
+    if np.count_nonzero(parts) < NEAR:
         raise InputError(NO_SURFACE)
-    if strays.any():
-        layer = layer.select(~strays)
-        areas = areas[~strays][layer.hoods.tree.order]
-    return layer._replace(hoods=layer.hoods._replace(areas=np.maximum(layer.hoods.areas, areas)))
+    return layer if (parts == 1).all() else _split(layer, parts, normals)
+
+
+def _split(layer: Layer, counts: np.ndarray, normals: np.ndarray) -> Layer:
+    """The layer with each mean in `counts` parts of half its area, in a sunflower's pattern."""
+    rows, firsts = np.arange(len(counts)).repeat(counts), np.cumsum(counts) - counts
+    means, turns = layer.means.select(rows), np.arange(len(rows)) - firsts[rows]
+    moved = np.flatnonzero(turns)
+    own, angles = rows[moved], np.pi * (3 - np.sqrt(5)) * turns[moved, None]
+    across = unit(np.cross(normals[own], np.eye(3)[np.abs(normals[own]).argmin(axis=1)]))
+    radii = np.sqrt(layer.hoods.areas[own] / (2 * np.pi) * (turns[moved] + 0.5))
+    means.points[moved] += radii[:, None] * (
+        np.cos(angles) * across + np.sin(angles) * np.cross(normals[own], across)
+    )
+    means = means._replace(masses=means.masses / counts[rows])
+    return make_layer(means, follow(layer.places, np.where(counts, firsts, -1)))
 
 
 def _find_strays(layer: Layer) -> np.ndarray:
@@ -92,18 +108,23 @@ def _find_strays(layer: Layer) -> np.ndarray:
     return strays | (hoods.average(strays) > np.where(lonely, 0.25, 0.6))
 
 
-def _find_flying(layer: Layer, towards: np.ndarray) -> np.ndarray:
-    """A mask of the flying pixels: sparse curtains along the beams, where those grazed an edge."""
-    hoods, normals = layer.hoods, layer.planes.normals
-    density = layer.means.masses / hoods.areas
+def _find_flying(layer: Layer, viewpoint: np.ndarray | None, usual: float) -> np.ndarray:
+    """A mask of the flying pixels: curtains along the beams, where those grazed an edge.
+
+    They are less dense than is `usual` in the scan.
+    """
+    hoods, normals, points = layer.hoods, layer.planes.normals, layer.means.points
+    towards = layer.means.towards if viewpoint is None else unit(viewpoint - points)
+    if towards is None:
+        return np.zeros(len(points), bool)
     grazing = dots(towards, normals) ** 2 < _GRAZING**2 * dots(towards, towards)
-    grazing &= np.abs(normals[:, 2]) < 1 - _GRAZING  # but far ground is always seen so
-    density /= np.median(density)
-    flying = (hoods.average(grazing) > 0.3) & (hoods.average(density) < 0.6)
-    # Where a curtain meets a surface, its planes lean towards that, but it is still as sparse.
-    near = np.zeros(len(flying))
-    near[hoods.rows[flying]] = 1
-    return flying | (hoods.average(near) > 0) & (density < 0.25)
+    # At a curtain's foot the planes lean, but the neighbours lie far to one side along the beam.
+    feet = np.abs(dots(hoods.offsets(), towards)) > _LOPSIDED * hoods.reach
+    curtain = (
+        hoods.average(grazing & (np.abs(normals[:, 2]) < 1 - _GRAZING)) > 0.3
+    )  # not far ground
+    density = layer.means.masses / hoods.areas
+    return np.where(feet, density, np.where(curtain, hoods.average(density), np.inf)) < 0.6 * usual
 
 
 @uncounted

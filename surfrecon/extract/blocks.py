@@ -18,7 +18,7 @@ from surfrecon.extract.trim import (
     find_regions,
     trim_distances,
 )
-from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.halfedges import rim_vertices
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.boxes import box_distances, holds, widened
 from surfrecon.surface.blend import Closest
@@ -95,8 +95,7 @@ def march_block(
     if not len(faces):
         return None
     report("Finishing", 0, 0)
-    seam = np.zeros(len(vertices), bool)
-    seam[rim_edges(link(faces, len(vertices)))[0]] = True
+    seam = rim_vertices(faces, len(vertices))
     closest, colors = field.closest(vertices)
     solid, spacings = closest.solid, cells.spacings(closest.areas)
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)

@@ -16,7 +16,7 @@ from surfrecon.extract.trim import FILL
 from surfrecon.spatial.boxes import EVERYWHERE, holds, hull, widened
 from surfrecon.spatial.tree import build_tree
 
-_RATIOS = (0.3, 1.25)  # the least and the largest cell, in spacings
+_RATIOS = (0.3, 1.5)  # the least and the largest cell, in spacings
 _EXACT_RATIO = 0.7  # for exact samples: the error of coarser cells shows beside θ's own
 _USUAL_COUNT = 100_000  # of samples. A smaller cloud gets finer cells, since its faces are cheap
 _BEND = 4.0  # in spacings: the tightest radius that θ is taken to have

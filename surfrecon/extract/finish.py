@@ -190,7 +190,12 @@ def _without_false_handles(
     if not topology(faces, len(vertices)).genus:
         return surface, parts
     cosines = dots(Mesh(vertices, faces).normals, closest.normals)
-    edges = _LONGEST_LOOP * np.sqrt(closest.areas) / cells.sizes(closest.areas)
+    # Nor is a handle false if it is as large as the whole of a sparse shape.
+    edges = (
+        min(_LONGEST_LOOP, np.sqrt(cells.samples) / 2)
+        * np.sqrt(closest.areas)
+        / cells.sizes(closest.areas)
+    )
     longest = edges.clip(4, _MOST_EDGES).astype(np.int32)
     vertices, faces, sources = cut_handles(
         vertices, faces, longest, lambda loop: cosines[loop].mean() < _REAL_HANDLE

@@ -8,7 +8,7 @@ rim, the further the higher θ would bulge and the more nearly the rim lies in a
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.halfedges import link, rim_edges, rim_vertices
 from surfrecon.mesh.repair import (
     corners_of,
     grown,
@@ -47,7 +47,7 @@ def span_gaps(
         return vertices
     nearby, rows = drop_unused(faces[touching(faces, grown(faces, unseen, 2))], len(vertices))
     free = np.ones(len(rows), bool) if locked is None else ~locked[rows]
-    free[rim_edges(link(nearby, len(rows)))[0]] = False
+    free &= ~rim_vertices(nearby, len(rows))
     shares = _tautness(vertices[rows], nearby, free & unseen[rows], closest.select(rows))
     if not (shares > _SLACK).any():
         return vertices

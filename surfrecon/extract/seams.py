@@ -8,8 +8,8 @@ import numpy as np
 from surfrecon.extract.blocks import Marched, Surface
 from surfrecon.extract.cells import Cells
 from surfrecon.extract.finish import Settled, around_seam_gaps, find_rim, spanned
-from surfrecon.mesh.halfedges import link, rim_edges
-from surfrecon.mesh.repair import corners_of, touching
+from surfrecon.mesh.halfedges import rim_vertices
+from surfrecon.mesh.repair import touching
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
@@ -108,7 +108,7 @@ def _span_seam_gaps(
         )
         numbers[seam] = numbers[seam][np.unique(copies, return_index=True)[1]][copies]
         joined = Surface(vertices, numbers[faces], Closest(*closest), None, seam)
-        border = corners_of(rim_edges(link(joined.faces, count))[0], count)
+        border = rim_vertices(joined.faces, count)
         vertices = spanned(joined, cells, border)[numbers]
     return list(
         zip(rows, np.split(vertices, np.cumsum([len(kept) for kept in rows])[:-1]), strict=True)

@@ -30,6 +30,30 @@ def rim_edges(edges: Halfedges) -> tuple[np.ndarray, np.ndarray]:
     return edges.tails[rim], edges.tails[rim - rim % 3 + (rim + 1) % 3]
 
 
+def rim_vertices(faces: np.ndarray, vertex_count: int) -> np.ndarray:
+    """A mask of the vertices on a rim. Several times faster than `link`."""
+    sums = np.zeros(vertex_count, np.int64)
+    _sum_turns(np.require(faces, np.int32, ["C", "W"]), sums)
+    return sums != 0
+
+
+@uncounted
+def _sum_turns(faces: np.ndarray, sums: np.ndarray) -> None:
+    """In a closed fan, each neighbour leads one face and trails one, so their hashes cancel."""
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        x, y, z = _hashed(a), _hashed(b), _hashed(c)
+        sums[a] ^= y ^ z
+        sums[b] ^= z ^ x
+        sums[c] ^= x ^ y
+
+
+@inner
+def _hashed(vertex: int) -> int:
+    mixed = (vertex + 1) * 0x2545F4914F6CDD1D
+    return (mixed ^ mixed >> 29) * 0x61C8864680B583EB
+
+
 @inner
 def following(halfedge: int) -> int:
     """The next halfedge around the same face."""

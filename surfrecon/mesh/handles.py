@@ -13,8 +13,8 @@ from collections.abc import Callable
 import numpy as np
 
 from surfrecon._support.compiled import jit
-from surfrecon.mesh.halfedges import Halfedges, following, link, rim_edges
-from surfrecon.mesh.repair import corners_of, unsound_faces, untangled
+from surfrecon.mesh.halfedges import Halfedges, following, link, rim_edges, rim_vertices
+from surfrecon.mesh.repair import corners_of, touching, unsound_faces, untangled
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import topology
 from surfrecon.spatial.graph import components
@@ -55,10 +55,10 @@ def cut_handles(
 
 def _capped(faces: np.ndarray, count: int) -> tuple[Halfedges, int]:
     """Halfedges with a fan over each hole, so that a loop around a hole is no handle."""
-    edges = link(faces, count)
-    tails, heads = rim_edges(edges)
-    if not tails.size:
-        return edges, count
+    if not (on_rim := rim_vertices(faces, count)).any():
+        return link(faces, count), count
+    tails, heads = rim_edges(link(faces[touching(faces, on_rim)], count))
+    tails, heads = (ends[on_rim[tails] & on_rim[heads]] for ends in (tails, heads))
     holes = np.unique(components(count, tails, heads)[tails], return_inverse=True)[1]
     fans = np.column_stack([heads, tails, count + holes])
     count += holes.max() + 1
@@ -123,7 +123,7 @@ def _cut_soundly(
     while loops:
         places, cut, copied = _cut(vertices, faces, edges, loops)
         caps = corners_of(cut[len(faces) :], len(places))
-        mended = untangled(places, cut, np.pad(locked, (0, len(copied))), caps)
+        mended = untangled(places, cut, np.pad(locked, (0, len(copied))), caps, _RETRACTION)
         moved = caps | (mended != places).any(axis=1)
         faulty = corners_of(cut[unsound_faces(mended, cut, moved)], len(places)) & moved
         if not faulty.any():

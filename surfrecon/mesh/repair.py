@@ -12,8 +12,7 @@ from surfrecon.spatial.vectors import spread_rows
 _COARSEST = 0.05  # of a typical edge: a coarser rounding ruins any mesh, and is not allowed for
 _FLAT = 1e-6  # the least height of a face, over its longest side
 _HALVINGS = 5  # of a move that makes faces cross, before it is given up
-_ROUNDS = 20  # of smoothing, each stronger than the last
-_RINGS = 5  # of vertices around a fault, over which that smoothing may spread
+_RINGS = 5  # of vertices around a fault, over which smoothing may spread
 
 
 def unsound_faces(
@@ -78,12 +77,13 @@ def untangled(
     faces: np.ndarray,
     locked: np.ndarray | None = None,
     moved: np.ndarray | None = None,
+    rounds: int = 20,
 ) -> np.ndarray:
     """The vertices, with unsound faces smoothed until they are sound. The last resort.
 
     Smoothing undoes a fold, and draws two bulges out of each other. It cannot part sheets that
     run right through each other: where it fails, the state with the fewest faults is returned.
-    `moved` is as for `unsound_faces`.
+    `moved` is as for `unsound_faces`. Each of the `rounds` is stronger than the last.
     """
     unsound = unsound_faces(vertices, faces, moved)
     if not unsound.any():
@@ -96,9 +96,9 @@ def untangled(
     around = faces_in(vertices, faces, boxes)
     (faces, rows), unsound = drop_unused(faces[around], len(vertices)), unsound[around]
     places, best, fewest = vertices[rows], vertices.copy(), np.count_nonzero(unsound)
-    for done in range(_ROUNDS):
+    for done in range(rounds):
         blamed = corners_of(faces[unsound], len(rows))
-        moving = grown(faces, blamed, done * _RINGS // _ROUNDS) & free[rows]
+        moving = grown(faces, blamed, done * _RINGS // rounds) & free[rows]
         if not moving.any():
             break
         places = relax(places, faces, 1 + done // 2, moving * min(0.25 * (1 + done), 1))

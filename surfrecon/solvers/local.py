@@ -19,6 +19,7 @@ from surfrecon.solvers.tail import monomials
 
 _ABSENT = 1e30  # stands for infinite noise, which a solve cannot take
 _JITTER = 1e-12  # of the kernel's size: keeps repeated sites, or sites on a line, solvable
+_LEAST_KEPT = 1e-6  # of the targets, by a fit: less would be rounding
 _ENTRIES = 1 << 18  # of the matrices that are solved at once for their variances
 
 
@@ -57,13 +58,16 @@ def fit_local(
     *,
     order: int,
     known_noise: bool = False,
+    unshrunk: bool = False,
     bases: np.ndarray | None = None,
     tail_sites: np.ndarray | None = None,
 ) -> LocalFits:
     """Fit each patch with each of the `factors` c, (factors,) or (patches, factors), and average.
 
     With `known_noise`, Λ is the true variance, so that s = 1/c. Otherwise s is estimated too.
-    The tail has a constant at least.
+    Regression shrinks f towards 0, and most where the targets are hard to meet. A fit that is
+    `unshrunk` is conditioned on meeting them on average, so that f = 0 explains nothing. That needs
+    `known_noise` and `bases`. The tail has a constant at least.
     """
     factors = np.broadcast_to(factors, (len(sites), factors.shape[-1]))
     absent = np.count_nonzero(noise == np.inf, axis=1)[:, None]
@@ -78,6 +82,12 @@ def fit_local(
     amplitudes = 1 / factors if known_noise else fits.misfit / free + 1e-300
     cost = fits.misfit / amplitudes + fits.log_determinant + free * np.log(amplitudes)
     cost -= absent * np.log(factors)
+    if unshrunk:
+        # The share of the targets that each fit keeps. Conditioning divides the fit by that.
+        whole = np.sum(targets**2 / noise, axis=1, keepdims=True)
+        kept = np.maximum(1 - factors * fits.misfit / whole, _LEAST_KEPT)
+        cost += whole * (1 - kept) ** 2 / kept + np.log(kept)
+        fits.weights[:] /= kept[..., None]
     if not np.isfinite(cost).all():
         raise InputError(
             f"the kernel {kernel!r} is not positive definite on these points; "

@@ -32,6 +32,11 @@ class Neighbourhoods(NamedTuple):
         """The mean of (n,) or (n, k) `values` over each neighbourhood."""
         return average(values, self.rows)
 
+    def offsets(self) -> np.ndarray:
+        """The step from each point to the centroid of its neighbourhood."""
+        points = self.tree.points - self.tree.points[0]
+        return self.average(points) - points
+
 
 def average(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The mean of `values[row]` for each row of `rows`."""
@@ -71,21 +76,21 @@ def nearest(
     return rows, reach
 
 
-def spread_points(tree: Tree, count: int, wanted: np.ndarray | None = None) -> np.ndarray:
-    """A mask of points such that every `wanted` one is among the `count` nearest of one of them."""
+def spread_points(tree: Tree, count: int) -> np.ndarray:
+    """A mask of points such that every one is among the `count` nearest of one of them."""
     chosen = np.zeros(len(tree.points), bool)
-    chosen[spread_neighbourhoods(tree, count, count, wanted)[0]] = True
+    chosen[spread_neighbourhoods(tree, count, count)[0]] = True
     return chosen
 
 
 def spread_neighbourhoods(
-    tree: Tree, core: int, count: int, wanted: np.ndarray | None = None
+    tree: Tree, core: int, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of `spread_points(tree, core)`, and what `nearest` gives for `count` of each."""
 
     def choose(start: int, stop: int) -> tuple[np.ndarray, ...]:
         rows, reach = np.empty((stop - start, count), np.int32), np.empty(stop - start)
-        covered = np.zeros(stop - start, np.bool_) if wanted is None else ~wanted[start:stop]
+        covered = np.zeros(stop - start, np.bool_)
         _search(tree, tree.points[start:stop], rows, reach, _scratch(), covered, start, core)
         chosen = np.flatnonzero(~covered)
         return start + chosen, rows[chosen], reach[chosen]
@@ -182,5 +187,5 @@ def _average(values: np.ndarray, rows: np.ndarray, means: np.ndarray) -> None:
         for column in range(values.shape[1]):
             total = 0.0
             for k in range(rows.shape[1]):
-                total += values[rows[i, k], column]
+                total += values[np.uint32(rows[i, k]), column]  # unsigned, so no test for wrapping
             means[i, column] = total / rows.shape[1]

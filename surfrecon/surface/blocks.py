@@ -130,8 +130,7 @@ def _fit_block(
     if fitting.method == "exact" or sparse:
         patches, handed = [fit_exact(samples, fitting.kernel, precision)], None
     else:
-        samples, fine = fit_fine(samples, fitting.kernel, precision)
-        patches, handed = [fine], thinned(samples)
+        patches, handed = [fit_fine(samples, fitting.kernel, precision)], thinned(samples)
         for _ in range(depth - 1):
             patches, handed = [*patches, fit_coarse(handed, fitting.kernel)], thinned(handed)
     own = _within(samples, surveyed.box)

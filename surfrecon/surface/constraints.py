@@ -20,6 +20,7 @@ class RowLayout(NamedTuple):
     slack: float  # the standard deviation of each step's slope
     tangents: bool = False  # whether those points also get two steps within the surface
     step: float = 0.02  # δ, in patch radii: too short to cross a thin wall
+    core: float = 0.5  # every sample is among this share of some patch's points
 
     def within(self, count: int) -> "RowLayout":
         """The layout for a cloud of only `count` points."""

@@ -6,11 +6,11 @@ from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches
 from surfrecon.surface.constraints import RowLayout
-from surfrecon.surface.regression import AMPLITUDES, fit_patches
-from surfrecon.surface.reweighting import reweighted
+from surfrecon.surface.regression import fit_patches
 
-_EXACT = RowLayout(20, 20, 0.02, tangents=True)  # exact normals say more than further points do
-_FINE = RowLayout(56, 16, 0.2)
+# Exact normals say more than further points do. Those of planes say only where the outside is.
+_EXACT = RowLayout(20, 20, 0.02, tangents=True, core=0.4)
+_FINE = RowLayout(56, 16, 1.0)
 COARSE = RowLayout(32, 16, 0.2)
 _COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's samples are too few to hold
 THINNING = 4  # so that each level's patches are twice as wide as the last's
@@ -25,17 +25,16 @@ def with_smoothing(samples: Samples, smooth: float) -> Samples:
     return samples._replace(variances=(smooth * np.sqrt(samples.variances) + added) ** 2)
 
 
-def fit_fine(samples: Samples, kernel: Kernel, precision: float) -> tuple[Samples, Patches]:
-    """The finest level, and the samples as it saw them. `precision` is that of their normals."""
+def fit_fine(samples: Samples, kernel: Kernel, precision: float) -> Patches:
+    """The finest level. `precision` is that of the samples' normals."""
     if precision >= 0.5:
-        return samples, fit_patches(samples, _EXACT, kernel, AMPLITUDES[1::2], "Fitting")
-    samples = reweighted(samples, kernel)
-    return samples, fit_patches(samples, _FINE, kernel, AMPLITUDES, "Fitting")
+        return fit_patches(samples, _EXACT, kernel, 2, "Fitting")
+    return fit_patches(samples, _FINE, kernel, 3, "Fitting")
 
 
 def fit_coarse(samples: Samples, kernel: Kernel) -> Patches:
     """One level on thinned samples."""
-    return fit_patches(samples, COARSE, kernel, AMPLITUDES[-1:], "Filling holes")
+    return fit_patches(samples, COARSE, kernel, 1, "Filling holes")
 
 
 def thinned(samples: Samples) -> Samples:

@@ -13,15 +13,16 @@ from surfrecon.solvers.patches import Patches, make_patches, tail_order
 from surfrecon.solvers.tail import exponents, monomials
 from surfrecon.spatial.neighbours import nearest, spread_points
 from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots
 from surfrecon.surface.constraints import RowLayout, build_constraints
 
 SUPPORT = 0.9  # of a patch's radius: at its very edge a fit extrapolates
-_CORE = 0.4  # every sample is among this share of some patch's nearest samples
-_LONGEST = 3.0  # stretch of a kernel: a patch holds too few samples across for more
+_LONGEST = 4.0  # stretch of a kernel: a patch holds too few samples across for more
 _STILL = 1e-3  # a variance of normals, of 2°, that tells of no direction
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
-# Of θ's departure from a plane, in patch radii: from a flat face to a crease.
-AMPLITUDES = (0.006, 0.03, 0.12, 0.4)
+# θ's departure from a plane, in patch radii: on a flat face, on relief that is too fine to turn the
+# normals, and on a thin limb, where they cancel.
+_AMPLITUDES = (0.003, 0.055, 0.7)
 MOST_EXACT = 5000
 
 
@@ -29,15 +30,12 @@ def fit_patches(
     samples: Samples,
     layout: RowLayout,
     kernel: Kernel,
-    roughness: tuple[float, ...],
+    choices: int,
     stage: str | None = None,
 ) -> Patches:
-    """Cover the samples with patches.
-
-    Each patch weighs the `roughness` values by their likelihood.
-    """
+    """Cover the samples with patches, each of which weighs so many `choices` of amplitude."""
     tree, layout = samples.tree, layout.within(len(samples.areas))
-    centres = build_tree(tree.points[spread_points(tree, round(_CORE * layout.points))])
+    centres = build_tree(tree.points[spread_points(tree, round(layout.core * layout.points))])
     count, bases = len(centres.points), layout.bases
     radii, amplitudes = np.empty((2, count))
     sites = np.empty((count, 3, len(bases)), np.float32)
@@ -46,20 +44,22 @@ def fit_patches(
     stretches = np.empty((count, 3), np.float32)
     # Stretched sites would leave a tail of higher degree too ill-conditioned for the solve.
     stretched = tail_order(kernel) == 2
-    choices = _amplitudes(kernel, roughness)
+    variance = _prior_variance(kernel)
 
     def fit(start: int, stop: int) -> None:
         part = slice(start, stop)
         members, radii[part] = nearest(tree, centres.points[part], layout.points)
         constraints = build_constraints(samples, members, centres.points[part], radii[part], layout)
-        stretches[part] = along = _stretches(samples.normals[members]) * stretched
+        normals = samples.normals.take(members, axis=0)
+        stretches[part] = along = _stretches(normals) * stretched
         constraints.sites[:] -= along[:, :, None] * (along[:, None] @ constraints.sites)
         fits = fit_local(
             kernel,
             *constraints,
-            1 / choices,
+            1 / (variance * _amplitudes(normals, choices) ** 2),
             order=tail_order(kernel),
             known_noise=True,
+            unshrunk=True,
             bases=bases,
         )
         weights[part], amplitudes[part] = fits.weights, fits.amplitudes
@@ -100,7 +100,8 @@ def fit_exact(samples: Samples, kernel: Kernel, precision: float) -> Patches:
     gram, tail = kernel(sites), monomials(sites, tail_order(kernel))
     shared = shared_noise(constraints.noise[0, used], layout.bases[used])
     best = -np.inf
-    for choice in _amplitudes(kernel, AMPLITUDES, spacing) * (spacing / _LAG) ** 2:
+    amplitudes = np.geomspace(_AMPLITUDES[0], _AMPLITUDES[-1], 5) * spacing / _LAG
+    for choice in _prior_variance(kernel, spacing) * amplitudes**2:
         fit = solve_ridge(choice * gram, shared, constraints.targets[0, used], tail=tail)
         if (likelihood := fit.log_marginal_likelihood()) > best:
             padding = np.zeros(len(layout.bases) - layout.rows)
@@ -132,9 +133,19 @@ def _stretches(normals: np.ndarray) -> np.ndarray:
     return (axes[:, :, 0] * np.sqrt(1 - 1 / ratios)[:, None]).astype(np.float32)
 
 
-def _amplitudes(kernel: Kernel, roughness: tuple[float, ...], lag: float = _LAG) -> np.ndarray:
-    """Prior variances under which the kernel bends at `lag` as roughness²·r³ does at _LAG."""
+def _amplitudes(normals: np.ndarray, count: int) -> np.ndarray:
+    """For each patch's (k, 3) normals, `count` amplitudes from the most that they allow to flat.
+
+    Were θ free to bend where the normals do not turn, it would wrap two misaligned views in a fold.
+    """
+    means = normals.mean(axis=1)
+    most = np.interp(1 - dots(means, means), (0, 1), _AMPLITUDES[1:])
+    return np.geomspace(most, _AMPLITUDES[0], count, axis=1)
+
+
+def _prior_variance(kernel: Kernel, lag: float = _LAG) -> float:
+    """The prior variance under which the kernel bends at `lag` as r³ does at _LAG."""
     step = lag * np.array([[0.6, 0.64, 0.48]])  # along no axis
     if not (bend := bending(kernel, np.zeros((1, 3)), step, tail_order(kernel))[0]):
         raise InputError(f"the kernel {kernel!r} cannot bend a surface: it is flat or not definite")
-    return np.square(roughness) * 8 * _LAG**3 / bend
+    return float(8 * _LAG**3 / bend)
