@@ -23,7 +23,6 @@ _LIFTED = 3.0  # height over the neighbours' planes, over the neighbours' own he
 _COPLANAR = 0.2  # the slope below which a sample continues its neighbours' sheet
 _VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volume are rougher
 _SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
-_LOPSIDED = 0.35  # of the reach: a centroid lies so far off only at the very rim of a sheet
 _MOST_PARTS = 16  # of one sample, whose disc then stays clear of the dense sheet
 _LIGHT = 0.3  # of the neighbours' mass
 _GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
@@ -118,13 +117,9 @@ def _find_flying(layer: Layer, viewpoint: np.ndarray | None, usual: float) -> np
     if towards is None:
         return np.zeros(len(points), bool)
     grazing = dots(towards, normals) ** 2 < _GRAZING**2 * dots(towards, towards)
-    # At a curtain's foot the planes lean, but the neighbours lie far to one side along the beam.
-    feet = np.abs(dots(hoods.offsets(), towards)) > _LOPSIDED * hoods.reach
-    curtain = (
-        hoods.average(grazing & (np.abs(normals[:, 2]) < 1 - _GRAZING)) > 0.3
-    )  # not far ground
-    density = layer.means.masses / hoods.areas
-    return np.where(feet, density, np.where(curtain, hoods.average(density), np.inf)) < 0.6 * usual
+    grazing &= np.abs(normals[:, 2]) < 1 - _GRAZING  # but far ground is always seen so
+    density = hoods.average(layer.means.masses / hoods.areas)
+    return (hoods.average(grazing) > 0.3) & (density < 0.6 * usual)
 
 
 @uncounted
