@@ -11,11 +11,13 @@ import numpy as np
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import Neighbourhoods
+from surfrecon.spatial.vectors import dots
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 # How far from the skin's winding number a sample is suspect, and a flap whichever way it faces.
 # That is more than at the rim of a hole, where the winding number is ¼.
 _OFF = (0.2, 0.33)
+_ONE_SIDED = 0.8  # the length of the mean of normals that spread over a third of a turn
 
 
 def find_flaps(
@@ -35,13 +37,14 @@ def find_flaps(
     windings = _winding_function(samples, scan)
     probed = windings(points[probes])
     # Thin walls lower it, and overlapping views raise it, in most of a scan but not in all of it.
-    skin, suspects = sorted((np.median(probed), 0.5)), np.zeros(len(judged))
-    suspects[hoods.rows[probes[np.abs(probed - probed.clip(*skin)) > _OFF[0]]]] = 1
+    (low, high), suspects = np.sort([np.median(probed), 0.5]), np.zeros(len(judged))
+    suspects[hoods.rows[probes[np.abs(probed - probed.clip(low, high)) > _OFF[0]]]] = 1
     # A small stub can fall between the probes, but its foot is rough.
     rows = np.flatnonzero(judged & ((hoods.average(suspects) > 0) | (trust < 0.6)))
+    rows = rows[~_on_limbs(samples, hoods, rows)]
     for _ in range(3):
         excess = windings(points[rows])
-        excess -= excess.clip(*skin)
+        excess -= excess.clip(low, high)
         outside[rows[excess < -_OFF[1]]] = True
         off = np.abs(excess) > _OFF[0]
         places, excess = points[rows[off]], excess[off]
@@ -58,6 +61,17 @@ def find_flaps(
         rows = rows[~flaps[rows] & (flaps[hoods.rows[rows]].any(axis=1))]
         windings = _winding_function(samples._replace(solid=samples.solid & ~flaps), scan)
     return flaps, hoods.average(outside) > 0.4
+
+
+def _on_limbs(samples: Samples, hoods: Neighbourhoods, rows: np.ndarray) -> np.ndarray:
+    """Whether the neighbours of each face away from each other, as around a limb or a thin wall.
+
+    The winding number of so few samples says little.
+    """
+    points, normals = (part[hoods.rows[rows]] for part in (samples.tree.points, samples.normals))
+    means = normals.mean(axis=1)
+    spread = dots(points - points.mean(axis=1, keepdims=True), normals).mean(axis=1)
+    return (dots(means, means) < _ONE_SIDED**2) & (spread > 0)
 
 
 def with_two_sides(samples: Samples, kept: np.ndarray, depths: np.ndarray) -> Samples:

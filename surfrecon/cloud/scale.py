@@ -68,7 +68,8 @@ def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Sc
         if share > 0.5:
             break
     if scales is None or share < 0.1:
-        return Scale(*[np.zeros(len(masses))] * 4, shares[0])  # type: ignore[call-arg]
+        zeros = np.zeros(len(masses))
+        return Scale(zeros, zeros, zeros, zeros, shares[0])
     thickness, radius = np.exp(_evened(levels, scales, flats[0]).T)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of lines or clumps, with no detail in between.

@@ -13,8 +13,9 @@ from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.errors import InputError
 from surfrecon.spatial.clusters import Clusters, merge_clusters
 from surfrecon.spatial.graph import number_sets, union
+from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.planes import fit_planes
-from surfrecon.spatial.tree import gap
+from surfrecon.spatial.tree import build_tree, gap
 from surfrecon.spatial.triples import dot, minus, row
 from surfrecon.spatial.vectors import dots, follow, unit
 
@@ -24,6 +25,7 @@ _COPLANAR = 0.2  # the slope below which a sample continues its neighbours' shee
 _VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volume are rougher
 _SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
 _MOST_PARTS = 16  # of one sample, whose disc then stays clear of the dense sheet
+_TAIL = 6.0  # thicknesses from a sheet, within which a sample may be its noise
 _LIGHT = 0.3  # of the neighbours' mass
 _GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
 
@@ -39,12 +41,22 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
         sound = ~(_find_strays(alone) | _find_flying(alone, viewpoint, usual))[alone.places]
         # It would still be outvoted in every neighbourhood and patch, so its samples are split up.
         ratios = alone.hoods.areas[alone.places] / layer.hoods.areas[rows]
+        ratios *= _clear_of_noise(layer, strays)
         parts[rows] = sound * (2 * ratios).clip(1, _MOST_PARTS)
         normals = normals.copy()
         normals[rows] = alone.planes.normals[alone.places]
     if np.count_nonzero(parts) < NEAR:
         raise InputError(NO_SURFACE)
     return layer if (parts == 1).all() else _split(layer, parts, normals)
+
+
+def _clear_of_noise(layer: Layer, strays: np.ndarray) -> np.ndarray:
+    """For each stray, whether it is too far from the other samples to be their noise."""
+    if strays.all():
+        return np.ones(len(strays), bool)
+    tree = build_tree(layer.means.points[~strays])
+    rows, gaps = nearest(tree, layer.means.points[strays], 1)
+    return gaps > _TAIL * layer.means.thickness[~strays][tree.order[rows[:, 0]]]
 
 
 def _split(layer: Layer, counts: np.ndarray, normals: np.ndarray) -> Layer:
