@@ -54,14 +54,14 @@ def probe_noise(tree: Tree, masses: np.ndarray, places: np.ndarray) -> np.ndarra
 
 
 def pair_scatter(
-    hoods: Neighbourhoods, normals: np.ndarray, rows: np.ndarray | slice
+    hoods: Neighbourhoods, normals: np.ndarray, rows: np.ndarray | slice, count: int = 4
 ) -> np.ndarray:
     """For the points in `rows`, the noise that would explain how they misfit their nearest.
 
     On a circle, a chord is at right angles to the mean of its ends' normals. So this measure
     hardly feels shape, even where a probe wraps around a thin part.
     """
-    points, near = hoods.tree.points, hoods.rows[rows, 1:5]
+    points, near = hoods.tree.points, hoods.rows[rows, 1 : count + 1]
     own, other = normals[rows, None], normals[near]
     mean = (own + other * np.sign(dots(own, other))[..., None]) / 2
     return np.abs(dots(points[near] - points[rows, None], mean)) / (_HALF_NORMAL * np.sqrt(2))
@@ -97,4 +97,15 @@ def estimate_noise(layer: Layer, given: np.ndarray | None) -> np.ndarray:
         # The nearest pair is the one that creases disturb least.
         closest = pair_scatter(hoods, given, near[:, 0])[:, 0] * usual[:, 0]
         noise = np.minimum(noise, _PAIR_MARGIN * np.median(closest))
-    return hoods.average(noise[nearest(probes, points, 1)[0][:, 0]]) / np.sqrt(masses)
+    noise = hoods.average(noise[nearest(probes, points, 1)[0][:, 0]]) / np.sqrt(masses)
+    return np.maximum(noise, _spot_noise(hoods, normals) / _TOLERANCE) if given is None else noise
+
+
+def _spot_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
+    """The noise within each neighbourhood alone, which shows a poor spot between the probes.
+
+    Where the planes turn, shape explains a misfit of half that turn over a spacing.
+    """
+    turns = hoods.average(1 - dots(normals, normals[hoods.rows[:, 3]]) ** 2).clip(0)
+    misfits = hoods.average(pair_scatter(hoods, normals, slice(None), 2).mean(axis=1))
+    return misfits - np.sqrt(turns * hoods.areas) / 2

@@ -51,12 +51,13 @@ def fit_patches(
         members, radii[part] = nearest(tree, centres.points[part], layout.points)
         constraints = build_constraints(samples, members, centres.points[part], radii[part], layout)
         normals = samples.normals.take(members, axis=0)
+        tried = _amplitudes(constraints.sites[:, :, : layout.points], normals, choices)
         stretches[part] = along = _stretches(normals) * stretched
         constraints.sites[:] -= along[:, :, None] * (along[:, None] @ constraints.sites)
         fits = fit_local(
             kernel,
             *constraints,
-            1 / (variance * _amplitudes(normals, choices) ** 2),
+            1 / (variance * tried**2),
             order=tail_order(kernel),
             known_noise=True,
             unshrunk=True,
@@ -133,14 +134,20 @@ def _stretches(normals: np.ndarray) -> np.ndarray:
     return (axes[:, :, 0] * np.sqrt(1 - 1 / ratios)[:, None]).astype(np.float32)
 
 
-def _amplitudes(normals: np.ndarray, count: int) -> np.ndarray:
-    """For each patch's (k, 3) normals, `count` amplitudes from the most that they allow to flat.
+def _amplitudes(sites: np.ndarray, normals: np.ndarray, count: int) -> np.ndarray:
+    """For each patch's (3, k) sites and (k, 3) normals, `count` amplitudes, the largest first.
 
     Were θ free to bend where the normals do not turn, it would wrap two misaligned views in a fold.
+    Were it held flat where they turn steadily, it would shrink what is round.
     """
+    flat, relief, limb = _AMPLITUDES
     means = normals.mean(axis=1)
-    most = np.interp(1 - dots(means, means), (0, 1), _AMPLITUDES[1:])
-    return np.geomspace(most, _AMPLITUDES[0], count, axis=1)
+    most = np.interp(1 - dots(means, means), (0, 1), (relief, limb))
+    sites = sites - sites.mean(axis=2, keepdims=True)
+    curvatures = np.einsum("pkd,pdk->p", normals, sites) / np.sum(sites**2, axis=(1, 2))
+    # A cap departs from its best plane by a quarter of its curvature, in the unit ball.
+    least = np.clip(np.abs(curvatures) / 4, flat, relief / 2)
+    return np.geomspace(most, least, count, axis=1)
 
 
 def _prior_variance(kernel: Kernel, lag: float = _LAG) -> float:

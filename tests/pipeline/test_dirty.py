@@ -65,7 +65,7 @@ def test_given_noise_overrides_the_estimate():
     assert rms(tight(points)) < rms(loose(points)) / 2
 
 
-@pytest.mark.parametrize("count", [30, 300, known_limit(900, "a bump of 0.6 spacings stays")])
+@pytest.mark.parametrize("count", [30, 300, 900])
 def test_outliers_are_counted_and_leave_no_blobs(count):
     strays = shapes.haze(count)
     mesh = reconstruct(np.vstack([shapes.sphere(3000, noise=0.002), strays]), voxel_size=0.05)
