@@ -26,6 +26,7 @@ _VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volum
 _SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
 _MOST_PARTS = 16  # of one sample, whose disc then stays clear of the dense sheet
 _TAIL = 6.0  # thicknesses from a sheet, within which a sample may be its noise
+_BLOB = (0.62, 0.25)  # the same within thick noise, and its margin over the scan's median
 _LIGHT = 0.3  # of the neighbours' mass
 _GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
 
@@ -97,7 +98,9 @@ def _find_strays(layer: Layer) -> np.ndarray:
     strays = lifted | lonely & (slopes > _COPLANAR)
     # A limb no wider than the noise is rough too, and so is the fuzzy body of a splat model.
     limb = hoods.average(9 * means.thickness**2 > hoods.areas) > 0.3
-    strays |= (hoods.average(roughness) > _VOLUME) & ~limb
+    around = hoods.average(roughness)
+    # It is then a blob only if it is far rougher than most of its scan.
+    strays |= around > np.where(limb, max(_BLOB[0], np.median(around) + _BLOB[1]), _VOLUME)
     # The long tails of a thick sheet leave samples beside it, each of a few points among many.
     strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > _COPLANAR)
 

@@ -6,6 +6,7 @@ from known_meshes import sheet, sphere, together, torus
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from surfrecon.mesh.halfedges import rim_vertices
 from surfrecon.mesh.topology import drop_unused, topology
 
 
@@ -21,9 +22,9 @@ def slow_topology(faces, count):
     directed = Counter((f[i], f[(i + 1) % 3]) for f in faces.tolist() for i in range(3))
     faulty = any(uses > 1 or a == b for (a, b), uses in directed.items())
     rim = [(a, b) for (a, b), uses in directed.items() if uses == 1 and (b, a) not in directed]
-    rims, rim_vertices = groups(rim, count)
+    rims, on_rims = groups(rim, count)
     closed = bool(directed) and not faulty and not rim
-    return closed, groups(list(directed), count)[0], len(rim) - rim_vertices + rims, faulty
+    return closed, groups(list(directed), count)[0], len(rim) - on_rims + rims, faulty
 
 
 @pytest.mark.parametrize(
@@ -74,3 +75,12 @@ def test_drop_unused_keeps_the_triangles():
     assert faces.dtype == np.int32
     assert np.array_equal(kept, np.unique(mesh.faces[::7]))
     assert np.array_equal(kept[faces], mesh.faces[::7])
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 0.5])
+def test_rim_vertices_are_the_ends_of_the_edges_with_one_face(share):
+    ring = torus()
+    faces = ring.faces[np.random.default_rng(0).random(len(ring.faces)) >= share]
+    uses = Counter(frozenset((f[i - 1], f[i])) for f in faces.tolist() for i in range(3))
+    ends = {vertex for edge, count in uses.items() if count == 1 for vertex in edge}
+    assert set(np.flatnonzero(rim_vertices(faces, len(ring.vertices)))) == ends

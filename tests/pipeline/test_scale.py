@@ -6,7 +6,7 @@ import shapes
 from scipy.spatial import KDTree
 from shapes import off_sphere, rms, sheet, solid
 
-from surfrecon import PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
+from surfrecon import InputWarning, PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
 
 TRUTH = shapes.sphere(500, seed=7)
 
@@ -119,3 +119,34 @@ def test_a_thick_plane_is_one_sheet():
     mesh = reconstruct(shapes.square(20_000, noise=0.04))
     assert mesh.topology == sheet()
     assert rms(mesh.vertices[:, 2]) < 0.04 / 4
+
+
+def test_splats_that_fill_an_object_give_its_skin():
+    rng = np.random.default_rng(0)
+    within = shapes.sphere(5000, seed=1) * np.cbrt(rng.random((5000, 1)))
+    points = np.vstack([shapes.sphere(6000, noise=0.01), within])
+    with pytest.warns(InputWarning, match="splats within the object"):
+        mesh = reconstruct(PointCloud(points, weights=rng.uniform(0.3, 1, len(points))))
+    assert mesh.topology == solid()
+    assert mesh.volume == pytest.approx(shapes.BALL, rel=0.05)
+
+
+def test_a_wall_keeps_its_thinly_scanned_side():
+    outer, inner = shapes.sphere(20_000, noise=0.001), 0.92 * shapes.sphere(700, seed=1)
+    mesh = reconstruct(np.vstack([outer, inner]))
+    assert mesh.topology == solid(parts=2)
+    assert mesh.volume == pytest.approx(shapes.BALL * (1 - 0.92**3), rel=0.03)
+
+
+def test_a_sparse_limb_is_no_flap():
+    ring, ball = shapes.torus(300, tube=0.06), shapes.sphere(4000)
+    normals = np.vstack([shapes.unit(ring - shapes.unit(ring * [1, 1, 0])), ball])
+    normals += np.random.default_rng(0).normal(0, 0.1, normals.shape)
+    points = np.vstack([ring, shapes.sphere(4000, noise=0.001) / 2])
+    assert reconstruct(PointCloud(points, normals=normals)).topology == solid(parts=2, genus=1)
+
+
+def test_a_blob_that_touches_a_thick_sheet_is_no_limb():
+    blob = np.random.default_rng(0).normal([1.25, 0, 0], 0.1, (2500, 3))
+    mesh = reconstruct(np.vstack([shapes.sphere(20_000, noise=0.025), blob]))
+    assert off_sphere(mesh.vertices).max() < 0.025
