@@ -197,7 +197,11 @@ def _without_false_handles(
         / cells.sizes(closest.areas)
     )
     longest = edges.clip(4, _MOST_EDGES).astype(np.int32)
-    vertices, faces, sources = cut_handles(
-        vertices, faces, longest, lambda loop: cosines[loop].mean() < _REAL_HANDLE
-    )
+
+    def is_false(loop: np.ndarray) -> bool:
+        # The mean cosine of the plane that suits the samples best. A real handle suits them better.
+        plane = np.linalg.norm(closest.normals[loop].mean(axis=0))
+        return bool(cosines[loop].mean() < max(_REAL_HANDLE, plane))
+
+    vertices, faces, sources = cut_handles(vertices, faces, longest, is_false)
     return surface.changed(vertices, faces, sources), parts[sources]
