@@ -15,8 +15,10 @@ from surfrecon.formats.crs import units_of
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
-# Sound scans stay under half of this, with their strays, rims and small filled holes.
+# Sound scans stay under half of this, with their rims and small filled holes.
 _LARGE = 0.1
+# A dirty but sound scan has up to one stray in twenty points, which the mesh must miss.
+_MISSED = 0.07
 # Sheets cross along lines, which hold few of the points. Sound scans stay under half of this.
 _CROSSED = 0.007
 # A degree is 100 km, so land in degrees is hundreds of times taller than it is wide.
@@ -82,11 +84,11 @@ def _faults(found: Agreement, partial: bool) -> Iterator[str]:
             "where they cross: the views are probably not aligned; register them first (with ICP "
             "in CloudCompare or Open3D, say)"
         )
-    if found.missed > _LARGE and not partial:
+    if found.missed > _MISSED and not partial:
         yield (
             f"the mesh misses {found.missed:.0%} of the points: they may be foliage, false points, "
-            "splats within the object, or views that are not aligned; see where with --preview, "
-            "then align the views, or keep such points with --keep-outliers"
+            "lone scan lines, splats within the object, or views that are not aligned; see where "
+            "with --preview, then align the views, or keep such points with --keep-outliers"
         )
     if found.unsupported > _LARGE:
         yield (

@@ -61,6 +61,13 @@ def test_the_shares_are_those_of_the_faults(scale, shift):
     assert [f"misses {found['missed']:.0%}" in line for line in found["warnings"]] == [True, False]
 
 
+def test_a_loss_is_warned_of_once_it_is_more_than_a_dirty_scan_s_strays():
+    far = 0.2 * POINTS + [0, 0, 2]
+    assert judge(BALL, np.vstack([POINTS[:9500], far[:500]]))["warnings"] == []
+    with pytest.warns(InputWarning, match="misses 9%"):
+        judge(BALL, np.vstack([POINTS[:9100], far[:900]]))
+
+
 def test_what_stands_on_one_side_is_missed_unless_it_is_faint_or_was_cut_off():
     points = np.vstack([SQUARE, SQUARE[:5000] + abs(NOISE[:5000]) * [0, 0, 0.2] + [0, 0, 0.05]])
     assert judge(sheet(), points, partial=True)["missed"] == pytest.approx(0.2, abs=0.02)

@@ -214,7 +214,7 @@ def test_a_noisy_thin_ring_keeps_only_its_own_handle():
     assert np.sqrt(mesh.volume / (2 * np.pi**2)) == pytest.approx(0.06, abs=0.013)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 17, 19])  # the last two have a handle that lies flat
 def test_the_handles_that_unsmoothed_noise_makes_are_removed(seed):
     mesh = reconstruct(shapes.sphere(noise=0.02, seed=seed), smooth=0, voxel_size=0.04)
     assert mesh.topology == solid()
