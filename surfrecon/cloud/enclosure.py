@@ -21,7 +21,8 @@ def enclosed_volume(samples: Samples) -> float:
 
 def balanced(imbalances: np.ndarray | float, counts: np.ndarray | int) -> np.ndarray:
     """Whether the mean normals of so many samples are short enough for a solid, given chance."""
-    return np.less(imbalances, BALANCED + 1 / np.sqrt(counts))
+    chance = 1 / np.sqrt(counts)  # the root mean square of a whole solid's imbalance
+    return np.less(imbalances, np.maximum(BALANCED + chance, 3 * chance))
 
 
 def encloses(samples: Samples) -> bool:

@@ -29,7 +29,7 @@ class Ballot:
     def pieces(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Labels of the pieces that hang together along the surface, and not across a gap."""
         linked = np.zeros(self._rows.shape, bool)
-        _link_along(points, normals, self._rows, linked)
+        _link_along(points, normals, self._trust, self._rows, linked)
         labels = self._components(linked)
         # A few samples that this leaves on their own belong to the nearest piece all the same.
         few = np.bincount(labels)[labels] < 2 * _VOTERS
@@ -101,12 +101,13 @@ def smooth_sides(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) 
 
 @uncounted
 def _link_along(
-    points: np.ndarray, normals: np.ndarray, rows: np.ndarray, linked: np.ndarray
+    points: np.ndarray, normals: np.ndarray, trust: np.ndarray, rows: np.ndarray, linked: np.ndarray
 ) -> None:
     """Link each sample to the neighbours within 45° of both their planes.
 
     The farthest can be on another object. They must be within 15° and face alike, as the next scan
-    line does.
+    line does. Half of a plane's roughness counts as slope there, since a plane that was fitted
+    across the gap points at the other object.
     """
     for i in range(len(rows)):
         for k in range(rows.shape[1]):
@@ -116,4 +117,5 @@ def _link_along(
             if 3 * k < 2 * rows.shape[1] - 1:
                 linked[i, k] = 2 * rise < dot(step, step)
             else:
+                rise += (1 - min(trust[i], trust[rows[i, k]])) ** 2 * dot(step, step) / 4
                 linked[i, k] = 15 * rise < dot(step, step) and dot(own, other) > 0

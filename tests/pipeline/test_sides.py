@@ -58,6 +58,14 @@ def test_a_cavity_needs_no_normals():
     assert mesh.volume == pytest.approx(BALL * 7 / 8, rel=0.01)
 
 
+@pytest.mark.parametrize("seed", [0, 2, 8])
+def test_small_solids_side_by_side_are_all_kept(seed):
+    centres = 3.0 * np.indices((4, 3, 3)).reshape(3, -1).T
+    mesh = reconstruct(shapes.sphere(36 * 60, seed=seed) + centres.repeat(60, axis=0))
+    assert mesh.topology == solid(parts=36)
+    assert mesh.volume == pytest.approx(36 * BALL, rel=0.03)
+
+
 def test_a_sheet_beside_a_solid_stays_a_sheet():
     theta = fit_surface(np.vstack([shapes.holed_sphere(), shapes.square(300) / 2 + [3, 0, 0]]))
     assert (theta.closed, theta.report["surface"]) == (False, "open")
