@@ -13,7 +13,9 @@ from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.envelope import find_envelope
-from surfrecon.cloud.scale import NEAR, find_scale
+from surfrecon.cloud.hierarchy import NEAR, Level, build_levels
+from surfrecon.cloud.lines import spread_lines
+from surfrecon.cloud.scale import find_scale
 from surfrecon.spatial.clusters import cluster_within, label_means
 from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.planes import plus_outer, principal_axes
@@ -28,6 +30,7 @@ _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and t
 _CLUSTER = (1.0, 0.2)
 _BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
+_FEW_MOVED = 0.01  # of the points: so few on scan lines are not worth a second hierarchy
 _FILLED = 0.8  # splats with less than this share in sheets fill their object
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
@@ -60,14 +63,16 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
     """
     report("Finding the scale", 0, 0)
     rows, places = _distinct(cloud)
-    tree = build_tree(cloud.points[rows])
+    masses = np.ones(len(cloud)) if cloud.weights is None else _relative(cloud.weights)
+    tree, levels = _with_lines_spread(cloud, masses, rows)
     rows, places = rows[tree.order], follow(places, inverse(tree.order))
-    masses = np.ones(len(rows)) if cloud.weights is None else _relative(cloud.weights)[rows]
+    masses = masses[rows]
     normals, views, colors = (
         None if part is None else part.take(rows, axis=0)
         for part in (cloud.normals, cloud.viewpoints, cloud.colors)
     )
-    thickness, radius, plain, smooth, in_sheets = find_scale(tree, masses, normals)
+    thickness, radius, plain, smooth, in_sheets = find_scale(levels, len(rows))
+    del levels
     # Weights without sides are those of splats, which stand for a volume and need not form a skin.
     splats = cloud.weights is not None and np.ptp(masses) > 0 and normals is None and views is None
     if splats and thickness.any() and in_sheets < _FILLED:
@@ -110,6 +115,23 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
     climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
     means = means._replace(masses=means.masses / (1 + (climbs / (2 * _BAND**2)) ** 2))
     return means.merged(labels), follow(places, labels)
+
+
+def _with_lines_spread(
+    cloud: PointCloud, masses: np.ndarray, rows: np.ndarray
+) -> tuple[Tree, list[Level]]:
+    """The tree and the levels of these rows of the cloud, once its scan lines are spread out."""
+
+    def built(points: np.ndarray) -> tuple[Tree, list[Level]]:
+        tree = build_tree(points)
+        normals = None if cloud.normals is None else cloud.normals.take(rows[tree.order], axis=0)
+        return tree, build_levels(tree, masses[rows[tree.order]], normals)
+
+    tree, levels = built(cloud.points.take(rows, axis=0))
+    steps = spread_lines(tree.points, levels)
+    if np.count_nonzero(steps) < _FEW_MOVED * steps.size:
+        return tree, levels
+    return built((tree.points + steps).take(inverse(tree.order), axis=0))
 
 
 def _enveloped(tree: Tree, masses: np.ndarray, colors: np.ndarray | None) -> Means:

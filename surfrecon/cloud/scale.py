@@ -1,8 +1,8 @@
 """Scale selection: how far one must look, place by place, to see the points as a sheet.
 
-The points are merged into ever larger clusters, which keep their covariance. A place is settled at
-the first level where its neighbourhoods are flat. What is flat at no level, such as a crease, a
-thin limb or a stray point, takes the scale of the sheet that outweighs it there.
+A place is settled at the first level of the hierarchy where its neighbourhoods are flat. What is
+flat at no level, such as a crease, a thin limb or a stray point, takes the scale of the sheet that
+outweighs it there.
 """
 
 from itertools import pairwise
@@ -10,17 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.spatial.clusters import Clusters, label_means, merge_clusters, nearest_leaders
-from surfrecon.spatial.neighbours import average, nearest, spread_neighbourhoods
-from surfrecon.spatial.planes import Planes, fit_planes
-from surfrecon.spatial.tree import Tree, build_tree
-from surfrecon.spatial.vectors import dots, inverse
+from surfrecon.cloud.hierarchy import Level
+from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.vectors import dots
 
-NEAR = 10  # points in a plane: so few that they stay on one side of a wall two spacings thick
 # The mean roughness of a sheet at most, by level. Points in a volume have 0.66, 0.75 and then 0.8.
 _FLAT = (0.33, 0.48, 0.55)
-_LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets are so narrow
-_POOL = 16  # neighbourhoods that judge a place together, since any one can be flat by chance
 _LENIENCY = (1.0, 1.22)  # on those limits, while most of a cloud is in no sheet
 _EVEN = 1.4  # how far a thick sheet's scale may differ from that of its region
 _FAR = 3  # levels up, which reach about five times as far
@@ -40,23 +35,8 @@ class Scale(NamedTuple):
     share: float  # of the whole mass that is in a sheet, or outweighed by one
 
 
-class _Level(NamedTuple):
-    labels: np.ndarray  # for each cluster of the level below, its cluster here
-    masses: np.ndarray
-    scales: np.ndarray  # (n, 2) the log thickness and log radius of each cluster's neighbourhood
-    roughness: np.ndarray  # of that neighbourhood
-    normals: np.ndarray  # of its plane
-    pools: np.ndarray  # (n, _POOL) the nearest clusters
-
-    def pooled(self, values: np.ndarray) -> np.ndarray:
-        """The mean by mass of (n, k) values over each pool."""
-        sums = average(np.column_stack([self.masses, self.masses[:, None] * values]), self.pools)
-        return sums[:, 1:] / sums[:, :1]
-
-
-def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Scale:
-    """Masses and any given normals are in tree order."""
-    levels = _build_levels(tree, masses, normals)
+def find_scale(levels: list[Level], count: int) -> Scale:
+    """The scale at each of the `count` points that the levels were built from."""
     roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]
     # Thin limbs in heavy noise are nowhere quite a sheet. Then their flattest places must do.
     shares = []
@@ -68,11 +48,11 @@ def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Sc
         if share > 0.5:
             break
     if scales is None or share < 0.1:
-        zeros = np.zeros(len(masses))
+        zeros = np.zeros(count)
         return Scale(zeros, zeros, zeros, zeros, shares[0])
     thickness, radius = np.exp(_evened(levels, scales, flats[0]).T)
     rows = levels[0].labels
-    # A sheet that only shows from afar is made of lines or clumps, with no detail in between.
+    # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
     plain = np.maximum(_plain_radii(levels, thickness, radius), afar * radius)
     smooth = np.interp(roughness[:3][-1], (_FLAT[0], _FLAT[1]), (1, 0))
@@ -81,7 +61,7 @@ def find_scale(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> Sc
     return Scale(thickness[rows], radius[rows], plain[rows], smooth[rows], shares[0])
 
 
-def _evened(levels: list[_Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:
+def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """The log scales, held near the mean of their region where most of that is a thick sheet.
 
     Limbs that lie side by side look like one very thick sheet, and a few clumps like a thin one.
@@ -93,38 +73,7 @@ def _evened(levels: list[_Level], scales: np.ndarray, flat: np.ndarray) -> np.nd
     return scales - np.where(shares > np.where(thick, 0.5, _MOST), excess, 0)[:, None]
 
 
-def _build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> list[_Level]:
-    """Levels, finest first, each with about a third of the clusters of the last."""
-    clusters, levels = Clusters(masses, tree.points, np.empty((0, 6))), []
-    while len(clusters.masses) >= 10 * NEAR:
-        leaders, rows, reach = spread_neighbourhoods(tree, NEAR // 2, NEAR)
-        planes = fit_planes(tree.points, rows, clusters.masses, clusters.covariances)
-        roughness, thickness = sheet_roughness(planes), planes.spreads[:, 0]
-        if normals is not None and len(clusters.masses) == len(masses):
-            rough = np.flatnonzero(roughness > _FLAT[0] / 2)
-            slopes = chord_slopes(tree.points, normals, rows[rough])
-            roughness[rough] = np.minimum(roughness[rough], slopes)
-            thickness[rough] = np.minimum(thickness[rough], slopes * reach[rough] / 2)
-        scales = np.log(np.column_stack([thickness + 1e-4 * reach, reach]) + 1e-150)
-        labels = nearest_leaders(tree.points, leaders, rows)
-        clusters = merge_clusters(clusters, labels)
-        tree = build_tree(clusters.means)
-        clusters, order = clusters.select(tree.order), tree.order
-        pools = nearest(tree, tree.points, _POOL)[0]
-        levels.append(
-            _Level(
-                inverse(order)[labels],
-                clusters.masses,
-                scales[order],
-                roughness[order],
-                planes.normals[order],
-                pools,
-            )
-        )
-    return levels
-
-
-def _find_sheets(levels: list[_Level], flats: list[np.ndarray]) -> list[np.ndarray]:
+def _find_sheets(levels: list[Level], flats: list[np.ndarray]) -> list[np.ndarray]:
     """For each level, a mask of the clusters that lie in a sheet.
 
     Flat spots also occur by chance, and in the grid of a camera's pixels. A sheet stays flat one
@@ -139,7 +88,7 @@ def _find_sheets(levels: list[_Level], flats: list[np.ndarray]) -> list[np.ndarr
     return sheets
 
 
-def _upright(levels: list[_Level]) -> np.ndarray:
+def _upright(levels: list[Level]) -> np.ndarray:
     """A mask of the first level's clusters whose planes stand upright on a clearly flat, wider one.
 
     Where a scanner's lines are very dense, the noise along its beams makes each line such a fence.
@@ -154,7 +103,7 @@ def _upright(levels: list[_Level]) -> np.ndarray:
     return first.pooled(upright[:, None])[:, 0] > 0.5
 
 
-def _regional(levels: list[_Level], values: np.ndarray) -> np.ndarray:
+def _regional(levels: list[Level], values: np.ndarray) -> np.ndarray:
     """For (n, k) values on the first of some levels, their mean over its pools on the last."""
     for lower, upper in pairwise(levels):
         values = label_means(upper.labels, values, lower.masses)
@@ -164,7 +113,7 @@ def _regional(levels: list[_Level], values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _settle(levels: list[_Level], sheets: list[np.ndarray]) -> tuple[np.ndarray, float]:
+def _settle(levels: list[Level], sheets: list[np.ndarray]) -> tuple[np.ndarray, float]:
     """The log thickness and log radius of each first cluster, and the share that sheets settle."""
     # For each cluster: the share of its mass that is settled, and that share times its log scale.
     settled, founds = np.zeros((len(levels[0].masses), 3)), []
@@ -191,7 +140,7 @@ def _settle(levels: list[_Level], sheets: list[np.ndarray]) -> tuple[np.ndarray,
     return scales, share / levels[-1].masses.sum()
 
 
-def _plain_radii(levels: list[_Level], thickness: np.ndarray, radius: np.ndarray) -> np.ndarray:
+def _plain_radii(levels: list[Level], thickness: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """For each cluster of the first level, how far its sheet goes on without growing thicker."""
     plain, unbroken, rows = np.zeros(len(radius)), np.ones(len(radius)), np.arange(len(radius))
     for level in levels[1:]:
@@ -204,21 +153,3 @@ def _plain_radii(levels: list[_Level], thickness: np.ndarray, radius: np.ndarray
         if not unbroken.any():
             break
     return plain
-
-
-def sheet_roughness(planes: Planes) -> np.ndarray:
-    """The planes' roughness, but 1 for a line, whose noise can happen to lie in one plane."""
-    return np.where(planes.breadth < _LINE, 1.0, planes.roughness)
-
-
-def chord_slopes(points: np.ndarray, normals: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """How badly normals explain each neighbourhood, in the units of a plane's roughness.
-
-    On a circle, a chord is at right angles to the mean of its ends' normals. So this measure hardly
-    feels shape, and true normals vouch for a wire or a crease that no plane fits.
-    """
-    own, others = normals[rows[:, :1]], normals[rows[:, 1:5]]
-    steps = points[rows[:, 1:5]] - points[rows[:, :1]]
-    rises = np.abs(dots(steps, own + others)).sum(axis=1)
-    slopes = rises / (np.sqrt(dots(steps, steps)).sum(axis=1) + 1e-300)
-    return np.where(np.abs(dots(own, others)).min(axis=1) > 0, slopes, 1.0)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from surfrecon.cloud.hierarchy import chord_slopes, sheet_roughness
 from surfrecon.cloud.layer import Layer, make_layer
-from surfrecon.cloud.scale import chord_slopes, sheet_roughness
 from surfrecon.cloud.variational import variational_normals
 from surfrecon.errors import InputError
 from surfrecon.spatial.neighbours import nearest

@@ -7,8 +7,8 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.hierarchy import NEAR, chord_slopes, sheet_roughness
 from surfrecon.cloud.layer import Layer, make_layer
-from surfrecon.cloud.scale import NEAR, chord_slopes, sheet_roughness
 from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.errors import InputError
 from surfrecon.spatial.clusters import Clusters, merge_clusters

@@ -16,7 +16,7 @@ from surfrecon.cloud.sparse import with_variational_normals
 from surfrecon.cloud.strays import without_strays
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import GOLDEN, dots
 
 
 class Survey(NamedTuple):
@@ -42,8 +42,7 @@ class Survey(NamedTuple):
         """
         among = among[np.argsort(self.pieces[among], kind="stable")]
         shares = np.clip(fewest / np.bincount(self.pieces[among]).clip(1), count / len(among), None)
-        # Steps of the golden ratio spread evenly, and fall in step with no regular scan.
-        chosen = np.arange(len(among)) * 0.6180339887 % 1 < shares[self.pieces[among]]
+        chosen = np.arange(len(among)) * GOLDEN % 1 < shares[self.pieces[among]]
         part, rows = self.select(among[chosen])
         gains = 1 / np.minimum(shares[part.pieces], 1)
         samples = part.samples._replace(areas=gains * part.samples.areas)

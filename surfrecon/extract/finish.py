@@ -80,7 +80,7 @@ def finish_block(
     if len(rim) and len(surface.faces):
         # A trim under one spacing would eat into the sheet, so it is measured from the rim.
         margins = TRIM * cells.spacings(surface.closest.areas) - (options.trim or 0.0)
-        margins = smoothed(margins, surface.faces, ~surface.seam)
+        margins = smoothed(margins, surface.faces, 1.0 - surface.seam)
         surface = surface.clipped(margins - nearest(build_tree(rim), surface.vertices, 1)[1])
     if options.bounds is not None:
         for axis, side in np.ndindex(3, 2):

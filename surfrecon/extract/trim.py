@@ -27,20 +27,25 @@ def fill_distances(spacings: np.ndarray, fill_holes: float | None) -> np.ndarray
 
 
 def find_excess(
-    faces: np.ndarray, gaps: np.ndarray, spacings: np.ndarray, trim: float | None, held: np.ndarray
+    faces: np.ndarray, gaps: np.ndarray, spacings: np.ndarray, trim: float | None, rates: np.ndarray
 ) -> np.ndarray:
     """By how much each vertex is too far from its sample, as a share of the trimming distance.
 
-    It is smoothed near the samples, but not at the `held` vertices.
+    Near the samples it is smoothed, at these `smoothing_rates`.
     """
     excess = gaps / trim_distances(spacings, trim) - 1
     # Far from the samples cells grow, and a mean over neighbours would lean to the far side.
-    return smoothed(excess, faces, (gaps < FILL * spacings) & ~held)
+    return smoothed(np.minimum(excess, 1), faces, rates * (gaps < FILL * spacings))
 
 
-def smoothed(values: np.ndarray, faces: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """Values of the closest samples, without their jumps from one to the next, where `free`."""
-    return relax(values, faces, _SMOOTHING, free.astype(float))
+def smoothing_rates(spacings: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Rates that smooth over about half a spacing. Any wider, and the rim would cut samples off."""
+    return np.minimum(spacings / (2 * cells), 1) ** 2
+
+
+def smoothed(values: np.ndarray, faces: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Values of the closest samples, without their jumps from one to the next."""
+    return relax(values, faces, _SMOOTHING, rates)
 
 
 def find_regions(faces: np.ndarray, excess: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, box_gap, build_tree, g
 from surfrecon.spatial.vectors import spread_rows
 
 _SLOT_BITS = 255  # a candidate's slot replaces the last bits of its distance, to break ties
-_LONELIEST = 10.0  # times the reach that nine points in ten stay under
+_LONELIEST = (10, 50)  # times the reach that nine points in ten stay under: alone, and in a sheet
 _BLOCK = 8192
 MOST_NEIGHBOURS = (_SLOT_BITS - 2 * LEAF) // 2
 
@@ -50,8 +50,10 @@ def find_neighbourhoods(points: np.ndarray, count: int, stage: str | None = None
     """Sort the points and find `count` neighbours of each."""
     tree = build_tree(points)
     rows, reach = nearest(tree, tree.points, count, stage)
-    # A far stray must not stand for more area than all the rest.
-    most = _LONELIEST * np.quantile(reach[spread_rows(len(reach), 10_000)], 0.9)
+    # A far stray must not stand for more area than all the rest. A point of a sparse sheet may
+    # stand for much, since its neighbours are as sparse.
+    usual = np.quantile(reach[spread_rows(len(reach), 10_000)], 0.9)
+    most = np.clip(2 * reach[rows[:, -1]], *np.multiply(_LONELIEST, usual))
     areas = np.pi * np.minimum(reach, most) ** 2 / max(rows.shape[1] - 1, 1)
     return Neighbourhoods(tree, rows, reach, areas)
 

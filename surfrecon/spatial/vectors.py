@@ -2,6 +2,8 @@
 
 import numpy as np
 
+GOLDEN = 0.6180339887  # multiples of it, modulo 1, spread evenly and fall in step with no pattern
+
 
 def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", a, b)

@@ -10,6 +10,7 @@ import numpy as np
 
 from surfrecon.cloud.blocks import Block, reading_facts
 from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.hierarchy import build_levels
 from surfrecon.cloud.scale import find_scale
 from surfrecon.errors import InputWarning
 from surfrecon.extract.options import rough_area
@@ -90,6 +91,6 @@ def _halo_widths(some: np.ndarray, count: int, width: float) -> Callable[[np.nda
     # A stray stands for a large area, but needs no wider halo than the surface next to it.
     spacings = np.sqrt(hoods.areas[hoods.rows].min(axis=1) * 1.5 * len(some) / count)
     # The points of a thick sheet are averaged in clusters, which lie further apart.
-    thickness = find_scale(hoods.tree, np.ones(len(some)), None).thickness
+    thickness = find_scale(build_levels(hoods.tree, np.ones(len(some)), None), len(some)).thickness
     widths = width * spacings + _HALO[0] * np.minimum(thickness, 2 * spacings)
     return lambda points: widths[nearest(hoods.tree, points, 1)[0][:, 0]]

@@ -69,6 +69,18 @@ def test_an_object_on_the_ground_keeps_both():
     assert mesh.topology == sheet(parts=2)
 
 
+def test_the_rim_lies_beyond_every_point():
+    points = np.mgrid[-1:1:150j, -1:1:150j, 0:1].reshape(3, -1).T
+    theta = fit_surface(points + np.random.default_rng(0).normal(0, 1e-3, points.shape))
+    mesh = extract_mesh(theta, voxel_size=1.5 * np.sqrt(np.median(theta._samples.areas)))
+    assert 4 < shapes.area(mesh) < 4.5
+
+
+def test_a_small_sheet_that_is_far_sparser_than_the_rest_is_whole():
+    mesh = reconstruct(np.vstack([shapes.square(8000) / 4, shapes.square(200) + [0, 4, 0]]))
+    assert mesh.topology == sheet(parts=2, holes=2)
+
+
 @pytest.mark.parametrize("trim", [0.03, 0.1, 0.3])
 def test_trim_sets_how_far_the_sheet_reaches(trim):
     points = shapes.square(2000)
