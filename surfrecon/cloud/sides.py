@@ -12,7 +12,7 @@ from surfrecon.cloud.enclosure import BALANCED, balanced, enclosed_volume, enclo
 from surfrecon.cloud.layer import FEWEST_POINTS
 from surfrecon.cloud.orientation import CLEAR
 from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.stations import facing, find_stations
+from surfrecon.cloud.stations import best_view, facing, far_off, find_stations
 from surfrecon.cloud.survey import Survey
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.neighbours import nearest
@@ -22,7 +22,9 @@ from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 Kind = Literal["auto", "closed", "open"]
 _FLAKE = 0.02  # of the area or the points: a smaller sheet beside a solid is debris
+_CRUMPLED = 0.63  # the mean trust in its normals below which a piece is hardly a sheet
 _FURNISHED = 0.004  # of the area: so much one-sided surface within a shell shows it to be a room
+_GUESS = 0.2  # the say of a guessed view, beside a known one
 _LAND = 0.75  # the mean |cosine| with the vertical, from which a scan is seen from the air
 
 
@@ -57,16 +59,18 @@ def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) ->
     solid &= (seen * signs >= 0) | (surface == "closed")
 
     sheet_signs = _relative_signs(survey, np.where(seen, seen, given))
+    areas, masses = (
+        np.bincount(survey.pieces, v) / v.sum() for v in (survey.samples.areas, survey.masses)
+    )
+    # Scattered points can fall into a wide, crumpled sheet by chance.
+    sheet_signs *= (10 * masses > areas) | (_share(survey, survey.trust) > _CRUMPLED)
     if enclosed:
         # A piece of a solid's skin has half of its surroundings inside, and a loose sheet has not.
         solid |= np.abs(_share(few, _windings(survey, signs, few).clip(0, 1)) - 0.5) < 0.25
         solid[main] = True
-        shares = [
-            np.bincount(survey.pieces, v) / v.sum() for v in (survey.samples.areas, survey.masses)
-        ]
-        sheet_signs *= np.minimum(*shares) > _FLAKE
+        sheet_signs *= np.minimum(areas, masses) > _FLAKE
     elif not len(stations) and not (sensed | given).any():
-        hints = _from_the_air(survey.samples)
+        hints = _from_afar(_turned(survey, sheet_signs)) * sheet_signs[survey.pieces]
     signs = np.where(solid, signs * _nesting_signs(survey, few, signs * solid), sheet_signs)
     hints *= np.where(solid | (given & (viewpoint is None)), 0, signs)[survey.pieces]
     return Sides(signs, solid & (surface == "auto") | (surface == "closed"), hints)
@@ -157,13 +161,17 @@ def _upward_signs(survey: Survey) -> np.ndarray:
     return np.where(np.where(filmed, towards, signs) < 0, -1.0, 1.0)
 
 
-def _from_the_air(samples: Samples) -> np.ndarray:
-    """Hints for land: what the sky sees faces up. Zeros for any other scan."""
+def _from_afar(samples: Samples) -> np.ndarray:
+    """Hints for a scan that was taken from one side: what that side sees faces it. Else zeros.
+
+    For land that side is the sky. For other scans it is a guess, which only decides weak seams.
+    """
+    direction, say = np.array([0.0, 0.0, 1.0]), 1.0
     if np.average(np.abs(samples.normals[:, 2]), weights=samples.areas) < _LAND:
-        return np.zeros(len(samples.areas))
-    low, high = samples.tree.boxes[1].reshape(2, 3)
-    cosines = facing(samples, ((low + high) / 2 + [0, 0, 1e3 * (high - low).max()])[None])
-    return np.where(np.abs(cosines) > _LAND, cosines, 0)
+        direction, seen = best_view(samples)
+        say = _GUESS * (seen > _LAND)
+    cosines = facing(samples, far_off(samples, direction))
+    return say * np.where(np.abs(cosines) > _LAND, cosines, 0)
 
 
 def _nesting_signs(survey: Survey, few: Survey, outward: np.ndarray) -> np.ndarray:

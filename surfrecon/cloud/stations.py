@@ -12,7 +12,7 @@ import numpy as np
 from surfrecon.cloud.samples import Samples
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.rays import blocked
-from surfrecon.spatial.vectors import dots, spread_rows
+from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 _SCATTER = 0.4  # of the log density: counting twenty neighbours alone gives 0.23
 _EVEN = 0.35  # so a misfit below this leaves nothing to explain
@@ -108,6 +108,26 @@ def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
         means = label_means(labels, points, masses)
         labels = np.square(points[:, None] - means).sum(axis=2).argmin(axis=1)
     return np.resize(means, (count, 3))
+
+
+def best_view(samples: Samples) -> tuple[np.ndarray, float]:
+    """The direction from which most of the samples are seen, mostly from the front.
+
+    Also returns the share of their area, as projected that way, that nothing hides.
+    """
+    rows = spread_rows(len(samples.areas), 500)
+    directions = unit(np.random.default_rng(0).normal(size=(40, 3)))
+    cosines = np.array([facing(samples, far_off(samples, one), rows) for one in directions])
+    seen = np.abs(cosines).sum(axis=1)
+    best = seen.argmax()
+    direction = directions[best] * np.copysign(1, cosines[best].sum())
+    return direction, float(seen[best] / np.abs(samples.normals[rows] @ direction).sum())
+
+
+def far_off(samples: Samples, direction: np.ndarray) -> np.ndarray:
+    """One station so far in this direction that its rays are parallel."""
+    low, high = samples.tree.boxes[1].reshape(2, 3)
+    return ((low + high) / 2 + 1e3 * (high - low).max() * direction)[None]
 
 
 def facing(samples: Samples, stations: np.ndarray, rows: slice = slice(None)) -> np.ndarray:

@@ -6,6 +6,8 @@ import shapes
 from shapes import BALL, solid
 
 from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
+from surfrecon.cloud.sides import settle_sides
+from surfrecon.cloud.survey import survey_cloud
 
 ROOM = np.array([4, 3, 1.4])
 SHIFT = np.array([50, -20, 7])
@@ -50,6 +52,21 @@ def test_a_roof_faces_the_sky_whatever_its_neighbours_say():
     along = np.where(x < 0, x, np.sin(turn) / 5 / np.pi - 4 * (x - 0.2).clip(0))
     cloud = clean_cloud(np.column_stack([along, y, (1 - np.cos(turn)) / 5 / np.pi]))
     assert (cloud.normals[cloud.points[:, 0] < -1.3, 2] > 0).all()
+
+
+def test_the_parts_of_a_scan_from_one_side_all_face_that_side():
+    # Each rim points at the other's back, so the nearest normals would turn the smaller cap.
+    cap = (dome := shapes.dome(4000))[dome[:, 2] > 0.5]
+    cloud = clean_cloud(np.vstack([cap, cap[::2] / 1.5 + [1.3, 0, -0.5]])[:, [2, 0, 1]] + SHIFT)
+    assert (cloud.normals[:, 0] > 0).all()
+
+
+def test_a_sparse_piece_is_dropped_if_it_is_crumpled():
+    points = np.vstack([shapes.square(8000) / 4, shapes.square(200) + [0, 4, 0]])
+    survey = survey_cloud(PointCloud(points), None, False, None, 1.0).survey
+    assert settle_sides(survey, "auto", None).signs.all()
+    signs = settle_sides(survey._replace(trust=survey.trust / 2), "auto", None).signs
+    assert np.array_equal(signs[survey.pieces] == 0, survey.samples.tree.points[:, 1] > 2)
 
 
 def test_a_cavity_needs_no_normals():
