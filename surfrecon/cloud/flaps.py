@@ -10,7 +10,7 @@ import numpy as np
 
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.spatial.boxes import holds
-from surfrecon.spatial.neighbours import Neighbourhoods
+from surfrecon.spatial.neighbours import Neighbourhoods, average
 from surfrecon.spatial.vectors import dots
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
@@ -68,9 +68,10 @@ def _on_limbs(samples: Samples, hoods: Neighbourhoods, rows: np.ndarray) -> np.n
 
     The winding number of so few samples says little.
     """
-    points, normals = (part[hoods.rows[rows]] for part in (samples.tree.points, samples.normals))
-    means = normals.mean(axis=1)
-    spread = dots(points - points.mean(axis=1, keepdims=True), normals).mean(axis=1)
+    points, normals = samples.tree.points - samples.tree.points[0], samples.normals
+    columns = average(np.column_stack([points, normals, dots(points, normals)]), hoods.rows[rows])
+    centres, means = columns[:, :3], columns[:, 3:6]
+    spread = columns[:, 6] - dots(centres, means)
     return (dots(means, means) < _ONE_SIDED**2) & (spread > 0)
 
 

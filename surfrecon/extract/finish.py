@@ -187,7 +187,7 @@ def _without_false_handles(
 ) -> tuple[Surface, np.ndarray]:
     """Cut the short handles along which the mesh's normals disagree with the samples'."""
     vertices, faces, closest = surface.vertices, surface.faces, surface.closest
-    if not topology(faces, len(vertices)).genus:
+    if not surface.seam.any() and not topology(faces, len(vertices)).genus:
         return surface, parts
     cosines = dots(Mesh(vertices, faces).normals, closest.normals)
     # Nor is a handle false if it is as large as the whole of a sparse shape.
@@ -203,5 +203,5 @@ def _without_false_handles(
         plane = np.linalg.norm(closest.normals[loop].mean(axis=0))
         return bool(cosines[loop].mean() < max(_REAL_HANDLE, plane))
 
-    vertices, faces, sources = cut_handles(vertices, faces, longest, is_false)
+    vertices, faces, sources = cut_handles(vertices, faces, longest, is_false, surface.seam)
     return surface.changed(vertices, faces, sources), parts[sources]

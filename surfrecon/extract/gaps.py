@@ -13,12 +13,11 @@ from surfrecon.mesh.repair import (
     corners_of,
     grown,
     moved_safely,
-    touching,
     unsound_faces,
     untangled,
 )
 from surfrecon.mesh.smoothing import relax
-from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.topology import drop_unused, touching
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree

@@ -9,8 +9,7 @@ from surfrecon.extract.blocks import Marched, Surface
 from surfrecon.extract.cells import Cells
 from surfrecon.extract.finish import Settled, around_seam_gaps, find_rim, spanned
 from surfrecon.mesh.halfedges import rim_vertices
-from surfrecon.mesh.repair import touching
-from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.topology import drop_unused, touching
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.mesh.halfedges import link, rim_edges
-from surfrecon.mesh.repair import touching, unsound_faces
-from surfrecon.mesh.topology import drop_unused, topology
+from surfrecon.mesh.repair import unsound_faces
+from surfrecon.mesh.topology import drop_unused, topology, touching
 from surfrecon.spatial.graph import components
 
 # No edge that a cut makes is much shorter than this share of the mesh's size. That is about 200

@@ -6,6 +6,9 @@ for each handle. They get random labels, and the edges between faces of the seco
 such that the XOR around every face is zero. The XOR along a loop is then zero if the loop bounds a
 piece of the surface, and not if it goes round a handle. The mesh is cut along the shortest such
 loops, and both ends of each cut are capped.
+
+In one block of a larger mesh, a pinhole through a wall is often no handle, since the wall's two
+sides meet elsewhere. So the XOR around each seam is made not zero too, in bits of its own.
 """
 
 from collections.abc import Callable
@@ -13,16 +16,19 @@ from collections.abc import Callable
 import numpy as np
 
 from surfrecon._support.compiled import jit
+from surfrecon.mesh.crossings import face_boxes, faces_in
 from surfrecon.mesh.halfedges import Halfedges, following, link, rim_edges, rim_vertices
-from surfrecon.mesh.repair import corners_of, touching, unsound_faces, untangled
+from surfrecon.mesh.repair import corners_of, unsound_faces, untangled
 from surfrecon.mesh.smoothing import relax
-from surfrecon.mesh.topology import topology
+from surfrecon.mesh.topology import drop_unused, topology, touching
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import dots, unit
 
 _ROUNDS = 4  # of cuts that keep clear of each other; a knot of handles needs several
 _RETRACTION = 6  # smoothing steps that part the two caps of a cut
+_HANDLE_BITS = (1 << 40) - 1  # of a label; the higher ones are for seams
 
 
 def cut_handles(
@@ -30,69 +36,89 @@ def cut_handles(
     faces: np.ndarray,
     longest: np.ndarray,
     spurious: Callable[[np.ndarray], bool],
+    seam: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cut the `spurious` loops of at most `longest[v]` edges through any vertex v.
 
     A loop is given to `spurious` as its vertices. A handle stays if its caps would cross something.
+    `seam` is a mask of the vertices at which the mesh goes on in another block.
     Returns vertices, faces, and for each vertex the old one that it comes from.
     """
     sources = np.arange(len(vertices))
     for _ in range(_ROUNDS):
-        if not topology(faces, len(vertices)).genus:
+        if not seam.any() and not topology(faces, len(vertices)).genus:
             break
-        edges, count = _capped(faces, len(vertices))
-        limits = np.zeros(count, np.int32)
+        edges, charges = _capped(faces, seam[sources])
+        limits = np.zeros(len(edges.starts) - 1, np.int32)
         limits[: len(vertices)] = longest[sources]
         limits[edges.tails[faces.size :]] = 0  # loops keep off the rims
-        loops = _choose(edges, limits, sources, spurious)
-        on_rim = limits[: len(vertices)] == 0
-        vertices, faces, copied = _cut_soundly(vertices, faces, edges, loops, on_rim)
+        loops = _choose(vertices, edges, charges, limits, sources, spurious)
+        vertices, faces, copied = _cut_soundly(vertices, faces, edges, loops)
         if not len(copied):
             break
         sources = np.concatenate([sources, sources[copied]])
     return vertices, faces, sources
 
 
-def _capped(faces: np.ndarray, count: int) -> tuple[Halfedges, int]:
-    """Halfedges with a fan over each hole, so that a loop around a hole is no handle."""
+def _capped(faces: np.ndarray, seam: np.ndarray) -> tuple[Halfedges, np.ndarray]:
+    """Halfedges with a fan over each hole, so that a loop around a hole is no handle.
+
+    Also returns the XOR that is wanted around each face, which is random in the fan over a seam.
+    """
+    count = len(seam)
     if not (on_rim := rim_vertices(faces, count)).any():
-        return link(faces, count), count
+        return link(faces, count), np.zeros(len(faces), np.int64)
     tails, heads = rim_edges(link(faces[touching(faces, on_rim)], count))
     tails, heads = (ends[on_rim[tails] & on_rim[heads]] for ends in (tails, heads))
     holes = np.unique(components(count, tails, heads)[tails], return_inverse=True)[1]
-    fans = np.column_stack([heads, tails, count + holes])
-    count += holes.max() + 1
-    return link(np.concatenate([faces, fans.astype(np.int32)]), count), count
+    fans = np.column_stack([heads, tails, count + holes]).astype(np.int32)
+    charges = np.random.default_rng(0).integers(1 << 62, size=len(fans)) & ~_HANDLE_BITS
+    edges = link(np.concatenate([faces, fans]), count + holes.max() + 1)
+    return edges, np.pad(charges * seam[tails], (len(faces), 0))
 
 
 def _choose(
+    vertices: np.ndarray,
     edges: Halfedges,
+    charges: np.ndarray,
     limits: np.ndarray,
     sources: np.ndarray,
     spurious: Callable[[np.ndarray], bool],
 ) -> list[np.ndarray]:
     """Loops of halfedges, shortest first, that share no face and together cut no piece off."""
     labels = np.zeros(len(edges.tails), np.int64)
-    _label(edges, labels)
+    _label(edges, charges, labels)
     seeds = np.unique(edges.tails[labels != 0])
+    seeds = seeds[limits[seeds] > 0]
     found = np.full((len(seeds), limits.max() + 1), -1, np.int32)
     _shortest_loops(edges, labels, limits, seeds, found)
     found = found[found[:, 0] >= 0]
-    taken = np.zeros(len(limits), bool)
-    loops: list[np.ndarray] = []
-    tried = set()
+    taken, tried = np.zeros(len(limits), bool), set()
+    handles: list[np.ndarray] = []
+    pinholes: list[np.ndarray] = []
     for row in np.argsort((found >= 0).sum(axis=1), kind="stable"):
         loop = found[row, found[row] >= 0]
         label = int(np.bitwise_xor.reduce(labels[loop]))
         if label in tried:  # A shorter loop goes round the same handle.
             continue
         tried.add(label)
-        if not taken[edges.tails[loop]].any() and spurious(sources[edges.tails[loop]]):
+        if taken[edges.tails[loop]].any() or not spurious(sources[edges.tails[loop]]):
+            continue
+        # A loop between two seams may also go round a limb, which must stay.
+        if label & _HANDLE_BITS or _is_tunnel(vertices, edges, loop):
             for vertex in edges.tails[loop]:
                 around = edges.leaving[edges.starts[vertex] : edges.starts[vertex + 1]]
                 taken[edges.tails.reshape(-1, 3)[around // 3]] = True
-            loops.append(loop)
-    return _keeping_whole(edges, loops)
+            (handles if label & _HANDLE_BITS else pinholes).append(loop)
+    return _keeping_whole(edges, handles) + pinholes
+
+
+def _is_tunnel(vertices: np.ndarray, edges: Halfedges, loop: np.ndarray) -> bool:
+    """Whether the faces on both sides of a loop look towards its middle."""
+    ring, beside = vertices[edges.tails[loop]], np.concatenate([loop, edges.twins[loop]]) // 3
+    a, b, c = vertices[edges.tails.reshape(-1, 3)[beside].T]
+    inward = unit(ring.mean(axis=0) - (ring + np.roll(ring, -1, axis=0)) / 2)
+    return bool(dots(unit(np.cross(b - a, c - a)), np.tile(inward, (2, 1))).mean() > 0.3)
 
 
 def _keeping_whole(edges: Halfedges, loops: list[np.ndarray]) -> list[np.ndarray]:
@@ -113,26 +139,34 @@ def _keeping_whole(edges: Halfedges, loops: list[np.ndarray]) -> list[np.ndarray
 
 
 def _cut_soundly(
-    vertices: np.ndarray,
-    faces: np.ndarray,
-    edges: Halfedges,
-    loops: list[np.ndarray],
-    locked: np.ndarray,
+    vertices: np.ndarray, faces: np.ndarray, edges: Halfedges, loops: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`_cut`, without the loops whose caps cannot be made to keep clear of other faces."""
+    near = np.flatnonzero(faces_in(vertices, faces, _surroundings(vertices, faces, loops)))
     while loops:
         places, cut, copied = _cut(vertices, faces, edges, loops)
-        caps = corners_of(cut[len(faces) :], len(places))
-        mended = untangled(places, cut, np.pad(locked, (0, len(copied))), caps, _RETRACTION)
-        moved = caps | (mended != places).any(axis=1)
-        faulty = corners_of(cut[unsound_faces(mended, cut, moved)], len(places)) & moved
+        around, rows = drop_unused(np.concatenate([cut[near], cut[len(faces) :]]), len(places))
+        caps, before = corners_of(around[len(near) :], len(rows)), places[rows]
+        after = untangled(before, around, rim_vertices(around, len(rows)), caps, _RETRACTION)
+        moved, places[rows] = caps | (after != before).any(axis=1), after
+        faulty = corners_of(around[unsound_faces(after, around, moved)], len(rows)) & moved
         if not faulty.any():
-            return mended, cut, copied
+            return places, cut, copied
         tree = build_tree(vertices[edges.tails[np.concatenate(loops)]])
         numbers = np.repeat(np.arange(len(loops)), [len(loop) for loop in loops])[tree.order]
-        blamed = set(numbers[nearest(tree, mended[faulty], 1)[0][:, 0]].tolist())
+        blamed = set(numbers[nearest(tree, after[faulty], 1)[0][:, 0]].tolist())
         loops = [loop for number, loop in enumerate(loops) if number not in blamed]
     return vertices, faces, np.arange(0)
+
+
+def _surroundings(vertices: np.ndarray, faces: np.ndarray, loops: list[np.ndarray]) -> np.ndarray:
+    """For each loop, a (6,) box that holds what its cut can move, and a few faces more."""
+    boxes = np.empty((len(loops), 6))
+    for box, loop in zip(boxes, loops, strict=True):
+        lows, highs = np.hsplit(face_boxes(vertices, faces[loop // 3]), 2)
+        margin = 3 * (highs - lows).max()
+        box[:3], box[3:] = lows.min(axis=0) - margin, highs.max(axis=0) + margin
+    return boxes
 
 
 def _cut(
@@ -170,7 +204,7 @@ def _cut(
 
 
 @jit
-def _label(edges: Halfedges, labels: np.ndarray) -> None:
+def _label(edges: Halfedges, charges: np.ndarray, labels: np.ndarray) -> None:
     """Label each halfedge as the module's docstring says. Both trees grow breadth first."""
     tails, twins, starts, leaving = edges
     in_tree = np.zeros(len(tails), np.bool_)
@@ -191,8 +225,9 @@ def _label(edges: Halfedges, labels: np.ndarray) -> None:
             at += 1
     # The tree of faces. The queue holds, for each face, the halfedge through which it was reached.
     seen, end, state = np.zeros(len(queue), np.bool_), 0, 1
-    for root in range(len(tails) // 3):
-        if seen[root]:
+    for turn in range(2 * len(charges)):
+        root = turn % len(charges)  # The root takes up the others' charges, so seams go first.
+        if seen[root] or (turn == root and not charges[root]):
             continue
         first = at = end
         seen[root], queue[end] = True, 3 * root
@@ -205,16 +240,16 @@ def _label(edges: Halfedges, labels: np.ndarray) -> None:
                 in_tree[halfedge] = in_tree[twin] = True
                 if seen[twin // 3]:  # The edge is in neither tree: give it a random label.
                     state = state * 6364136223846793005 + 1442695040888963407
-                    labels[halfedge] = labels[twin] = (state ^ state >> 31) & (1 << 62) - 1
+                    labels[halfedge] = labels[twin] = (state ^ state >> 31) & _HANDLE_BITS
                 else:
                     seen[twin // 3], queue[end] = True, twin
                     end += 1
             at += 1
-        # From the leaves inward, each face's last edge makes the XOR around the face zero.
+        # From the leaves inward, each face's last edge makes the XOR around the face its charge.
         for at in range(end - 1, first, -1):
             halfedge = queue[at]
             label = labels[following(halfedge)] ^ labels[following(following(halfedge))]
-            labels[halfedge] = labels[twins[halfedge]] = label
+            labels[halfedge] = labels[twins[halfedge]] = label ^ charges[halfedge // 3]
 
 
 @jit

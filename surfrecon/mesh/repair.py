@@ -5,7 +5,7 @@ import numpy as np
 from surfrecon._support.compiled import uncounted
 from surfrecon.mesh.crossings import crossing_faces, face_boxes, faces_in
 from surfrecon.mesh.smoothing import relax
-from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.topology import drop_unused, touching
 from surfrecon.spatial.triples import cross, dot, minus, row
 from surfrecon.spatial.vectors import spread_rows
 
@@ -37,11 +37,6 @@ def unsound_faces(
         _mark_degenerate(version, np.require(faces[rows], np.int32, ["C", "W"]), marks)
     unsound[rows] = marks
     return unsound
-
-
-def touching(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """A mask of the faces that have a `chosen` vertex."""
-    return chosen[faces[:, 0]] | chosen[faces[:, 1]] | chosen[faces[:, 2]]
 
 
 def corners_of(faces: np.ndarray, count: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
+from surfrecon.mesh.topology import touching
 
 
 def relax(
@@ -12,8 +13,7 @@ def relax(
     if rates is None:
         rates = np.ones(len(values))
     else:
-        active = rates > 0
-        faces = faces[active[faces[:, 0]] | active[faces[:, 1]] | active[faces[:, 2]]]
+        faces = faces.compress(touching(faces, rates > 0), axis=0)
     counts = np.bincount(faces.ravel(), minlength=len(values))
     rows = np.flatnonzero(counts)
     result = np.array(values, np.float64).reshape(len(values), -1)

@@ -15,9 +15,9 @@ from scipy.sparse.linalg import splu
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.mesh.distance import deviation
 from surfrecon.mesh.halfedges import link, rim_edges
-from surfrecon.mesh.repair import corners_of, touching, unsound_faces
+from surfrecon.mesh.repair import corners_of, unsound_faces
 from surfrecon.mesh.smoothing import relax
-from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.topology import drop_unused, touching
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.vectors import dots, unit
 

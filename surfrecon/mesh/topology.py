@@ -71,6 +71,13 @@ def used_vertices(faces: np.ndarray, vertex_count: int) -> np.ndarray:
     return used
 
 
+def touching(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """A mask of the faces that have a `chosen` vertex."""
+    found = np.empty(len(faces), np.bool_)
+    _touch(np.require(faces, np.int32, ["C", "W"]), np.require(chosen, bool, ["C", "W"]), found)
+    return found
+
+
 def drop_unused(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return `faces` renumbered without the unused vertices, and the old rows of those kept."""
     used = used_vertices(faces, vertex_count)
@@ -78,6 +85,12 @@ def drop_unused(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.nd
     if len(kept) < vertex_count:
         faces = (np.cumsum(used, dtype=np.int32) - np.int32(1))[faces]
     return faces, kept
+
+
+@jit
+def _touch(faces: np.ndarray, chosen: np.ndarray, found: np.ndarray) -> None:
+    for face in range(len(faces)):
+        found[face] = chosen[faces[face, 0]] | chosen[faces[face, 1]] | chosen[faces[face, 2]]
 
 
 @jit

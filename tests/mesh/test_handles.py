@@ -6,6 +6,7 @@ import shapes
 from shapes import sheet, solid
 
 from surfrecon import Mesh, extract_mesh
+from surfrecon.mesh.halfedges import rim_vertices
 from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.repair import unsound_faces
 
@@ -24,9 +25,10 @@ def meshed(function):
     return extract_mesh(function, bounds=[[-1.51] * 3, [1.5] * 3], voxel_size=0.04)
 
 
-def cut(mesh, longest, spurious=lambda loop: True):
+def cut(mesh, longest, spurious=lambda loop: True, *, block=False):
     limits = np.full(len(mesh.vertices), longest, np.int32)
-    vertices, faces, sources = cut_handles(mesh.vertices, mesh.faces, limits, spurious)
+    seam = rim_vertices(mesh.faces, len(limits)) & block
+    vertices, faces, sources = cut_handles(mesh.vertices, mesh.faces, limits, spurious, seam)
     assert len(sources) == len(vertices)
     assert not unsound_faces(vertices, faces).any()
     return Mesh(vertices, faces)
@@ -59,6 +61,19 @@ def test_an_open_mesh_keeps_its_rim(pierced):
     faces = pierced.faces[(pierced.vertices[pierced.faces, 0] < 0.2).all(axis=1)]
     opened = Mesh(pierced.vertices, faces)
     assert cut(opened, 20).topology == sheet(holes=opened.topology.holes)
+
+
+def test_a_pinhole_closes_in_a_block_that_holds_no_edge_of_its_wall(pierced):
+    near = (np.abs(pierced.vertices[:, :2] - PINHOLES[2]) < 0.3).all(axis=1)
+    block = Mesh(pierced.vertices, pierced.faces[near[pierced.faces].all(axis=1)])
+    assert cut(block, 20).topology == sheet(holes=2)
+    assert cut(block, 20, block=True).topology == sheet(parts=2, holes=2)
+
+
+def test_a_limb_that_runs_through_a_block_stays_whole():
+    ring = meshed(lambda points: shapes.torus_distance(points, 0.06))
+    block = Mesh(ring.vertices, ring.faces[(ring.vertices[ring.faces, 0] > 0).all(axis=1)])
+    assert np.array_equal(cut(block, 20, block=True).faces, block.faces)
 
 
 @pytest.mark.parametrize("seed", range(4))

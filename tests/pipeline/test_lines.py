@@ -25,7 +25,7 @@ def test_points_spread_evenly_within_their_plane_and_not_beyond_it():
     points, steps = spread(lines([(y, y / 2) for y in np.arange(8) / 5]))
     x, y, z = (points + steps).T
     assert np.abs(z - y / 2).max() < 1e-9
-    assert y.min() > -1e-9 and y.max() < 1.4 + 1e-9
+    assert np.abs(y - 0.7).max() < 0.7 + 1e-9
     between = np.mgrid[0.1:2.9:50j, 0.1:1.3:50j].reshape(2, -1).T
     # The gaps were 0.2 wide, and a square lattice of as many points has a step of 0.045.
     assert KDTree(np.column_stack([x, y])).query(between)[0].max() < 0.06

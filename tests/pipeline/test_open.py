@@ -77,7 +77,7 @@ def test_the_rim_lies_beyond_every_point():
 
 
 def test_a_small_sheet_that_is_far_sparser_than_the_rest_is_whole():
-    mesh = reconstruct(np.vstack([shapes.square(8000) / 4, shapes.square(200) + [0, 4, 0]]))
+    mesh = reconstruct(np.vstack([shapes.square(8000) / 4, shapes.square(200) - [0, -4, 0]]))
     assert mesh.topology == sheet(parts=2, holes=2)
 
 

@@ -62,7 +62,7 @@ def test_the_parts_of_a_scan_from_one_side_all_face_that_side():
 
 
 def test_a_sparse_piece_is_dropped_if_it_is_crumpled():
-    points = np.vstack([shapes.square(8000) / 4, shapes.square(200) + [0, 4, 0]])
+    points = np.vstack([shapes.square(8000) / 4, shapes.square(200) - [0, -4, 0]])
     survey = survey_cloud(PointCloud(points), None, False, None, 1.0).survey
     assert settle_sides(survey, "auto", None).signs.all()
     signs = settle_sides(survey._replace(trust=survey.trust / 2), "auto", None).signs
