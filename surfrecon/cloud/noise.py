@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.layer import Layer
 from surfrecon.kernels import Polyharmonic
@@ -9,6 +10,7 @@ from surfrecon.solvers.batched import solve_batch
 from surfrecon.spatial.neighbours import Neighbourhoods, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.triples import dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import dots, spread_rows
 
 PROBE = 40  # points in a probe
@@ -61,10 +63,21 @@ def pair_scatter(
     On a circle, a chord is at right angles to the mean of its ends' normals. So this measure
     hardly feels shape, even where a probe wraps around a thin part.
     """
-    points, near = hoods.tree.points, hoods.rows[rows, 1 : count + 1]
-    own, other = normals[rows, None], normals[near]
-    mean = (own + other * np.sign(dots(own, other))[..., None]) / 2
-    return np.abs(dots(points[near] - points[rows, None], mean)) / (_HALF_NORMAL * np.sqrt(2))
+    near = np.ascontiguousarray(hoods.rows[rows, 1 : count + 1])
+    own, rises = np.arange(len(normals))[rows].copy(), np.empty(near.shape)
+    _chord_rises(hoods.tree.points, normals, own, near, rises)
+    return rises / (_HALF_NORMAL * np.sqrt(2))
+
+
+@uncounted
+def _chord_rises(
+    points: np.ndarray, normals: np.ndarray, own: np.ndarray, near: np.ndarray, rises: np.ndarray
+) -> None:
+    for entry, i in enumerate(own):
+        for k, j in enumerate(near[entry]):
+            side = np.sign(dot(row(normals, i), row(normals, j)))
+            twice = plus_scaled(row(normals, i), side, row(normals, j))
+            rises[entry, k] = abs(dot(minus(row(points, j), row(points, i)), twice)) / 2
 
 
 def estimate_noise(layer: Layer, given: np.ndarray | None) -> np.ndarray:
@@ -76,7 +89,8 @@ def estimate_noise(layer: Layer, given: np.ndarray | None) -> np.ndarray:
     around = nearest(probes, probes.points, _POOL)[0]
 
     def pooled(values: np.ndarray, share: float = 0.5) -> np.ndarray:
-        return np.quantile(values[around].reshape(len(around), -1), share, axis=1)
+        pools = np.sort(values[around].reshape(len(around), -1), axis=1)
+        return pools[:, round(share * (pools.shape[1] - 1))]
 
     # Each probe lends its nearest points to the pairs' measure, which is the rougher of the two.
     near = hoods.rows[rows][probes.order, ::4]

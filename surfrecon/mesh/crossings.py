@@ -8,7 +8,7 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, build_tree, over_nodes
+from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, around_boxes, build_tree
 from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 
 Triangle = tuple[Vector, Vector, Vector]
@@ -37,11 +37,17 @@ def crossing_faces(
 
 
 def faces_in(vertices: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """A mask of the faces that reach into any of the (k, 6) boxes, and of some that come close."""
+    """A mask of the faces whose own boxes reach into any of the (k, 6) boxes."""
     found = np.zeros(len(faces), bool)
     if len(boxes):
-        stack = np.empty(MAX_DEPTH, np.int64)
-        _touching(_box_tree(boxes).boxes, face_boxes(vertices, faces), found, stack)
+        tree, boxes = _box_tree(boxes)
+
+        def search(start: int, stop: int) -> None:
+            asked, stack = face_boxes(vertices, faces[start:stop]), np.empty(MAX_DEPTH, np.int64)
+            _meeting(tree.spans, tree.boxes, boxes, asked, found[start:stop], stack)
+
+        vertices = np.require(vertices, np.float64, ["C", "W"])
+        map_blocks(search, len(faces), 32768)
     return found
 
 
@@ -51,10 +57,9 @@ def _search(versions: np.ndarray, faces: np.ndarray) -> tuple[int, np.ndarray]:
     if not len(faces):
         return 0, crossed
     versions = np.require(versions, np.float64, ["C", "W"])
-    boxes = face_boxes(versions[-1], faces)
-    tree = _box_tree(boxes)
+    tree, boxes = _box_tree(face_boxes(versions[-1], faces))
     faces = np.ascontiguousarray(faces.take(tree.order, axis=0), np.int32)
-    boxes, first = boxes.take(tree.order, axis=0), len(tree.spans) // 2
+    first = len(tree.spans) // 2
 
     def search(start: int, stop: int) -> int:
         scratch = np.empty(MAX_DEPTH, np.int64), np.empty((3, LEAF + 1), np.int64)
@@ -74,12 +79,11 @@ def face_boxes(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return boxes
 
 
-def _box_tree(boxes: np.ndarray) -> Tree:
+def _box_tree(boxes: np.ndarray) -> tuple[Tree, np.ndarray]:
+    """A tree whose nodes hold the boxes, and the boxes in its order."""
     tree = build_tree(boxes[:, :3] + boxes[:, 3:])
     boxes = boxes.take(tree.order, axis=0)
-    tree.boxes[:, :3] = over_nodes(np.minimum, tree, boxes[:, :3], np.inf)
-    tree.boxes[:, 3:] = over_nodes(np.maximum, tree, boxes[:, 3:], -np.inf)
-    return tree
+    return around_boxes(tree, boxes), boxes
 
 
 @uncounted
@@ -98,17 +102,28 @@ def _overlap(a: np.ndarray, i: int, b: np.ndarray, j: int) -> bool:
 
 
 @uncounted
-def _touching(nodes: np.ndarray, boxes: np.ndarray, found: np.ndarray, stack: np.ndarray) -> None:
-    """Mark the boxes that overlap a leaf of the tree whose boxes are `nodes`."""
-    for box in range(len(boxes)):
+def _meeting(
+    spans: np.ndarray,
+    nodes: np.ndarray,
+    boxes: np.ndarray,
+    asked: np.ndarray,
+    found: np.ndarray,
+    stack: np.ndarray,
+) -> None:
+    """Mark the `asked` boxes that overlap one of the `boxes` of a tree."""
+    for entry in range(len(asked)):
         top, stack[0] = 1, 1
-        while top and not found[box]:
+        while top and not found[entry]:
             top -= 1
             node = stack[top]
-            if _overlap(nodes, node, boxes, box):
-                found[box] = 2 * node >= len(nodes)
+            if not _overlap(nodes, node, asked, entry):
+                continue
+            if 2 * node < len(nodes):
                 stack[top], stack[top + 1] = 2 * node, 2 * node + 1
                 top += 2
+                continue
+            for box in range(spans[node, 0], spans[node, 1]):
+                found[entry] |= _overlap(boxes, box, asked, entry)
 
 
 @uncounted

@@ -48,10 +48,16 @@ def build_tree(points: np.ndarray, *, sort: bool = True) -> Tree:
 
 def around_balls(tree: Tree, radii: np.ndarray) -> Tree:
     """The same tree, with boxes that hold a ball about each point (radii in tree order)."""
-    boxes = np.empty_like(tree.boxes)
-    boxes[:, :3] = over_nodes(np.minimum, tree, tree.points - radii[:, None], np.inf)
-    boxes[:, 3:] = over_nodes(np.maximum, tree, tree.points + radii[:, None], -np.inf)
-    return tree._replace(boxes=boxes)
+    return around_boxes(
+        tree, np.hstack([tree.points - radii[:, None], tree.points + radii[:, None]])
+    )
+
+
+def around_boxes(tree: Tree, boxes: np.ndarray) -> Tree:
+    """The same tree, with boxes that hold each point's (6,) box, in tree order."""
+    nodes = np.empty_like(tree.boxes)
+    _enclose(tree.spans, boxes, nodes)
+    return tree._replace(boxes=nodes)
 
 
 def over_nodes(operation: np.ufunc, tree: Tree, values: np.ndarray, empty: float) -> np.ndarray:
@@ -81,6 +87,19 @@ def gap(points: np.ndarray, i: int, x: float, y: float, z: float) -> float:
     """Squared distance from a point to row i."""
     dx, dy, dz = points[i, 0] - x, points[i, 1] - y, points[i, 2] - z
     return dx * dx + dy * dy + dz * dz
+
+
+@uncounted
+def _enclose(spans: np.ndarray, boxes: np.ndarray, nodes: np.ndarray) -> None:
+    for node in range(len(spans) - 1, -1, -1):
+        parts, start, stop = nodes, 2 * node, 2 * node + 2 * (node > 0)
+        if 2 * node >= len(spans):
+            parts, start, stop = boxes, spans[node, 0], spans[node, 1]
+        for axis in range(3):
+            low, high = np.inf, -np.inf
+            for part in range(start, stop):
+                low, high = min(low, parts[part, axis]), max(high, parts[part, 3 + axis])
+            nodes[node, axis], nodes[node, 3 + axis] = low, high
 
 
 @uncounted
