@@ -1,7 +1,7 @@
 """Scan lines: spread the points of each line over the strips that join it to the next lines.
 
 A spinning LiDAR or a stack of sections leaves points that are close along a line and far apart
-across it, so that no neighbourhood shows a plane. Where three lines lie side by side in one plane,
+across it, so that no neighbourhood shows a plane. Where several lines lie evenly side by side,
 the surface between them is known. Each point then moves sideways within it, and keeps its noise.
 """
 
@@ -21,6 +21,7 @@ from surfrecon.spatial.vectors import GOLDEN, dots, follow, inverse
 
 _TURN = 0.25  # the sine of the most that the way across three lines may turn: 15°
 _EVEN = 2.5  # how many times wider than the next a gap may be: a wider one is a shadow
+_FEWEST = 5  # lines side by side: fewer may be wires, such as power lines
 _CANDIDATES = 64  # segments around each, which reach two lines to either side
 
 
@@ -35,7 +36,7 @@ class _Segments(NamedTuple):
 def spread_lines(points: np.ndarray, levels: list[Level]) -> np.ndarray:
     """The step that each of the points of these levels takes. Most scans get only zeros."""
     steps = np.zeros(points.shape)
-    if not levels or not levels[0].tangents.any():
+    if not any(level.tangents.any() for level in levels[:2]):
         return steps
     segments, labels = _find_segments(levels)
     links = _find_links(segments)
@@ -52,9 +53,9 @@ def spread_lines(points: np.ndarray, levels: list[Level]) -> np.ndarray:
 
 def _find_segments(levels: list[Level]) -> tuple[_Segments, np.ndarray]:
     """The largest clusters that lie on a line, in tree order, and each point's among them or -1."""
-    # From afar, a slat or a pipe is a line too. A scan line is one from close by as well.
-    shares = [levels[0].tangents.any(axis=1)]
-    for lower, upper in pairwise(levels):
+    # From afar, a slat or a pipe is a line too. A scan line is one on the first two levels.
+    shares = [level.tangents.any(axis=1) for level in levels[:2]]
+    for lower, upper in pairwise(levels[1:]):
         shares.append(label_means(upper.labels, shares[-1], lower.masses))
     labels, parts, count = np.full(len(levels[-1].masses), -1), [], 0
     for level, share in zip(levels[::-1], shares[::-1], strict=True):
@@ -69,18 +70,34 @@ def _find_segments(levels: list[Level]) -> tuple[_Segments, np.ndarray]:
 
 def _find_links(segments: _Segments) -> np.ndarray:
     """(n, 2, 3): the steps from each segment to the line on either side, or zeros."""
-    tree, links = build_tree(segments.centres, sort=False), np.zeros((len(segments.reach), 2, 3))
+    tree, count = build_tree(segments.centres, sort=False), len(segments.reach)
+    links, ends = np.zeros((count, 2, 3)), np.zeros((count, 2), np.int32)
 
     def link(start: int, stop: int) -> None:
         rows = nearest(tree, tree.points[start:stop], _CANDIDATES)[0]
-        _link(segments, rows, links[start:stop], np.empty((_CANDIDATES, 3)))
+        _link(segments, rows, links[start:stop], ends[start:stop], np.empty((_CANDIDATES, 3)))
 
-    map_blocks(link, len(links), 4096)
-    return links
+    map_blocks(link, count, 4096)
+    return links * (_lines_abreast(links, ends) >= _FEWEST)[:, None, None]
+
+
+def _lines_abreast(links: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """How many lines a few steps along the links reach from each segment, its own included."""
+    counts = np.ones(len(links))
+    for side in range(2):
+        rows, way, going = ends[:, side], links[:, side], links[:, side].any(axis=1)
+        for _ in range(_FEWEST - 1):
+            counts += going
+            onward = dots(links[rows], way[:, None])
+            rows, going = ends[rows, onward.argmax(axis=1)], going & (onward.max(axis=1) > 0)
+    return counts
 
 
 @uncounted
-def _link(segments: _Segments, rows: np.ndarray, links: np.ndarray, steps: np.ndarray) -> None:
+def _link(
+    segments: _Segments, rows: np.ndarray, links: np.ndarray, ends: np.ndarray, steps: np.ndarray
+) -> None:
+    """Fill in each segment's links, and the segments at which they end. `rows` is overwritten."""
     for entry in range(len(rows)):
         count, widest = _steps_across(segments, rows[entry], steps)
         first, found = (0.0, 0.0, 0.0), 0
@@ -90,17 +107,17 @@ def _link(segments: _Segments, rows: np.ndarray, links: np.ndarray, steps: np.nd
                 break
             # The second link leads away from the first, though perhaps round a gentle crease.
             away = 2 * dot(step, first) < -np.sqrt(dot(step, step) * dot(first, first))
-            if (not found or (away and _even(step, first))) and _goes_on(
-                step, steps, count, widest
-            ):
+            wanted = not found or (away and _even(step, first))
+            if wanted and _goes_on(step, steps, count, widest):
                 links[entry, found, 0], links[entry, found, 1], links[entry, found, 2] = step
-                first, found = step, found + 1
+                ends[entry, found], first, found = rows[entry, k], step, found + 1
 
 
 @inner
 def _steps_across(segments: _Segments, near: np.ndarray, steps: np.ndarray) -> tuple[int, float]:
     """Put the steps from segment `near[0]` to the parallel lines beside it into `steps`.
 
+    Their segments move to the front of `near`.
     Returns their count, and the length of its own straight line. No strip is wider than that, or a
     ring of wire would join its own far side.
     """
@@ -120,7 +137,7 @@ def _steps_across(segments: _Segments, near: np.ndarray, steps: np.ndarray) -> t
         elif abs(along) < 0.6 * reach[j] and 2 * aside > min(reach[i], reach[j]):
             step = plus_scaled(step, -along / cosine, row(tangents, j))
             steps[count, 0], steps[count, 1], steps[count, 2] = step
-            count += 1
+            near[count], count = j, count + 1
     return count, 2 * straight
 
 

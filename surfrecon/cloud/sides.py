@@ -47,7 +47,7 @@ def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) ->
         fronts = (
             np.where(solid & (np.arange(len(signs)) != main), signs, -signs) if enclosed else signs
         )
-        stations = find_stations(_turned(survey, fronts), survey.masses, 4 if enclosed else 1)
+        stations = find_stations(_turned(survey, fronts), survey.masses, enclosed)
     hints = facing(survey.samples, stations)
     seen = np.where(sensed, 1.0, np.sign(_share(survey, hints)))
     if viewpoint is None and (surface == "open" or not enclosed):

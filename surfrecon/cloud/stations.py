@@ -29,6 +29,7 @@ class _Density(NamedTuple):
     normals: np.ndarray
     logs: np.ndarray
     weights: np.ndarray
+    back: float  # the share of the light that the back of a surface gets
 
     def light(self, places: np.ndarray) -> np.ndarray:
         """(places, samples): the density that a station at each place would leave."""
@@ -39,8 +40,7 @@ class _Density(NamedTuple):
         cosines = (places @ normals.T - dots(points, normals)) / np.sqrt(squares)
         # The beams of an upright scanner crowd together towards its zenith.
         level = np.maximum(1 - (places[:, 2:] - points[:, 2]) ** 2 / squares, 1e-2)
-        # The back of a surface gets a little light too, since its normal may be the wrong way.
-        return np.maximum(cosines, _OBLIQUE * np.abs(cosines) + 0.01) / (squares * np.sqrt(level))
+        return np.maximum(cosines, self.back * np.abs(cosines) + 0.01) / (squares * np.sqrt(level))
 
     def misfit(self, light: np.ndarray) -> np.ndarray:
         """Cauchy's loss on the log density, whatever the scanner's step.
@@ -72,18 +72,24 @@ class _Density(NamedTuple):
         return place
 
 
-def find_stations(samples: Samples, masses: np.ndarray, most: int) -> np.ndarray:
-    """Up to `most` places in front of the samples, if the density bears them out."""
+def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.ndarray:
+    """The places where a scanner stood, if the density bears them out.
+
+    A few are sought in front of samples that are `enclosed`, as by a room's walls. Other scans get
+    one, on either side, since their pieces can face any way so far.
+    """
     rows, random = spread_rows(len(masses), 1000), np.random.default_rng(0)
     points, areas = samples.tree.points[rows], samples.areas[rows]
     middle, size = points.mean(axis=0), points.std(axis=0).max()
     # By points, the scanner's own surroundings would decide, and by area a few far samples.
     weights = np.sqrt(areas) / np.sqrt(areas).sum()
     columns = (points - middle) / size, samples.normals[rows], np.log(masses[rows] / areas), weights
-    density = _Density(*(column.astype(np.float32) for column in columns))
+    density = _Density(
+        *(column.astype(np.float32) for column in columns), _OBLIQUE if enclosed else 1
+    )
     even = left = density.misfit(np.ones(len(areas), np.float32))
     stations = np.empty((0, 3))
-    for count in range(1, most + 1):
+    for count in range(1, 5 if enclosed else 2):
         if left < _EVEN:
             break
         # Most points lie close around the stations, so the means of their clusters are a start.

@@ -32,7 +32,7 @@ def test_points_spread_evenly_within_their_plane_and_not_beyond_it():
 
 
 def test_a_shadow_between_the_lines_is_not_filled():
-    points, steps = spread(lines([(y, 0) for y in (0, 0.1, 0.2, 0.3, 0.8, 0.9, 1.0, 1.1)]))
+    points, steps = spread(lines([(y, 0) for y in np.r_[-2:4, 8:14] / 10]))
     assert steps.any(axis=1).mean() > 0.8
     assert np.abs((points + steps)[:, 1] - 0.55).min() > 0.25 - 1e-9
 
@@ -40,8 +40,8 @@ def test_a_shadow_between_the_lines_is_not_filled():
 @pytest.mark.parametrize(
     "places",
     [
-        pytest.param([(0, 0), (0.2, 0)], id="two lines"),
-        pytest.param([(0, 0), (0.2, 0), (0.1, 0.17)], id="in no one plane"),
+        pytest.param([(y / 5, 0) for y in range(4)], id="four wires"),
+        pytest.param([(y / 5, y % 3 / 5) for y in range(6)], id="in no one plane"),
         pytest.param([(y / 100 + slat / 5, 0) for y in range(5) for slat in range(5)], id="slats"),
     ],
 )
