@@ -12,14 +12,15 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.hierarchy import Level
+from surfrecon.cloud.hierarchy import NEAR, Level
 from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.triples import Vector, cross, dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import GOLDEN, dots, follow, inverse
 
-_TURN = 0.25  # the sine of the most that the way across three lines may turn: 15°
+_TURN = 0.35  # the sine of the most that the way across three lines may turn: 20°
 _EVEN = 2.5  # how many times wider than the next a gap may be: a wider one is a shadow
 _FEWEST = 5  # lines side by side: fewer may be wires, such as power lines
 _CANDIDATES = 64  # segments around each, which reach two lines to either side
@@ -31,12 +32,13 @@ class _Segments(NamedTuple):
     centres: np.ndarray
     tangents: np.ndarray
     reach: np.ndarray  # how far from its centre each is known to be a line
+    lengths: np.ndarray
 
 
 def spread_lines(points: np.ndarray, levels: list[Level]) -> np.ndarray:
     """The step that each of the points of these levels takes. Most scans get only zeros."""
     steps = np.zeros(points.shape)
-    if not any(level.tangents.any() for level in levels[:2]):
+    if sum(np.count_nonzero(level.tangents) for level in levels[:2]) < 3 * _FEWEST:
         return steps
     segments, labels = _find_segments(levels)
     links = _find_links(segments)
@@ -57,11 +59,15 @@ def _find_segments(levels: list[Level]) -> tuple[_Segments, np.ndarray]:
     shares = [level.tangents.any(axis=1) for level in levels[:2]]
     for lower, upper in pairwise(levels[1:]):
         shares.append(label_means(upper.labels, shares[-1], lower.masses))
+    steps = [levels[0].scales[:, 1] - np.log(NEAR / 2)]  # from point to point, as logarithms
+    for lower, upper in pairwise(levels):
+        steps.append(label_means(upper.labels, steps[-1], lower.masses))
     labels, parts, count = np.full(len(levels[-1].masses), -1), [], 0
-    for level, share in zip(levels[::-1], shares[::-1], strict=True):
+    for level, share, step in zip(levels[::-1], shares[::-1], steps[::-1], strict=True):
         new = np.flatnonzero((labels < 0) & (share > 0.5) & level.tangents.any(axis=1))
         labels[new], count = count + np.arange(len(new)), count + len(new)
-        parts.append((level.means[new], level.tangents[new], np.exp(level.scales[new, 1])))
+        reach, lengths = np.exp(level.scales[new, 1]), level.masses[new] * np.exp(step[new])
+        parts.append((level.means[new], level.tangents[new], reach, lengths))
         labels = labels[level.labels]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = build_tree(columns[0]).order
@@ -71,14 +77,19 @@ def _find_segments(levels: list[Level]) -> tuple[_Segments, np.ndarray]:
 def _find_links(segments: _Segments) -> np.ndarray:
     """(n, 2, 3): the steps from each segment to the line on either side, or zeros."""
     tree, count = build_tree(segments.centres, sort=False), len(segments.reach)
-    links, ends = np.zeros((count, 2, 3)), np.zeros((count, 2), np.int32)
+    links = np.zeros((count, 2, 3))
+    # For each segment, the two at the ends of its links, and its two nearest.
+    ends = np.arange(count, dtype=np.int32).repeat(4).reshape(-1, 4)
 
     def link(start: int, stop: int) -> None:
         rows = nearest(tree, tree.points[start:stop], _CANDIDATES)[0]
+        ends[start:stop, 2:] = rows.take([1, 2], axis=1, mode="clip")
         _link(segments, rows, links[start:stop], ends[start:stop], np.empty((_CANDIDATES, 3)))
 
     map_blocks(link, count, 4096)
-    return links * (_lines_abreast(links, ends) >= _FEWEST)[:, None, None]
+    # A web of strips counts as a whole. A line that stayed among spread ones would be a stray.
+    webs = components(count, np.arange(count).repeat(4), ends.ravel())
+    return links * np.isin(webs, webs[_lines_abreast(links, ends) >= _FEWEST])[:, None, None]
 
 
 def _lines_abreast(links: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -121,8 +132,8 @@ def _steps_across(segments: _Segments, near: np.ndarray, steps: np.ndarray) -> t
     Returns their count, and the length of its own straight line. No strip is wider than that, or a
     ring of wire would join its own far side.
     """
-    centres, tangents, reach = segments
-    i, count, straight = near[0], 0, reach[near[0]]
+    centres, tangents, reach, lengths = segments
+    i, count, straight = near[0], 0, lengths[near[0]]
     for j in near[1:]:
         step, cosine = (
             minus(row(centres, j), row(centres, i)),
@@ -133,12 +144,12 @@ def _steps_across(segments: _Segments, near: np.ndarray, steps: np.ndarray) -> t
         along = dot(step, row(tangents, i))
         aside = np.sqrt(max(dot(step, step) - along**2, 0.0))
         if aside < _TURN / 2 * abs(along):
-            straight = max(straight, abs(along))
+            straight += lengths[j]
         elif abs(along) < 0.6 * reach[j] and 2 * aside > min(reach[i], reach[j]):
             step = plus_scaled(step, -along / cosine, row(tangents, j))
             steps[count, 0], steps[count, 1], steps[count, 2] = step
             near[count], count = j, count + 1
-    return count, 2 * straight
+    return count, straight
 
 
 @inner

@@ -22,7 +22,7 @@ from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 Kind = Literal["auto", "closed", "open"]
 _FLAKE = 0.02  # of the area or the points: a smaller sheet beside a solid is debris
-_CRUMPLED = 0.63  # the mean trust in its normals below which a piece is hardly a sheet
+_SURE = 500  # samples, over their mean roughness, that make a sparse sheet no chance
 _FURNISHED = 0.004  # of the area: so much one-sided surface within a shell shows it to be a room
 _GUESS = 0.2  # the say of a guessed view, beside a known one
 _LAND = 0.75  # the mean |cosine| with the vertical, from which a scan is seen from the air
@@ -62,8 +62,9 @@ def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) ->
     areas, masses = (
         np.bincount(survey.pieces, v) / v.sum() for v in (survey.samples.areas, survey.masses)
     )
-    # Scattered points can fall into a wide, crumpled sheet by chance.
-    sheet_signs *= (10 * masses > areas) | (_share(survey, survey.trust) > _CRUMPLED)
+    # Scattered points can fall into a wide sheet by chance. The fewer, the flatter it must be.
+    flat = _SURE * _share(survey, 1 - survey.trust) < np.bincount(survey.pieces)
+    sheet_signs *= flat | (10 * masses > areas)
     if enclosed:
         # A piece of a solid's skin has half of its surroundings inside, and a loose sheet has not.
         solid |= np.abs(_share(few, _windings(survey, signs, few).clip(0, 1)) - 0.5) < 0.25
