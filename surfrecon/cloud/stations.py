@@ -100,6 +100,9 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
             )
         for number in 2 * list(range(count)):
             tried[number] = density.refined(np.delete(tried, number, axis=0), tried[number], random)
+        # A station too many drifts off to some corner, where it would turn a wall.
+        owned = np.bincount(density.light(tried).argmax(axis=0), masses[rows], count)
+        tried = tried[owned > owned.max() / 10]
         if (now := density.misfit(density.light(tried).sum(axis=0))) < _GAIN * left:
             stations, left = middle + size * tried, now
     if left < _EXPLAINED * even and np.mean(facing(samples, stations, rows) != 0) > _SEEN:

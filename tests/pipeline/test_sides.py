@@ -29,6 +29,13 @@ def test_the_density_shows_that_a_scanner_stood_within(stations):
     assert inward(clean_cloud(np.vstack(scans) + SHIFT)) > 0.99
 
 
+def test_the_walls_of_a_street_face_a_sweep_that_never_saw_the_ground():
+    turn, tilt = np.random.default_rng(0).uniform([0, -0.1], [2 * np.pi, 0.25], (12_000, 2)).T
+    rays = np.column_stack([np.cos(turn), np.sin(turn), np.tan(tilt)])
+    points = rays * np.where(rays[:, 1] > 0, 6, -9)[:, None] / rays[:, 1:2]
+    assert inward(clean_cloud(points[np.abs(points[:, 0]) < 30] + SHIFT)) > 0.99
+
+
 def test_furniture_makes_an_even_shell_a_room():
     walls, table = shapes.box(6000, ROOM)[0], shapes.square(160) - [0, 0, 0.6]
     assert inward(clean_cloud(walls + SHIFT)) < 0.01
@@ -55,10 +62,12 @@ def test_a_roof_faces_the_sky_whatever_its_neighbours_say():
 
 
 def test_the_parts_of_a_scan_from_one_side_all_face_that_side():
-    # Each rim points at the other's back, so the nearest normals would turn the smaller cap.
-    cap = (dome := shapes.dome(4000))[dome[:, 2] > 0.5]
-    cloud = clean_cloud(np.vstack([cap, cap[::2] / 1.5 + [1.3, 0, -0.5]])[:, [2, 0, 1]] + SHIFT)
-    assert (cloud.normals[:, 0] > 0).all()
+    # Two upright plates, joined by a narrow neck with half a twist in it.
+    along, up, _ = (shapes.square(12_000) * [3, 1, 0]).T
+    turn = np.pi * (along / 2 + 0.5).clip(0, 1)
+    points = np.column_stack([up * np.sin(turn), along, up * np.cos(turn)])
+    cloud = clean_cloud(points[(np.abs(along) > 1) | (np.abs(up) < 0.15)] + SHIFT)
+    assert abs(cloud.normals[np.abs(cloud.points[:, 1] - SHIFT[1]) > 1.2, 0].mean()) > 0.99
 
 
 def test_a_sparse_piece_is_dropped_if_it_is_crumpled():
