@@ -218,9 +218,9 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     """The mesh of θ, compared with its scan, or with its samples if it comes from a file."""
     check = _CHECKS.get(theta) or Check(PointCloud(theta._samples.tree.points))
     with check.explaining():
-        mesh = mesh_surface(theta, options)
+        mesh, scraps = mesh_surface(theta, options)
     sample = sample_mesh(mesh.vertices, mesh.faces)
-    mesh._history |= check.judge(sample, partial=options.partial, leeway=options.leeway)
+    mesh._history |= check.judge(sample, scraps, partial=options.partial, leeway=options.leeway)
     return mesh
 
 

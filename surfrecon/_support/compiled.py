@@ -18,10 +18,13 @@ OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_mo
 
 
 def cached(compiler: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
-    """Apply a numba decorator with its disk cache, or without where no folder is writable."""
+    """Apply a numba decorator with its disk cache, or without where that cannot be used.
+
+    No folder may be writable, or cached code may name a user's module that is not importable here.
+    """
     try:
         return compiler(cache=True, **options)(function)
-    except RuntimeError:
+    except (RuntimeError, ImportError):
         return compiler(**options)(function)
 
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.compiled import uncounted
-from surfrecon.spatial.triples import dot, face_normal
+from surfrecon.mesh.measures import face_areas
 from surfrecon.spatial.vectors import dots, unit
 
 SIZE = 10_000  # Resolves 1% of a scan's width, and gives a share to within a percent.
@@ -70,8 +69,7 @@ def _groups(triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def sample_mesh(vertices: np.ndarray, faces: np.ndarray, count: int = SIZE) -> MeshSample:
     """Draw `count` places: half of them by area, and half by face, which follows the detail."""
-    areas = np.empty(len(faces))
-    _areas(vertices, faces, areas)
+    areas = face_areas(vertices, faces)
     if not areas.any():
         return MeshSample(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
     random = np.random.default_rng(0)
@@ -88,10 +86,3 @@ def sample_mesh(vertices: np.ndarray, faces: np.ndarray, count: int = SIZE) -> M
 def joined(samples: Sequence[MeshSample]) -> MeshSample:
     """The sample of a whole mesh, from those of its pieces."""
     return MeshSample(*map(np.concatenate, zip(*samples, strict=True)))
-
-
-@uncounted
-def _areas(vertices: np.ndarray, faces: np.ndarray, areas: np.ndarray) -> None:
-    for face in range(len(faces)):
-        normal = face_normal(vertices, faces[face, 0], faces[face, 1], faces[face, 2])
-        areas[face] = np.sqrt(dot(normal, normal)) / 2

@@ -21,6 +21,7 @@ _LARGE = 0.1
 _MISSED = 0.07
 # Sheets cross along lines, which hold few of the points. Sound scans stay under half of this.
 _CROSSED = 0.007
+_MANY = 10  # scraps: fewer are more likely small things that were meant to be scanned
 # A degree is 100 km, so land in degrees is hundreds of times taller than it is wide.
 _TALL = 30
 
@@ -54,6 +55,7 @@ class Check:
     def judge(
         self,
         mesh: MeshSample,
+        scraps: np.ndarray | None = None,
         *,
         partial: bool = False,
         leeway: float = 0.0,
@@ -61,6 +63,7 @@ class Check:
     ) -> dict[str, Any]:
         """Warn of what is wrong, and return `missed`, `unsupported` and `warnings` for the report.
 
+        `scraps` are the areas of its separate sheets on which few samples lie.
         A mesh is `partial` if the caller asked for only some of it, so that points must be missed.
         `leeway` is how far from the points the caller has allowed it to lie.
         A `cause` that the caller knows is warned of in place of the likely ones.
@@ -69,7 +72,7 @@ class Check:
             return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
         found = find_agreement(self._scan, mesh, leeway)
         # Whatever else is wrong follows from coordinates in degrees, which were warned of.
-        faults = [] if self._doubts else list(_faults(found, partial))
+        faults = [] if self._doubts else [*_faults(found, partial), *_shreds(mesh, scraps)]
         return {
             "missed": round(found.missed, 3),
             "unsupported": round(found.unsupported, 3),
@@ -101,6 +104,17 @@ def _faults(found: Agreement, partial: bool) -> Iterator[str]:
             f"{found.layered:.0%} of the points lie in two layers with the mesh between them: the "
             "views are not aligned, or a wall is too thin to tell from the noise; align the "
             "views, or give the scanner's true --noise and its normals"
+        )
+
+
+def _shreds(mesh: MeshSample, scraps: np.ndarray | None) -> Iterator[str]:
+    if scraps is None or len(scraps) < _MANY:
+        return
+    if (share := scraps.sum() / mesh.areas.sum()) > _LARGE:
+        yield (
+            f"{share:.0%} of the mesh's area is in {len(scraps):,} scraps of few points each, "
+            "whose shapes are guesses: they may be foliage, or things that a scanner only grazed "
+            "from afar; scan those from closer by, or leave them out with --crop or --keep-largest"
         )
 
 

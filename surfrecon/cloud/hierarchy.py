@@ -12,6 +12,7 @@ from surfrecon.spatial.vectors import dots, inverse, unit
 
 NEAR = 10  # points in a plane: so few that they stay on one side of a wall two spacings thick
 _LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets are so narrow
+_PLAIN = 0.165  # the roughness up to which a plane needs no normals to vouch for it
 _POOL = 16  # neighbourhoods that judge a place together, since any one can be flat by chance
 
 
@@ -39,7 +40,7 @@ def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> 
         planes = fit_planes(tree.points, rows, clusters.masses, clusters.covariances)
         roughness, thickness = sheet_roughness(planes), planes.spreads[:, 0]
         if normals is not None and len(clusters.masses) == len(masses):
-            rough = np.flatnonzero(roughness > 0.165)
+            rough = np.flatnonzero(roughness > _PLAIN)
             slopes = chord_slopes(tree.points, normals, rows[rough])
             roughness[rough] = np.minimum(roughness[rough], slopes)
             thickness[rough] = np.minimum(thickness[rough], slopes * reach[rough] / 2)

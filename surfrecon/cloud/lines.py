@@ -56,7 +56,7 @@ def spread_lines(points: np.ndarray, levels: list[Level]) -> np.ndarray:
 def _find_segments(levels: list[Level]) -> tuple[_Segments, np.ndarray]:
     """The largest clusters that lie on a line, in tree order, and each point's among them or -1."""
     # From afar, a slat or a pipe is a line too. A scan line is one on the first two levels.
-    shares = [level.tangents.any(axis=1) for level in levels[:2]]
+    shares = [dots(level.tangents, level.tangents) for level in levels[:2]]
     for lower, upper in pairwise(levels[1:]):
         shares.append(label_means(upper.labels, shares[-1], lower.masses))
     steps = [levels[0].scales[:, 1] - np.log(NEAR / 2)]  # from point to point, as logarithms
@@ -128,23 +128,21 @@ def _link(
 def _steps_across(segments: _Segments, near: np.ndarray, steps: np.ndarray) -> tuple[int, float]:
     """Put the steps from segment `near[0]` to the parallel lines beside it into `steps`.
 
-    Their segments move to the front of `near`.
-    Returns their count, and the length of its own straight line. No strip is wider than that, or a
-    ring of wire would join its own far side.
+    Their segments move to the front of `near`. Returns their count, and the length of its own
+    straight line. No strip is wider than that, or a ring of wire would join its own far side.
     """
     centres, tangents, reach, lengths = segments
     i, count, straight = near[0], 0, lengths[near[0]]
     for j in near[1:]:
-        step, cosine = (
-            minus(row(centres, j), row(centres, i)),
-            dot(row(tangents, i), row(tangents, j)),
-        )
+        step = minus(row(centres, j), row(centres, i))
+        cosine = dot(row(tangents, i), row(tangents, j))
         if cosine**2 < 1 - (2 * _TURN) ** 2:
             continue
         along = dot(step, row(tangents, i))
         aside = np.sqrt(max(dot(step, step) - along**2, 0.0))
         if aside < _TURN / 2 * abs(along):
             straight += lengths[j]
+        # A line beside it overlaps it along their length, and lies clear of its noise.
         elif abs(along) < 0.6 * reach[j] and 2 * aside > min(reach[i], reach[j]):
             step = plus_scaled(step, -along / cosine, row(tangents, j))
             steps[count, 0], steps[count, 1], steps[count, 2] = step
@@ -159,10 +157,8 @@ def _goes_on(step: Vector, steps: np.ndarray, count: int, widest: float) -> bool
         other = row(steps, k)
         if dot(other, other) <= (2 * widest) ** 2:
             other = minus(other, step) if dot(other, step) > 0 else other
-            turn = cross(step, other)
-            if _even(step, other) and dot(turn, turn) < _TURN**2 * dot(step, step) * dot(
-                other, other
-            ):
+            turn, most = cross(step, other), _TURN**2 * dot(step, step) * dot(other, other)
+            if _even(step, other) and dot(turn, turn) < most:
                 return True
     return False
 

@@ -25,11 +25,11 @@ _OBLIQUE = 0.15  # the cosine below which a view tells little: the normal's erro
 class _Density(NamedTuple):
     """The density at some samples, about their middle, and how well stations explain it."""
 
+    back: float  # the share of the light that the back of a surface gets
     points: np.ndarray
     normals: np.ndarray
     logs: np.ndarray
     weights: np.ndarray
-    back: float  # the share of the light that the back of a surface gets
 
     def light(self, places: np.ndarray) -> np.ndarray:
         """(places, samples): the density that a station at each place would leave."""
@@ -84,9 +84,7 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
     # By points, the scanner's own surroundings would decide, and by area a few far samples.
     weights = np.sqrt(areas) / np.sqrt(areas).sum()
     columns = (points - middle) / size, samples.normals[rows], np.log(masses[rows] / areas), weights
-    density = _Density(
-        *(column.astype(np.float32) for column in columns), _OBLIQUE if enclosed else 1
-    )
+    density = _Density(_OBLIQUE if enclosed else 1, *(part.astype(np.float32) for part in columns))
     even = left = density.misfit(np.ones(len(areas), np.float32))
     stations = np.empty((0, 3))
     for count in range(1, 5 if enclosed else 2):

@@ -93,7 +93,9 @@ def _find_strays(layer: Layer) -> np.ndarray:
         _measure(points, normals, rows, reach, lifts, slopes, densest, start, stop)
 
     map_blocks(measure, len(points), 16384)
-    lonely = reach > _LONELY * densest
+    # Means of many points lie far apart too, but their points are not sparse.
+    lonely, steps = reach > _LONELY * densest, reach / np.sqrt(means.masses)
+    lonely[lonely] = steps[lonely] > _LONELY * steps[rows[lonely]].min(axis=1)
     lifted = (lifts > _LIFTED * hoods.average(lifts)) & (lifts > _COPLANAR * reach)
     strays = lifted | lonely & (slopes > _COPLANAR)
     # A limb no wider than the noise is rough too, and so is the fuzzy body of a splat model.

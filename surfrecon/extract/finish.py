@@ -23,6 +23,7 @@ from surfrecon.extract.trim import (
 )
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.handles import cut_handles
+from surfrecon.mesh.measures import face_areas
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.repair import grown
 from surfrecon.mesh.topology import topology
@@ -58,6 +59,7 @@ class Piece(NamedTuple):
     seam: np.ndarray  # a mask
     parts: np.ndarray  # of each vertex
     support: np.ndarray  # for each part, the block's samples that lie on it
+    sheets: np.ndarray  # for each part, its area that is on no solid
 
 
 def find_rim(surface: Surface) -> np.ndarray:
@@ -105,7 +107,10 @@ def finish_block(
     )
     closest, colors = field.closest(vertices)
     quality = _quality(cells, closest)
-    return Piece(vertices, faces, colors, quality, seam[sources], parts[sources], support)
+    parts, first = parts[sources], faces[:, 0]
+    areas = face_areas(vertices, faces) * ~closest.solid[first]
+    sheets = np.bincount(parts[first], areas, len(support))
+    return Piece(vertices, faces, colors, quality, seam[sources], parts, support, sheets)
 
 
 def spanned(surface: Surface, cells: Cells, locked: np.ndarray) -> np.ndarray:

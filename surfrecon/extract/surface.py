@@ -20,12 +20,12 @@ from surfrecon.spatial.boxes import EVERYWHERE, holds
 from surfrecon.surface.implicit import ImplicitSurface
 
 
-def mesh_surface(theta: ImplicitSurface, options: Meshing) -> Mesh:
-    """See `surfrecon.extract_mesh`."""
+def mesh_surface(theta: ImplicitSurface, options: Meshing) -> tuple[Mesh, np.ndarray]:
+    """See `surfrecon.extract_mesh`. Also returns the `scraps` of `Welded`."""
     cells = choose_cells(FieldInMemory(theta), options)
     require_room(cells.faces / FACES_PER_AREA * cells.grid.size**2, cells.grid.size)
     welded = mesh_blocks(partial(FieldInMemory, theta), cells, [EVERYWHERE], InMemory())
-    return welded.whole(theta.report | {"voxel_size": cells.grid.size})
+    return welded.whole(theta.report | {"voxel_size": cells.grid.size}), welded.scraps
 
 
 def mesh_blocks(

@@ -33,3 +33,13 @@ def signed_volume(vertices: np.ndarray, faces: np.ndarray) -> float:
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         total += dot(minus(row(vertices, a), apex), face_normal(vertices, a, b, c))
     return total / 6
+
+
+@jit
+def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """The area of each face."""
+    areas = np.empty(len(faces))
+    for face in range(len(faces)):
+        normal = face_normal(vertices, faces[face, 0], faces[face, 1], faces[face, 2])
+        areas[face] = np.sqrt(dot(normal, normal)) / 2
+    return areas

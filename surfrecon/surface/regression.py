@@ -22,7 +22,7 @@ _STILL = 1e-3  # a variance of normals, of 2°, that tells of no direction
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
 # θ's departure from a plane, in patch radii: on a flat face, on relief that is too fine to turn the
 # normals, and on a thin limb, where they cancel.
-_AMPLITUDES = (0.003, 0.12, 0.7)
+_AMPLITUDES = (0.003, 0.055, 0.7)
 MOST_EXACT = 5000
 
 

@@ -74,7 +74,9 @@ def in_tiles(
             for mesh, *_ in welded
         ]
         facts = plan.report | fit.report | {"tiles": len(plan.boxes), "voxel_size": size}
-        facts |= check.judge(joined(samples), partial=meshing.partial, leeway=meshing.leeway)
+        facts |= check.judge(
+            joined(samples), welded.scraps, partial=meshing.partial, leeway=meshing.leeway
+        )
         yield open_field, welded, facts
 
 

@@ -67,7 +67,9 @@ def test_a_kernel_from_a_file_works_in_a_process_without_the_file(tmp_path):
     saved.write_bytes(pickle.dumps(kernel))
     source.unlink()
     load = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))([[0]], [[1]])[0, 0])"
-    assert float(python("-c", load, saved)) == pytest.approx(2 * math.exp(-2))
+    for _ in range(2):  # the second process finds the first one's cache
+        value = python("-c", load, saved, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+        assert float(value) == pytest.approx(2 * math.exp(-2))
 
 
 def test_importing_kernels_loads_neither_numba_nor_scipy():

@@ -31,6 +31,12 @@ def test_points_spread_evenly_within_their_plane_and_not_beyond_it():
     assert KDTree(np.column_stack([x, y])).query(between)[0].max() < 0.06
 
 
+def test_lines_whose_noise_is_wider_than_their_steps_are_spread_too():
+    points = lines([(y / 3, 0) for y in range(8)])
+    points[:, 1] += np.random.default_rng(0).normal(0, 0.02, len(points))
+    assert spread(points)[1].any(axis=1).mean() > 0.8
+
+
 def test_a_shadow_between_the_lines_is_not_filled():
     points, steps = spread(lines([(y, 0) for y in np.r_[-2:4, 8:14] / 10]))
     assert steps.any(axis=1).mean() > 0.8

@@ -81,6 +81,15 @@ def test_a_small_sheet_that_is_far_sparser_than_the_rest_is_whole():
     assert mesh.topology == sheet(parts=2, holes=2)
 
 
+@pytest.mark.parametrize(("count", "warned"), [(4, False), (16, True)])
+@pytest.mark.filterwarnings("ignore::surfrecon.InputWarning")
+def test_a_mesh_in_shreds_draws_a_warning(count, warned):
+    scraps = [shapes.square(120, seed=n) / 4 - [n % 4, n // 4, 2] for n in range(count)]
+    mesh = reconstruct(np.vstack([shapes.square(2000), *scraps]))
+    assert mesh.topology.parts == count + 1
+    assert [f"in {count} scraps" in line for line in mesh.report["warnings"]] == [True] * warned
+
+
 @pytest.mark.parametrize("trim", [0.03, 0.1, 0.3])
 def test_trim_sets_how_far_the_sheet_reaches(trim):
     points = shapes.square(2000)

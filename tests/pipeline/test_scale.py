@@ -7,6 +7,9 @@ from scipy.spatial import KDTree
 from shapes import off_sphere, rms, sheet, solid
 
 from surfrecon import InputWarning, PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
+from surfrecon.cloud.consolidate import Means
+from surfrecon.cloud.layer import make_layer
+from surfrecon.cloud.strays import without_strays
 
 TRUTH = shapes.sphere(500, seed=7)
 
@@ -150,3 +153,13 @@ def test_a_blob_that_touches_a_thick_sheet_is_no_limb():
     blob = np.random.default_rng(0).normal([1.25, 0, 0], 0.1, (2500, 3))
     mesh = reconstruct(np.vstack([shapes.sphere(20_000, noise=0.025), blob]))
     assert off_sphere(mesh.vertices).max() < 0.025
+
+
+@pytest.mark.parametrize(("mass", "kept"), [(1, False), (30, True)])
+def test_samples_that_lie_far_apart_are_no_strays_if_they_hold_many_points(mass, kept):
+    fin = 0.08 * np.mgrid[0:1, -5:6, 1:7].reshape(3, -1).T
+    points = np.vstack([shapes.square(8000), fin])
+    masses, zeros = np.where(points[:, 2] > 0, mass, 1.0), np.zeros(len(points))
+    means = Means(points, masses, zeros, zeros + 0.01, None, None, None)
+    layer = without_strays(make_layer(means, np.arange(len(points))), None)
+    assert (layer.places[8000:] >= 0).any() == kept
