@@ -20,7 +20,7 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.triples import Vector, cross, dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import GOLDEN, dots, follow, inverse
 
-_TURN = 0.35  # the sine of the most that the way across three lines may turn: 20°
+_TURN = 0.35  # the sine of the most that lines may diverge, or the way across them turn: 20°
 _EVEN = 2.5  # how many times wider than the next a gap may be: a wider one is a shadow
 _FEWEST = 5  # lines side by side: fewer may be wires, such as power lines
 _CANDIDATES = 64  # segments around each, which reach two lines to either side
@@ -89,7 +89,8 @@ def _find_links(segments: _Segments) -> np.ndarray:
     map_blocks(link, count, 4096)
     # A web of strips counts as a whole. A line that stayed among spread ones would be a stray.
     webs = components(count, np.arange(count).repeat(4), ends.ravel())
-    return links * np.isin(webs, webs[_lines_abreast(links, ends) >= _FEWEST])[:, None, None]
+    abreast = label_means(webs, _lines_abreast(links, ends) >= _FEWEST, segments.lengths)
+    return links * (abreast > 0.3)[webs, None, None]
 
 
 def _lines_abreast(links: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -136,7 +137,7 @@ def _steps_across(segments: _Segments, near: np.ndarray, steps: np.ndarray) -> t
     for j in near[1:]:
         step = minus(row(centres, j), row(centres, i))
         cosine = dot(row(tangents, i), row(tangents, j))
-        if cosine**2 < 1 - (2 * _TURN) ** 2:
+        if cosine**2 < 1 - _TURN**2:
             continue
         along = dot(step, row(tangents, i))
         aside = np.sqrt(max(dot(step, step) - along**2, 0.0))

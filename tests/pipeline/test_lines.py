@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import shapes
 from scipy.spatial import KDTree
 
 from surfrecon import reconstruct
@@ -53,6 +54,12 @@ def test_a_shadow_between_the_lines_is_not_filled():
 )
 def test_what_shows_no_surface_between_stays_in_place(places):
     assert not spread(lines(places))[1].any()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_streaks_that_fan_out_are_no_scan_lines(seed):
+    streaks = shapes.sphere(30, seed=seed)[:, None] * np.linspace(1, 2, 40)[:, None]
+    assert not spread(streaks.reshape(-1, 3))[1].any()
 
 
 def test_a_sweep_gives_the_ground_up_to_the_wall_and_out_to_its_far_rings():
