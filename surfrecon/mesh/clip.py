@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.measures import face_areas
 from surfrecon.mesh.repair import unsound_faces
 from surfrecon.mesh.topology import drop_unused, topology, touching
 from surfrecon.spatial.graph import components
@@ -16,6 +17,7 @@ from surfrecon.spatial.graph import components
 # No edge that a cut makes is much shorter than this share of the mesh's size. That is about 200
 # steps of single precision, so that rounding to STL leaves every face its area.
 _CLEARANCE = 2e-5
+_CRUMB = 1e-4  # of the largest part's area, so about a hundredth as wide
 
 
 class Piece(NamedTuple):
@@ -87,7 +89,19 @@ def _cut_all(table: np.ndarray, faces: np.ndarray, box: np.ndarray, limits: _Lim
             piece = _cut(piece, box, side, axis, limits)
         if not len(piece.faces):
             raise nothing_left("the mesh", table[:, :3])
-    return piece
+    return _without_crumbs(piece, box)
+
+
+def _without_crumbs(piece: Piece, box: np.ndarray) -> Piece:
+    """The piece without the tips of bumps that the cuts have shaved off."""
+    vertices, faces = np.ascontiguousarray(piece.table[:, :3]), piece.faces
+    parts = components(len(vertices), faces[:, :2].ravel(), faces[:, 1:].ravel())
+    cut = np.bincount(parts, (vertices[:, None] == box).any(axis=(1, 2))) > 0
+    areas = np.bincount(parts[faces[:, 0]], face_areas(vertices, faces), len(cut))
+    if not (crumbs := cut & (areas < _CRUMB * areas.max())).any():
+        return piece
+    faces, kept = drop_unused(faces[~crumbs[parts[faces[:, 0]]]], len(vertices))
+    return Piece(piece.table[kept], faces, piece.rows[kept], piece.capped)
 
 
 def _cut(piece: Piece, box: np.ndarray, side: int, axis: int, limits: _Limits) -> Piece:

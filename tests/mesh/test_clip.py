@@ -94,3 +94,11 @@ def test_colour_is_interpolated_and_labels_are_not():
 def test_bad_boxes_are_refused(box, cause):
     with pytest.raises(InputError, match=cause):
         sphere().clipped(box)
+
+
+@pytest.mark.parametrize(("top", "parts"), [(1e-4, 1), (0.05, 2), (0.3, 2)])
+def test_a_tip_that_the_cut_shaves_off_goes_but_a_small_whole_part_stays(top, parts):
+    size = 0.1 if top < 0.3 else 1e-3
+    small = Mesh(size * sphere().vertices - [-3, 0, size - top], sphere().faces)
+    cut = together(sphere(), small).clipped(above(0))
+    assert (cut.topology.closed, cut.topology.parts) == (True, parts)
