@@ -17,7 +17,8 @@ from surfrecon.spatial.boxes import EVERYWHERE, holds, hull, widened
 from surfrecon.spatial.tree import build_tree
 
 _RATIOS = (0.3, 1.5)  # the least and the largest cell, in spacings
-_EXACT_RATIO = 0.7  # for exact samples: the error of coarser cells shows beside θ's own
+# For exact and for noisy samples: the error of coarser cells shows beside θ's own.
+_USUAL_RATIOS = (0.7, 1.1)
 _USUAL_COUNT = 100_000  # of samples. A smaller cloud gets finer cells, since its faces are cheap
 _BEND = 4.0  # in spacings: the tightest radius that θ is taken to have
 _ROUNDING = 1.5  # cells come in powers of two, and may be this much larger than is asked for
@@ -68,7 +69,7 @@ class Cells(NamedTuple):
 
 def cell_ratio(count: int, noise: float) -> float:
     """The side of a cell for a surface of `count` samples with this noise, both in spacings."""
-    ratio = max(_EXACT_RATIO, float(_chord(1.0, noise / 2)))
+    ratio = np.clip(_chord(1.0, noise / 2), *_USUAL_RATIOS)
     return float(np.clip(ratio * (count / _USUAL_COUNT) ** 0.25, *_RATIOS))
 
 
