@@ -31,7 +31,7 @@ _CLUSTER = (1.0, 0.2)
 _BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
 _FEW_MOVED = 0.01  # of the points: so few on scan lines are not worth a second hierarchy
-_FILLED = 0.8  # splats with less than this share in sheets fill their object
+_FILLED = 0.5  # splats with less than this share in sheets fill their object
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
 

@@ -16,7 +16,7 @@ from surfrecon.spatial.vectors import dots
 
 # The mean roughness of a sheet at most, by level. Points in a volume have 0.66, 0.75 and then 0.8.
 _FLAT = (0.33, 0.48, 0.55)
-_LENIENCY = (1.0, 1.22)  # on those limits, while most of a cloud is in no sheet
+_LENIENCY = 1.22  # on those limits, in a region that they leave without a sheet
 _EVEN = 1.4  # how far a thick sheet's scale may differ from that of its region
 _FAR = 3  # levels up, which reach about five times as far
 _MOST = 0.7  # the share of that which makes a flat spot no chance
@@ -32,25 +32,28 @@ class Scale(NamedTuple):
     radius: np.ndarray  # of the neighbourhood in which it first looks flat
     plain: np.ndarray  # of the widest one that shows no more detail than a sample would hold
     smooth: np.ndarray  # 1 where no crease, limb or wall is within five spacings, falling to 0
-    share: float  # of the whole mass that is in a sheet, or outweighed by one
+    share: float  # of the whole mass that is clearly in a sheet
 
 
 def find_scale(levels: list[Level], count: int) -> Scale:
     """The scale at each of the `count` points that the levels were built from."""
+    nowhere = Scale(*np.zeros((4, count)), 0.0)
+    if not levels:
+        return nowhere
     roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]
+    excess = [rough / _FLAT[min(number, 2)] for number, rough in enumerate(roughness)]
+    upright = [_upright(levels[number:][: _FAR + 2]) for number in range(len(levels))]
+    flats = [ratios < 1 for ratios in excess]
+    clear = _sheet_shares(levels, _find_sheets(levels, flats, upright))
     # Thin limbs in heavy noise are nowhere quite a sheet. Then their flattest places must do.
-    shares = []
-    for leniency in _LENIENCY:
-        limits = (_FLAT[0], *(leniency * _FLAT[min(n, 2)] for n in range(1, len(levels))))
-        flats = [rough < limit for rough, limit in zip(roughness, limits, strict=False)]
-        scales, share = _settle(levels, _find_sheets(levels, flats)) if levels else (None, 0.0)
-        shares.append(share)
-        if share > 0.5:
-            break
-    if scales is None or share < 0.1:
-        zeros = np.zeros(count)
-        return Scale(zeros, zeros, zeros, zeros, shares[0])
-    thickness, radius = np.exp(_evened(levels, scales, flats[0]).T)
+    for number in range(1, len(levels)):
+        vague = _regional(levels[number:][:_FAR], clear[number][:, None])[:, 0] < _MOST
+        flats[number] |= vague & (excess[number] < _LENIENCY)
+    scales, share = _settle(levels, _find_sheets(levels, flats, upright))
+    if share < 0.1:
+        return nowhere
+    # The last level's pools reach over so much of the scan that its noise can differ within them.
+    thickness, radius = np.exp(_evened(levels[:-1] or levels, scales, flats[0]).T)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
@@ -58,7 +61,8 @@ def find_scale(levels: list[Level], count: int) -> Scale:
     smooth = np.interp(roughness[:3][-1], (_FLAT[0], _FLAT[1]), (1, 0))
     for level in reversed(levels[1:3]):
         smooth = smooth[level.labels]
-    return Scale(thickness[rows], radius[rows], plain[rows], smooth[rows], shares[0])
+    share = float(np.average(clear[0], weights=levels[0].masses))
+    return Scale(thickness[rows], radius[rows], plain[rows], smooth[rows], share)
 
 
 def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:
@@ -73,7 +77,9 @@ def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.nda
     return scales - np.where(shares > np.where(thick, 0.5, _MOST), excess, 0)[:, None]
 
 
-def _find_sheets(levels: list[Level], flats: list[np.ndarray]) -> list[np.ndarray]:
+def _find_sheets(
+    levels: list[Level], flats: list[np.ndarray], upright: list[np.ndarray]
+) -> list[np.ndarray]:
     """For each level, a mask of the clusters that lie in a sheet.
 
     Flat spots also occur by chance, and in the grid of a camera's pixels. A sheet stays flat one
@@ -84,8 +90,19 @@ def _find_sheets(levels: list[Level], flats: list[np.ndarray]) -> list[np.ndarra
         above = levels[number : number + _FAR + 1]
         shares = _regional(above, flat[:, None])[:, 0]
         lasting = flats[number + 1][above[1].labels] if len(above) > 1 else False
-        sheets.append(flat & (lasting | (shares > _MOST)) & ~_upright(levels[number:][: _FAR + 2]))
+        sheets.append(flat & (lasting | (shares > _MOST)) & ~upright[number])
     return sheets
+
+
+def _sheet_shares(levels: list[Level], sheets: list[np.ndarray]) -> list[np.ndarray]:
+    """For each level, the share of each cluster's mass that lies in a sheet of any level."""
+    found = sheets[-1]
+    for upper, sheet in zip(levels[:0:-1], sheets[-2::-1], strict=True):
+        found = sheet | found[upper.labels]
+    shares = [found.astype(float)]
+    for lower, upper in pairwise(levels):
+        shares.append(label_means(upper.labels, shares[-1], lower.masses))
+    return shares
 
 
 def _upright(levels: list[Level]) -> np.ndarray:

@@ -39,6 +39,15 @@ def test_a_thick_side_does_not_blur_a_sharp_one():
     assert rms(theta(TRUTH[TRUTH[:, 0] < -0.4])) < 0.04 / 100
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_thin_limb_in_heavy_noise_stays_beside_a_sharp_body(seed):
+    ring = 0.4 * shapes.torus(12_000, tube=0.15, seed=seed) + np.array([1.15, 0, 0])
+    mesh = reconstruct(np.vstack([0.6 * shapes.sphere(30_000, noise=0.003), jitter(ring, 0.018)]))
+    assert mesh.topology == solid(parts=2, genus=1)
+    ring_volume = mesh.volume - 4 / 3 * np.pi * 0.6**3
+    assert ring_volume == pytest.approx(2 * np.pi**2 * 0.4 * 0.06**2, rel=0.1)
+
+
 def test_dense_plain_surface_needs_few_samples_and_keeps_its_curvature():
     theta = fit_surface(shapes.sphere(24_000, noise=0.003))
     assert len(theta._samples.areas) < 0.6 * 24_000
