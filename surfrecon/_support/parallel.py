@@ -17,7 +17,6 @@ from surfrecon._support.cgroups import cpu_quota
 from surfrecon.errors import InputError
 
 Result = TypeVar("Result")
-Other = TypeVar("Other")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the work done and the work in all (0 if unknown)."""
 
@@ -71,12 +70,3 @@ def map_blocks(
     finally:
         pool.shutdown(cancel_futures=True)
     return results
-
-
-def together(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
-    """Return both results. `second`, which cannot be split into blocks, runs beside `first`."""
-    if thread_count() == 1:
-        return first(), second()
-    with ThreadPoolExecutor(1, initializer=_threads.set, initargs=(1,)) as pool:
-        beside = pool.submit(second)
-        return first(), beside.result()

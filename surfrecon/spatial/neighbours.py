@@ -72,7 +72,11 @@ def nearest(
 
     def search(start: int, stop: int) -> None:
         part = slice(start, stop)
-        _search(tree, queries[part], rows[part], reach[part], _scratch(), np.empty(0, bool), 0, 0)
+        arrays = tree, queries[part], rows[part], reach[part]
+        if count == 1:
+            _search_one(*arrays, np.empty(MAX_DEPTH, np.int64))
+        else:
+            _search(*arrays, _scratch(), np.empty(0, bool), 0, 0)
 
     map_blocks(search, len(queries), _BLOCK, stage)
     return rows, reach
@@ -162,6 +166,34 @@ def _search(
                 covered[found[0, j] - first] = True
         reach[query] = np.sqrt(gaps[0, count - 1]) if held >= count else np.inf
         guess = reach[query] ** 2 * (1.2 + 5 / count)
+
+
+@uncounted
+def _search_one(
+    tree: Tree, queries: np.ndarray, rows: np.ndarray, reach: np.ndarray, stack: np.ndarray
+) -> None:
+    """The last query's answer bounds the search for the next. Of equals, the first row wins."""
+    points, _, spans, boxes = tree
+    best = 0
+    for query in range(len(queries)):
+        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
+        least, top, stack[0] = gap(points, best, x, y, z), 1, 1
+        while top:
+            top -= 1
+            node = stack[top]
+            apart = box_gap(boxes, node, x, y, z)
+            while apart <= least and 2 * node < len(spans):
+                left = box_gap(boxes, 2 * node, x, y, z)
+                right = box_gap(boxes, 2 * node + 1, x, y, z)
+                node, apart = 2 * node + (right < left), min(left, right)
+                stack[top] = node ^ 1
+                top += max(left, right) <= least
+            if apart <= least:
+                for i in range(spans[node, 0], spans[node, 1]):
+                    squared = gap(points, i, x, y, z)
+                    nearer = (squared < least) | (squared == least) & (i < best)
+                    best, least = i if nearer else best, squared if nearer else least
+        rows[query, 0], reach[query] = best, np.sqrt(least)
 
 
 @inner
