@@ -41,6 +41,8 @@ class Blending(NamedTuple):
     least_winding: float = 0.15  # keeps the guard's scale sane when a flat scan is forced closed
     opening: float = OPENING
     softening: float = SOFTENING
+    # In spacings from the samples: the guard's say over the finest level grows from half of this.
+    trusted: float = 1.8
 
 
 class Closest(NamedTuple):
@@ -76,16 +78,12 @@ class Guard(NamedTuple):
     winding: float  # on the surface
     blending: Blending
 
-    def held(
-        self, places: np.ndarray, values: np.ndarray, unreached: np.ndarray, distances: np.ndarray
-    ) -> np.ndarray:
-        """The coarse levels' values, turned into ±distance as the winding number leaves ½."""
+    def opinion(self, places: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """θ as ± the distance to the samples, and its say, which is 0 at a winding number of ½."""
         # One bad patch can start a sheet that runs on for ever. The winding number is global.
         side = 0.5 - winding_numbers(self.dipoles, places) / (2 * self.winding)
-        guess = 2 * side.clip(-0.5, 0.5) * distances
         say = np.interp(np.abs(side), (self.blending.guard_from, self.blending.guard_to), (0, 1))
-        say *= say * (3 - 2 * say)
-        return (1 - say) * (values + unreached * guess).clip(-distances, distances) + say * guess
+        return 2 * side.clip(-0.5, 0.5) * distances, say * say * (3 - 2 * say)
 
 
 def make_guard(samples: Samples, blending: Blending) -> Guard | None:
@@ -116,18 +114,33 @@ class Blend(NamedTuple):
     def values(self, points: np.ndarray) -> np.ndarray:
         """θ. Where no patch reaches, it is the height over the nearest sample's plane."""
         values, left = self._shares(points, self.levels[:1], local_values)
-        if not (far := np.flatnonzero(left)).size:
+        rows = np.arange(len(points)) if self.guard else np.flatnonzero(left)
+        if not rows.size:
             return values
-        closest = self.closest(points[far])
-        places, distances = points[far], closest.gaps
-        coarse, unreached = self._shares(places, self.levels[1:], local_values)
-        result = coarse + unreached * dots(places - closest.points, closest.normals)
-        if self.guard and (rows := np.flatnonzero(closest.solid)).size:
-            result[rows] = self.guard.held(
-                places[rows], coarse[rows], unreached[rows], distances[rows]
-            )
-        values[far] += left[far] * result
+        closest = self.closest(points[rows])
+        doubts = self._doubts(values[rows], closest)
+        chosen = np.flatnonzero(left[rows] + doubts)
+        rows, closest, doubts = rows[chosen], closest.select(chosen), doubts[chosen]
+        places, fine, left = points[rows], values[rows], left[rows]
+
+        guess, say = dots(places - closest.points, closest.normals), np.zeros(len(rows))
+        if self.guard and (solid := np.flatnonzero(closest.solid)).size:
+            guess[solid], say[solid] = self.guard.opinion(places[solid], closest.gaps[solid])
+        coarse, far = np.zeros(len(rows)), np.flatnonzero(left)
+        coarse[far], unreached = self._shares(places[far], self.levels[1:], local_values)
+        coarse[far] += unreached * guess[far]
+        coarse = np.where(closest.solid, coarse.clip(-closest.gaps, closest.gaps), coarse)
+        fine += doubts * say * ((1 - left) * guess - fine)
+        values[rows] = fine + left * (coarse + say * (guess - coarse))
         return values
+
+    def _doubts(self, values: np.ndarray, closest: Closest) -> np.ndarray:
+        """From 0 where the surface that these values point to passes a solid's sample, to 1.
+
+        Around a stray or a wrong normal, a patch can blow a balloon that no sample is on.
+        """
+        aside = np.sqrt((closest.gaps**2 - values**2).clip(0) / (closest.areas + 1e-300))
+        return (2 * aside / self.blending.trusted - 1).clip(0, 1) * closest.solid
 
     def deviations(self, points: np.ndarray) -> np.ndarray:
         """The posterior standard deviation of θ."""

@@ -25,9 +25,9 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.surface.blend import Blending
 
 FORMAT = "surfrecon surface"
-VERSION = 2
+VERSION = 3
 # Version 1 did not store these. They are what its files mean, and must never change.
-_VERSION_1 = Blending(0.2, 0.15, 0.35, 0.15, 2.0, 0.25)
+_VERSION_1 = Blending(0.2, 0.15, 0.35, 0.15, 2.0, 0.25, np.inf)
 _LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes", "stretches")
 # zipfile raises a RuntimeError for a flag that asks for a password or an unknown method.
 _DAMAGE = ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
@@ -81,6 +81,8 @@ def read_model(path: PathLike, kernel: Kernel | None) -> Model:
                 raise ValueError
             if header["version"] == 1:
                 header |= {"blending": _VERSION_1._asdict(), "parts": [1] * len(header["supports"])}
+            if header["version"] == 2:
+                header["blending"]["trusted"] = np.inf
             kernel = _kernel(header, kernel)
             parts = (
                 _level(archive, n, float(s), kernel, header["version"])
@@ -90,7 +92,7 @@ def read_model(path: PathLike, kernel: Kernel | None) -> Model:
             if not all(levels) or sum(header["parts"]) != len(header["supports"]):
                 raise ValueError
             blending = Blending(*(float(header["blending"][name]) for name in Blending._fields))
-            if not all(0 < value < np.inf for value in blending):
+            if not all(0 < value < np.inf for value in blending[:-1]) or not blending.trusted > 0:
                 raise ValueError
             return Model(kernel, levels, _samples(archive, header), blending, header["report"])
     except InputError as error:

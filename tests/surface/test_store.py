@@ -138,6 +138,12 @@ def test_a_file_is_evaluated_with_its_own_constants(theta, path):
     assert not np.allclose(load_surface(path)(PLACES), theta(PLACES))
 
 
+def test_an_old_file_that_is_saved_again_keeps_its_values(tmp_path):
+    old = load_surface(Path(__file__).with_name("saved") / "v2-ball.npz")
+    old.save(tmp_path / "new.npz")
+    assert np.array_equal(load_surface(tmp_path / "new.npz")(PLACES), old(PLACES))
+
+
 def test_numpy_scalars_are_ordinary_options(tmp_path):
     fit_surface(POINTS, flip=np.False_, noise=np.float32(0.01)).save(tmp_path / "a.npz")
     assert load_surface(tmp_path / "a.npz").closed
@@ -149,7 +155,7 @@ def test_another_archive_is_refused(tmp_path):
         load_surface(tmp_path / "points.npz")
 
 
-@pytest.mark.parametrize("name", ["v1-ball", "v1-dome", "v2-ball", "v2-dome"])
+@pytest.mark.parametrize("name", ["v1-ball", "v1-dome", "v2-ball", "v2-dome", "v3-ball"])
 def test_the_files_of_every_format_version_still_open(name):
     """Never write these files again: they stand for what users have stored."""
     folder = Path(__file__).with_name("saved")
