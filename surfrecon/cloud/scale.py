@@ -37,7 +37,8 @@ class Scale(NamedTuple):
 
 def find_scale(levels: list[Level], count: int) -> Scale:
     """The scale at each of the `count` points that the levels were built from."""
-    nowhere = Scale(*np.zeros((4, count)), 0.0)
+    zeros = np.zeros(count)
+    nowhere = Scale(zeros, zeros, zeros, zeros, 0.0)
     if not levels:
         return nowhere
     roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]

@@ -103,9 +103,10 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
         tried = tried[owned > owned.max() / 10]
         if (now := density.misfit(density.light(tried).sum(axis=0))) < _GAIN * left:
             stations, left = middle + size * tried, now
-    if left < _EXPLAINED * even and np.mean(facing(samples, stations, rows) != 0) > _SEEN:
-        return stations
-    return np.empty((0, 3))
+    if left >= _EXPLAINED * even:
+        return stations[:0]
+    seen = np.average(facing(samples, stations, rows) != 0, weights=masses[rows])
+    return stations if seen > _SEEN else stations[:0]
 
 
 def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:

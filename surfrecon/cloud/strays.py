@@ -13,7 +13,7 @@ from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.errors import InputError
 from surfrecon.spatial.clusters import Clusters, merge_clusters
 from surfrecon.spatial.graph import number_sets, union
-from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.neighbours import Neighbourhoods, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import build_tree, gap
 from surfrecon.spatial.triples import dot, minus, row
@@ -96,8 +96,7 @@ def _find_strays(layer: Layer) -> np.ndarray:
     # Means of many points lie far apart too, but their points are not sparse.
     lonely, steps = reach > _LONELY * densest, reach / np.sqrt(means.masses)
     lonely[lonely] = steps[lonely] > _LONELY * steps[rows[lonely]].min(axis=1)
-    lifted = (lifts > _LIFTED * hoods.average(lifts)) & (lifts > _COPLANAR * reach)
-    strays = lifted | lonely & (slopes > _COPLANAR)
+    strays = _find_lifted(hoods, normals, lifts) | lonely & (slopes > _COPLANAR)
     # A limb no wider than the noise is rough too, and so is the fuzzy body of a splat model.
     limb = hoods.average(9 * means.thickness**2 > hoods.areas) > 0.3
     around = hoods.average(roughness)
@@ -122,6 +121,20 @@ def _find_strays(layer: Layer) -> np.ndarray:
     strays |= ~lonely & false[pieces]
     # What has lost its neighbours would be a stray itself on a second look.
     return strays | (hoods.average(strays) > np.where(lonely, 0.25, 0.6))
+
+
+def _find_lifted(hoods: Neighbourhoods, normals: np.ndarray, lifts: np.ndarray) -> np.ndarray:
+    """A mask of the samples that stand far over the planes of three in four of their neighbours.
+
+    A sample on a crease lies in more of the planes than that. `lifts` are the mean heights, and a
+    neighbourhood's is their median, or strays would excuse each other.
+    """
+    points, lifted = hoods.tree.points, lifts > _COPLANAR * hoods.reach
+    near = hoods.rows[lifted, 1:]
+    heights = np.abs(dots(points[lifted, None] - points[near], normals[near]))
+    least = np.maximum(_LIFTED * np.median(lifts[near], axis=1), _COPLANAR * hoods.reach[lifted])
+    lifted[lifted] = np.quantile(heights, 0.25, axis=1) > least
+    return lifted
 
 
 def _find_flying(layer: Layer, viewpoint: np.ndarray | None, usual: float) -> np.ndarray:

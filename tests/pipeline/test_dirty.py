@@ -5,7 +5,15 @@ import pytest
 import shapes
 from shapes import BALL, off_sphere, rms, solid
 
-from surfrecon import PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
+from surfrecon import (
+    ImplicitSurface,
+    PointCloud,
+    clean_cloud,
+    extract_mesh,
+    fit_surface,
+    reconstruct,
+)
+from surfrecon.surface.blend import Blending
 
 SPACING = shapes.spacing(4 * np.pi, 3000)
 
@@ -75,6 +83,31 @@ def test_outliers_are_counted_and_leave_no_blobs(count):
     plain = np.count_nonzero(off_sphere(strays) > 2 * SPACING)
     assert 0.9 * plain <= mesh.report["outliers"] <= count + 30
     assert mesh.report["points_used"] == 3000 + count - mesh.report["outliers"]
+
+
+def fuzzy_sphere(count, share, deviation, seed):
+    """A thin skin, a `share` of whose points have much more noise."""
+    rng, points = np.random.default_rng(seed), shapes.sphere(count, noise=0.004, seed=seed)
+    return points + (rng.random((count, 1)) < share) * rng.normal(0, deviation, points.shape)
+
+
+@pytest.mark.filterwarnings("ignore:the mesh misses")
+@pytest.mark.parametrize("seed", [1, 2])
+def test_many_strays_close_to_the_skin_do_not_excuse_each_other(seed):
+    mesh = reconstruct(fuzzy_sphere(10_000, 0.3, 0.15, seed))
+    assert shapes.area(mesh) == pytest.approx(4 * np.pi, rel=0.01)
+    assert np.abs(off_sphere(mesh.vertices)).max() < 0.1
+
+
+def test_the_winding_number_shrinks_the_balloons_around_kept_strays():
+    theta = fit_surface(fuzzy_sphere(6000, 0.05, 0.1, 0), keep_outliers=True)
+    unguarded = ImplicitSurface(theta._model._replace(blending=Blending(trusted=np.inf)))
+    around = shapes.sphere(5000, seed=9)
+    ours, theirs = (
+        np.sum(surface.contains(1.25 * around)) + np.sum(~surface.contains(0.75 * around))
+        for surface in (theta, unguarded)
+    )
+    assert ours < theirs / 2
 
 
 def test_outliers_can_be_kept():

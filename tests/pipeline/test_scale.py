@@ -143,8 +143,9 @@ def test_splats_that_fill_an_object_give_its_skin():
     assert mesh.volume == pytest.approx(shapes.BALL, rel=0.05)
 
 
-def test_a_wall_keeps_its_thinly_scanned_side():
-    outer, inner = shapes.sphere(20_000, noise=0.001), 0.92 * shapes.sphere(700, seed=1)
+@pytest.mark.parametrize("count", [700, 1500])
+def test_a_wall_keeps_its_thinly_scanned_side(count):
+    outer, inner = shapes.sphere(20_000, noise=0.001), 0.92 * shapes.sphere(count, seed=1)
     mesh = reconstruct(np.vstack([outer, inner]))
     assert mesh.topology == solid(parts=2)
     assert mesh.volume == pytest.approx(shapes.BALL * (1 - 0.92**3), rel=0.03)
