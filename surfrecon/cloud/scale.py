@@ -45,11 +45,14 @@ def find_scale(levels: list[Level], count: int) -> Scale:
     excess = [rough / _FLAT[min(number, 2)] for number, rough in enumerate(roughness)]
     upright = [_upright(levels[number:][: _FAR + 2]) for number in range(len(levels))]
     flats = [ratios < 1 for ratios in excess]
-    clear = _sheet_shares(levels, _find_sheets(levels, flats, upright))
+    clear = _in_sheets(levels, _find_sheets(levels, flats, upright))
     # Thin limbs in heavy noise are nowhere quite a sheet. Then their flattest places must do.
-    for number in range(1, len(levels)):
-        vague = _regional(levels[number:][:_FAR], clear[number][:, None])[:, 0] < _MOST
-        flats[number] |= vague & (excess[number] < _LENIENCY)
+    # Small, sharp objects are nearly flat on the first level, and a layer of them is no sheet.
+    vague = (~clear & (excess[0] > _LENIENCY))[:, None].astype(float)
+    for number, (lower, upper) in enumerate(pairwise(levels), 1):
+        vague = label_means(upper.labels, vague, lower.masses)
+        lenient = _regional(levels[number:][:_FAR], vague)[:, 0] > 1 - _MOST
+        flats[number] |= lenient & (excess[number] < _LENIENCY)
     scales, share = _settle(levels, _find_sheets(levels, flats, upright))
     if share < 0.1:
         return nowhere
@@ -62,7 +65,7 @@ def find_scale(levels: list[Level], count: int) -> Scale:
     smooth = np.interp(roughness[:3][-1], (_FLAT[0], _FLAT[1]), (1, 0))
     for level in reversed(levels[1:3]):
         smooth = smooth[level.labels]
-    share = float(np.average(clear[0], weights=levels[0].masses))
+    share = float(np.average(clear, weights=levels[0].masses))
     return Scale(thickness[rows], radius[rows], plain[rows], smooth[rows], share)
 
 
@@ -95,15 +98,12 @@ def _find_sheets(
     return sheets
 
 
-def _sheet_shares(levels: list[Level], sheets: list[np.ndarray]) -> list[np.ndarray]:
-    """For each level, the share of each cluster's mass that lies in a sheet of any level."""
+def _in_sheets(levels: list[Level], sheets: list[np.ndarray]) -> np.ndarray:
+    """A mask of the first level's clusters that lie in a sheet of any level."""
     found = sheets[-1]
     for upper, sheet in zip(levels[:0:-1], sheets[-2::-1], strict=True):
         found = sheet | found[upper.labels]
-    shares = [found.astype(float)]
-    for lower, upper in pairwise(levels):
-        shares.append(label_means(upper.labels, shares[-1], lower.masses))
-    return shares
+    return found
 
 
 def _upright(levels: list[Level]) -> np.ndarray:

@@ -48,6 +48,14 @@ def test_a_thin_limb_in_heavy_noise_stays_beside_a_sharp_body(seed):
     assert ring_volume == pytest.approx(2 * np.pi**2 * 0.4 * 0.06**2, rel=0.1)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_layer_of_small_objects_is_no_thick_sheet(seed):
+    balls = np.random.default_rng(seed).normal(size=(48, 60, 3))
+    balls /= np.linalg.norm(balls, axis=2, keepdims=True)
+    centres = 3.0 * np.indices((4, 4, 3)).reshape(3, -1).T
+    assert reconstruct((balls + centres[:, None]).reshape(-1, 3)).topology == solid(parts=48)
+
+
 def test_dense_plain_surface_needs_few_samples_and_keeps_its_curvature():
     theta = fit_surface(shapes.sphere(24_000, noise=0.003))
     assert len(theta._samples.areas) < 0.6 * 24_000
