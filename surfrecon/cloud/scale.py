@@ -44,15 +44,8 @@ def find_scale(levels: list[Level], count: int) -> Scale:
     roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]
     excess = [rough / _FLAT[min(number, 2)] for number, rough in enumerate(roughness)]
     upright = [_upright(levels[number:][: _FAR + 2]) for number in range(len(levels))]
-    flats = [ratios < 1 for ratios in excess]
-    clear = _in_sheets(levels, _find_sheets(levels, flats, upright))
-    # Thin limbs in heavy noise are nowhere quite a sheet. Then their flattest places must do.
-    # Small, sharp objects are nearly flat on the first level, and a layer of them is no sheet.
-    vague = (~clear & (excess[0] > _LENIENCY))[:, None].astype(float)
-    for number, (lower, upper) in enumerate(pairwise(levels), 1):
-        vague = label_means(upper.labels, vague, lower.masses)
-        lenient = _regional(levels[number:][:_FAR], vague)[:, 0] > 1 - _MOST
-        flats[number] |= lenient & (excess[number] < _LENIENCY)
+    clear = _in_sheets(levels, _find_sheets(levels, [ratios < 1 for ratios in excess], upright))
+    flats = _leniently_flat(levels, excess, clear)
     scales, share = _settle(levels, _find_sheets(levels, flats, upright))
     if share < 0.1:
         return nowhere
@@ -67,6 +60,24 @@ def find_scale(levels: list[Level], count: int) -> Scale:
         smooth = smooth[level.labels]
     share = float(np.average(clear, weights=levels[0].masses))
     return Scale(thickness[rows], radius[rows], plain[rows], smooth[rows], share)
+
+
+def _leniently_flat(
+    levels: list[Level], excess: list[np.ndarray], clear: np.ndarray
+) -> list[np.ndarray]:
+    """For each level, a mask of the flat clusters, from their roughness over its limit.
+
+    Thin limbs in heavy noise are nowhere quite a sheet. So where few of the first level's clusters
+    are in a `clear` one, the flattest places must do.
+    """
+    flats = [ratios < 1 for ratios in excess]
+    # Small, sharp objects are nearly flat on the first level, and a layer of them is no sheet.
+    vague = (~clear & (excess[0] > _LENIENCY))[:, None].astype(float)
+    for number, (lower, upper) in enumerate(pairwise(levels), 1):
+        vague = label_means(upper.labels, vague, lower.masses)
+        lenient = _regional(levels[number:][:_FAR], vague)[:, 0] > 1 - _MOST
+        flats[number] |= lenient & (excess[number] < _LENIENCY)
+    return flats
 
 
 def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:

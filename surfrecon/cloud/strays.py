@@ -129,11 +129,17 @@ def _find_lifted(hoods: Neighbourhoods, normals: np.ndarray, lifts: np.ndarray) 
     A sample on a crease lies in more of the planes than that. `lifts` are the mean heights, and a
     neighbourhood's is their median, or strays would excuse each other.
     """
-    points, lifted = hoods.tree.points, lifts > _COPLANAR * hoods.reach
-    near = hoods.rows[lifted, 1:]
-    heights = np.abs(dots(points[lifted, None] - points[near], normals[near]))
-    least = np.maximum(_LIFTED * np.median(lifts[near], axis=1), _COPLANAR * hoods.reach[lifted])
-    lifted[lifted] = np.quantile(heights, 0.25, axis=1) > least
+    points, lifted = hoods.tree.points, np.zeros(len(lifts), bool)
+    suspects = np.flatnonzero(lifts > _COPLANAR * hoods.reach)
+
+    def judge(start: int, stop: int) -> None:
+        own = suspects[start:stop]
+        near = hoods.rows[own, 1:]
+        heights = np.abs(dots(points[own, None] - points[near], normals[near]))
+        least = np.maximum(_LIFTED * np.median(lifts[near], axis=1), _COPLANAR * hoods.reach[own])
+        lifted[own] = np.quantile(heights, 0.25, axis=1) > least
+
+    map_blocks(judge, len(suspects), 4096)
     return lifted
 
 

@@ -92,7 +92,8 @@ def read_model(path: PathLike, kernel: Kernel | None) -> Model:
             if not all(levels) or sum(header["parts"]) != len(header["supports"]):
                 raise ValueError
             blending = Blending(*(float(header["blending"][name]) for name in Blending._fields))
-            if not all(0 < value < np.inf for value in blending[:-1]) or not blending.trusted > 0:
+            finite = blending._replace(trusted=min(blending.trusted, 1.0))  # it alone may be inf
+            if not all(0 < value < np.inf for value in finite):
                 raise ValueError
             return Model(kernel, levels, _samples(archive, header), blending, header["report"])
     except InputError as error:
