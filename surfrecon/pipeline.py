@@ -26,7 +26,7 @@ from surfrecon.kernels import Kernel
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.spatial.vectors import dots
-from surfrecon.surface.blocks import fit_blocks, survey_blocks
+from surfrecon.surface.blocks import final_samples, fit_blocks, survey_blocks
 from surfrecon.surface.implicit import ImplicitSurface
 from surfrecon.surface.options import Fitting, Method, checked_fitting
 
@@ -108,13 +108,14 @@ def clean_cloud(
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         (load,), (sides,), _ = survey_blocks([_whole(cloud)], fitting, InMemory())
-        samples, sound, _ = sides.applied(load())
-    places = load().findings.places
-    kept = (places >= 0) & sound[places]
-    cloud, normals = cloud.select(kept), samples.normals[places[kept]]
+        normals, findings = final_samples(load(), sides, fitting)[1], load().findings
+    kept = np.append(normals.any(axis=1), False)[findings.points.places]
+    rows = findings.points.places[kept]
+    cloud, normals = cloud.select(kept), normals[rows]
     if cloud.normals is not None:
-        # A point's own normal is finer than its sample's, so only its side is taken from there.
-        cosines = dots(cloud.normals, normals) * load().findings.survey.given[places[kept]]
+        # A normal that was given and means something stays, but for its side.
+        given = np.append(findings.survey.given, False)[findings.places[rows]]
+        cosines = dots(cloud.normals, normals) * given
         normals = np.where(cosines[:, None], np.sign(cosines)[:, None] * cloud.normals, normals)
     return replace(cloud, normals=normals)
 

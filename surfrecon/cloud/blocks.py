@@ -19,7 +19,7 @@ from surfrecon.cloud.votes import Votes, merge_nodes
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.spatial.boxes import holds, route
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.vectors import dots, spread_rows
+from surfrecon.spatial.vectors import dots, follow, spread_rows
 
 _EXCERPT = (30_000, 200)  # samples that stand for the whole scan, and at least for each piece
 
@@ -35,8 +35,9 @@ class Surveyed(NamedTuple):
     findings: Findings
     excerpt: Survey  # of the samples in the box
     rows: np.ndarray  # of the excerpt in the survey
-    # For each sample, the box's points in it whose given normal agrees, is opposed, or is unknown.
-    tallies: np.ndarray
+    inside: np.ndarray  # for each point of the cloud, whether it is in the box
+    # For each point of the cloud, 1 if its given normal faces as its sample's, -1 if not, else 0.
+    agreement: np.ndarray
     points: int  # in the box
 
 
@@ -118,13 +119,12 @@ def survey_block(
     if not own.size:
         return Barren("", int(inside.sum()))
     excerpt, rows = survey.thinned(_EXCERPT[0] * block.share, _EXCERPT[1], own)
-    used = inside & (findings.places >= 0)
-    places, kinds = findings.places[used], np.array(2)
+    agreement = np.zeros(len(cloud), np.int8)
     if cloud.normals is not None:
-        cosines = dots(cloud.normals[used], survey.samples.normals.take(places, axis=0))
-        kinds = np.where(cosines == 0, 2, cosines < 0)
-    tallies = np.bincount(3 * places + kinds, minlength=3 * len(survey.masses)).reshape(-1, 3)
-    return Surveyed(block.box, findings, excerpt, rows, tallies, int(inside.sum()))
+        places = follow(findings.points.places, findings.places)
+        cosines = dots(cloud.normals, survey.samples.normals.take(places, axis=0))
+        agreement[:] = np.sign(cosines) * (places >= 0)
+    return Surveyed(block.box, findings, excerpt, rows, inside, agreement, int(inside.sum()))
 
 
 def settle_blocks(

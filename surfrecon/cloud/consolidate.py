@@ -13,8 +13,8 @@ from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.envelope import find_envelope
-from surfrecon.cloud.hierarchy import NEAR, Level, build_levels
-from surfrecon.cloud.lines import spread_lines
+from surfrecon.cloud.hierarchy import NEAR
+from surfrecon.cloud.points import Points, sorted_points
 from surfrecon.cloud.scale import find_scale
 from surfrecon.spatial.clusters import cluster_within, label_means
 from surfrecon.spatial.neighbours import average, nearest
@@ -23,14 +23,11 @@ from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.triples import dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import follow, inverse, unit
 
-_FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
-_FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
 # A cluster's radius, in thicknesses and in radii of plain surface. The first leaves a quarter of a
 # spacing of noise, and the second some thirty samples across what is plain.
 _CLUSTER = (1.0, 0.2)
 _BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
-_FEW_MOVED = 0.01  # of the points: so few on scan lines are not worth a second hierarchy
 _FILLED = 0.5  # splats with less than this share in sheets fill their object
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 _SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
@@ -55,18 +52,17 @@ class Means(NamedTuple):
         return Means(*means)._replace(masses=np.bincount(labels, self.masses))  # type: ignore[arg-type]
 
 
-def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[Means, np.ndarray]:
-    """The means, and for each point the row of its mean, or -1 if it has no say.
+def consolidate(
+    cloud: PointCloud, noise: float | None, share: float
+) -> tuple[Points, Means, np.ndarray]:
+    """The points that count, their means, and for each of those points the row of its mean.
 
     The cloud is a `share` of its scan.
     A `noise` that is known limits the thickness, and at 0 nothing but near copies is averaged.
     """
     report("Finding the scale", 0, 0)
-    rows, places = _distinct(cloud)
-    masses = np.ones(len(cloud)) if cloud.weights is None else _relative(cloud.weights)
-    tree, levels = _with_lines_spread(cloud, masses, rows)
-    rows, places = rows[tree.order], follow(places, inverse(tree.order))
-    masses = masses[rows]
+    points, rows, tree, levels = sorted_points(cloud)
+    masses = points.masses
     normals, views, colors = (
         None if part is None else part.take(rows, axis=0)
         for part in (cloud.normals, cloud.viewpoints, cloud.colors)
@@ -78,7 +74,9 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
     if splats and thickness.any() and in_sheets < _FILLED:
         means = _enveloped(tree, masses, colors)
         skin = build_tree(means.points)
-        return means, follow(places, skin.order[nearest(skin, tree.points, 1)[0][:, 0]])
+        means = means.select(skin.order)
+        places = follow(points.places, nearest(skin, tree.points, 1)[0][:, 0])
+        return Points(means.points, means.masses, places), means, np.arange(len(skin.order))
     if noise is not None:
         thickness, plain = (
             np.minimum(thickness, noise),
@@ -100,9 +98,9 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
         tree, np.where(thick, 0.7 * radii, radii), _own_sides(means), _SAME_SIDE
     )
     thick = label_means(labels, thick, masses) > 0.5
-    means, places = means.merged(labels), follow(places, labels)
+    means, places = means.merged(labels), labels
     if not (climbing := np.flatnonzero(thick)).size:
-        return means, places
+        return points, means, places
     ridge, sides = means.points.copy(), _own_sides(means)
     for _ in range(2):
         ridge, sides = _climbed(ridge, sides, means, climbing)
@@ -114,24 +112,7 @@ def consolidate(cloud: PointCloud, noise: float | None, share: float) -> tuple[M
     # Student's weights keep the long tails of photogrammetry and splats from pulling on a mean.
     climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
     means = means._replace(masses=means.masses / (1 + (climbs / (2 * _BAND**2)) ** 2))
-    return means.merged(labels), follow(places, labels)
-
-
-def _with_lines_spread(
-    cloud: PointCloud, masses: np.ndarray, rows: np.ndarray
-) -> tuple[Tree, list[Level]]:
-    """The tree and the levels of these rows of the cloud, once its scan lines are spread out."""
-
-    def built(points: np.ndarray) -> tuple[Tree, list[Level]]:
-        tree = build_tree(points)
-        normals = None if cloud.normals is None else cloud.normals.take(rows[tree.order], axis=0)
-        return tree, build_levels(tree, masses[rows[tree.order]], normals)
-
-    tree, levels = built(cloud.points.take(rows, axis=0))
-    steps = spread_lines(tree.points, levels)
-    if np.count_nonzero(steps) < _FEW_MOVED * steps.size:
-        return tree, levels
-    return built((tree.points + steps).take(inverse(tree.order), axis=0))
+    return points, means.merged(labels), labels[places]
 
 
 def _enveloped(tree: Tree, masses: np.ndarray, colors: np.ndarray | None) -> Means:
@@ -146,32 +127,6 @@ def _enveloped(tree: Tree, masses: np.ndarray, colors: np.ndarray | None) -> Mea
 
 def _own_sides(means: Means) -> np.ndarray | None:
     return means.normals if means.normals is not None else means.towards
-
-
-def _relative(weights: np.ndarray) -> np.ndarray:
-    """Weights over that of the points which hold most of the weight."""
-    weights = weights / (weights.max() or 1.0)
-    return weights * weights.sum() / (weights @ weights or 1.0)
-
-
-def _distinct(cloud: PointCloud) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the points that count, and each point's place among them. Copies count once."""
-    real = np.ones(len(cloud), bool)
-    if max(-cloud.points.min(), cloud.points.max()) > _FARTHEST:
-        real = np.abs(cloud.points).max(axis=1) <= _FARTHEST
-    if cloud.weights is not None:
-        real &= _relative(cloud.weights) > _FAINT
-    rows, places = np.flatnonzero(real), np.where(real, np.cumsum(real) - 1, -1)
-    # Sorting one hash for each point is many times faster than sorting rows.
-    bits = (cloud.points[rows] + 0.0).view(np.uint64)  # without negative zeros
-    keys = (bits ^ bits >> np.uint64(31)) @ np.random.default_rng(0).integers(
-        2**63, size=3, dtype="u8"
-    )
-    if not np.diff(np.sort(keys)).all():
-        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-        order = np.argsort(first)
-        rows, places = rows[first[order]], follow(places, inverse(order)[copies])
-    return rows, places
 
 
 def _climbed(

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples, joined_samples
+from surfrecon.cloud.samples import Samples, sorted_samples
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import Neighbourhoods, average
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import dots, follow, inverse, renumbered
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 # How far from the skin's winding number a sample is suspect, and a flap whichever way it faces.
@@ -75,20 +75,22 @@ def _on_limbs(samples: Samples, hoods: Neighbourhoods, rows: np.ndarray) -> np.n
     return (dots(means, means) < _ONE_SIDED**2) & (spread > 0)
 
 
-def with_two_sides(samples: Samples, kept: np.ndarray, depths: np.ndarray) -> Samples:
+def with_two_sides(
+    samples: Samples, kept: np.ndarray, depths: np.ndarray
+) -> tuple[Samples, np.ndarray]:
     """The `kept` samples, where each with a depth becomes two that lie so far to either side.
 
     Noise merges the sides of a wall that is not much thicker. With one side, it would be the front
-    of a balloon.
+    of a balloon. Also returns each old sample's new row, or -1.
     """
-    if not (walls := kept & (depths > 0)).any():
-        return samples if kept.all() else samples.select(kept)
-    steps = depths[:, None] * samples.normals
-    fronts = samples._replace(tree=samples.tree._replace(points=samples.tree.points + steps))
-    backs = samples._replace(
-        tree=samples.tree._replace(points=samples.tree.points - steps), normals=-samples.normals
-    )
-    return joined_samples([fronts.select(kept), backs.select(walls)])
+    fronts, backs = np.flatnonzero(kept), np.flatnonzero(kept & (depths > 0))
+    if kept.all() and not backs.size:
+        return samples, fronts
+    rows, signs = np.append(fronts, backs), np.repeat([1.0, -1.0], [len(fronts), len(backs)])
+    normals = signs[:, None] * samples.normals[rows]
+    points = samples.tree.points[rows] + depths[rows, None] * normals
+    samples = sorted_samples(points, normals, *(f if f is None else f[rows] for f in samples[2:]))
+    return samples, follow(renumbered(kept), inverse(samples.tree.order))
 
 
 def _winding_function(samples: Samples, scan: Samples) -> Callable[[np.ndarray], np.ndarray]:

@@ -20,7 +20,7 @@ class Layer(NamedTuple):
     means: Means
     hoods: Neighbourhoods
     planes: Planes
-    places: np.ndarray  # for each point of the cloud, the row of its mean, or -1
+    places: np.ndarray  # for each point that counts, the row of its mean, or -1
 
     def select(self, kept: np.ndarray) -> "Layer":
         """The layer of the means in a mask."""

@@ -11,7 +11,7 @@ from surfrecon.spatial.neighbours import Neighbourhoods, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.triples import dot, minus, plus_scaled, row
-from surfrecon.spatial.vectors import dots, spread_rows
+from surfrecon.spatial.vectors import spread_rows
 
 PROBE = 40  # points in a probe
 # Noise variance over shape variance, from interpolation to a plane.
@@ -111,15 +111,4 @@ def estimate_noise(layer: Layer, given: np.ndarray | None) -> np.ndarray:
         # The nearest pair is the one that creases disturb least.
         closest = pair_scatter(hoods, given, near[:, 0])[:, 0] * usual[:, 0]
         noise = np.minimum(noise, _PAIR_MARGIN * np.median(closest))
-    noise = hoods.average(noise[nearest(probes, points, 1)[0][:, 0]]) / np.sqrt(masses)
-    return np.maximum(noise, _spot_noise(hoods, normals) / _TOLERANCE) if given is None else noise
-
-
-def _spot_noise(hoods: Neighbourhoods, normals: np.ndarray) -> np.ndarray:
-    """The noise within each neighbourhood alone, which shows a poor spot between the probes.
-
-    Where the planes turn, shape explains a misfit of half that turn over a spacing.
-    """
-    turns = hoods.average(1 - dots(normals, normals[hoods.rows[:, 3]]) ** 2).clip(0)
-    misfits = hoods.average(pair_scatter(hoods, normals, slice(None), 2).mean(axis=1))
-    return misfits - np.sqrt(turns * hoods.areas) / 2
+    return hoods.average(noise[nearest(probes, points, 1)[0][:, 0]]) / np.sqrt(masses)

@@ -11,11 +11,11 @@ from surfrecon.cloud.layer import Layer, make_layer
 from surfrecon.cloud.noise import estimate_noise
 from surfrecon.cloud.normals import choose_normals
 from surfrecon.cloud.orientation import Ballot, smooth_sides
+from surfrecon.cloud.points import Points
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.cloud.sparse import with_variational_normals
 from surfrecon.cloud.strays import without_strays
 from surfrecon.spatial.neighbours import Neighbourhoods
-from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import GOLDEN, dots
 
 
@@ -59,7 +59,8 @@ def joined_surveys(surveys: list[Survey]) -> Survey:
 class Findings(NamedTuple):
     survey: Survey
     hoods: Neighbourhoods  # of its samples
-    places: np.ndarray  # for each point of the cloud, the row of its sample, or -1 for an outlier
+    points: Points
+    places: np.ndarray  # for each of those, the row of its sample, or -1 for a stray
     precision: float  # of the normals, from 0 for those of planes to 1 for exact ones
     thickness: np.ndarray  # of the sheet of points at each sample; 0 if too few to form one
     keep_outliers: bool
@@ -73,8 +74,8 @@ def survey_cloud(
     share: float,
 ) -> Findings:
     """Consolidate the points, leave the strays out, and estimate the noise and the normals."""
-    layer = make_layer(*consolidate(cloud, noise, share))
-    layer = _sheets(layer, keep_outliers, viewpoint)
+    points, means, places = consolidate(cloud, noise, share)
+    layer = _sheets(make_layer(means, places), keep_outliers, viewpoint)
     report("Estimating normals", 0, 0)
     hoods, means = layer.hoods, layer.means
     normals, known, precision = choose_normals(layer)
@@ -95,13 +96,12 @@ def survey_cloud(
     if precision < 0.5:
         normals = smooth_sides(hoods, normals, scatter)
 
-    points = hoods.tree.points + _sags(hoods, normals, means.masses)[:, None] * normals
-    hoods = hoods._replace(tree=build_tree(points, sort=False))
     colors = None if means.colors is None else means.colors.round().astype(np.uint8)
     samples = Samples(hoods.tree, normals, hoods.areas, scatter**2, np.zeros_like(known), colors)
     given = known & (cloud.normals is not None)
-    survey = Survey(samples, means.masses, trust, ballot.pieces(points, normals), sensed, given)
-    return Findings(survey, hoods, layer.places, precision, means.thickness, keep_outliers)
+    pieces = ballot.pieces(means.points, normals)
+    survey = Survey(samples, means.masses, trust, pieces, sensed, given)
+    return Findings(survey, hoods, points, layer.places, precision, means.thickness, keep_outliers)
 
 
 def _sheets(layer: Layer, keep_outliers: bool, viewpoint: np.ndarray | None) -> Layer:
@@ -109,19 +109,3 @@ def _sheets(layer: Layer, keep_outliers: bool, viewpoint: np.ndarray | None) -> 
     if not layer.means.radii.any():  # no place looked like a sheet
         return with_variational_normals(layer)
     return layer if keep_outliers else without_strays(layer, viewpoint)
-
-
-def _sags(hoods: Neighbourhoods, normals: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """How far beneath a curved surface each mean of points lies: curvature · spread / 2."""
-    points = hoods.tree.points - hoods.tree.points[0]
-    columns = np.column_stack([points, normals, dots(points, normals), dots(points, points)])
-    centres, mean_normals, (products, squares) = np.split(hoods.average(columns).T, [3, 6])
-    turns, spreads = (
-        products - dots(centres.T, mean_normals.T),
-        squares - dots(centres.T, centres.T),
-    )
-    # Where the normals disagree, as on a thin wall, their turn is no curvature.
-    agreement = dots(mean_normals.T, normals).clip(0) ** 4
-    # The points of a square of area a lie at a mean squared distance of a/6 from its middle.
-    own = hoods.areas / 6 * (1 - 1 / np.maximum(masses, 1))
-    return agreement * turns / np.maximum(spreads, hoods.areas) * own / 2

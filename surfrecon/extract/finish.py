@@ -37,7 +37,7 @@ from surfrecon.surface.blend import Closest
 FEWEST_SAMPLES = 20  # that a separate part needs: fewer do not even fill one patch
 _LONGEST_LOOP = 16.0  # in spacings: a longer handle is larger than the patches, so they saw it
 _MOST_EDGES = 100  # of a handle's loop, which bounds the search
-_REAL_HANDLE = 0.8  # the mean cosine between a loop's normals and the samples' on a real handle
+_REAL_HANDLE = 0.45  # the most that a real handle's normals misfit the samples', over a plane's
 
 
 class Settled(NamedTuple):
@@ -204,9 +204,9 @@ def _without_false_handles(
     longest = edges.clip(4, _MOST_EDGES).astype(np.int32)
 
     def is_false(loop: np.ndarray) -> bool:
-        # The mean cosine of the plane that suits the samples best. A real handle suits them better.
+        # The mean cosine of the plane that suits the samples best.
         plane = np.linalg.norm(closest.normals[loop].mean(axis=0))
-        return bool(cosines[loop].mean() < max(_REAL_HANDLE, plane))
+        return bool(1 - cosines[loop].mean() > _REAL_HANDLE * (1 - plane))
 
     vertices, faces, sources = cut_handles(vertices, faces, longest, is_false, surface.seam)
     return surface.changed(vertices, faces, sources), parts[sources]

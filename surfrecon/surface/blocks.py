@@ -22,11 +22,20 @@ from surfrecon.solvers.patches import Patches, make_patches
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import dots, follow
 from surfrecon.surface.blend import Blending
-from surfrecon.surface.levels import COARSE, THINNING, fit_coarse, fit_fine, thinned, with_smoothing
+from surfrecon.surface.levels import (
+    COARSE,
+    THINNING,
+    fit_coarse,
+    fit_fine,
+    fit_pilot,
+    thinned,
+    with_smoothing,
+)
 from surfrecon.surface.options import Fitting
 from surfrecon.surface.regression import fit_exact
+from surfrecon.surface.reweight import reweighted
 from surfrecon.surface.store import Model
 
 # In patch radii. The patch that covers a sample can be centred this far off, in the next block,
@@ -111,18 +120,41 @@ def survey_blocks(
     return surveys, sides, facts | ({} if fitting.noise is None else {"noise": fitting.noise})
 
 
+def final_samples(
+    surveyed: Surveyed, sides: BlockSides, fitting: Fitting
+) -> tuple[Samples, np.ndarray]:
+    """A block's samples, and the normal of each of its `Points`, which is zero for an outlier."""
+    findings, kernel = surveyed.findings, fitting.kernel
+    samples, rows = with_two_sides(*sides.applied(surveyed))
+    owners = follow(findings.places, rows)
+    # Exact normals say more than a pilot can, and points without noise need none.
+    exact = sides.precision >= 0.5 or fitting.noise == 0 or not fitting.smooth
+    if exact or not (findings.thickness.any() and len(samples.areas)):
+        return samples, np.vstack([samples.normals, np.zeros(3)]).take(owners, axis=0)
+    pilot = fit_pilot(samples, kernel)
+    return reweighted(samples, pilot, kernel, findings.points, owners, fitting.noise)
+
+
+def _count_points(surveyed: Surveyed, normals: np.ndarray) -> dict[str, int]:
+    """The `_COUNTS` of the box's points, from the normals of `final_samples`."""
+    findings, places = surveyed.findings, surveyed.findings.points.places
+    used = surveyed.inside & np.append(dots(normals, normals) > 0, False)[places]
+    turns = dots(normals, findings.survey.samples.normals.take(findings.places, axis=0))
+    agreement = turns[places[used]] * surveyed.agreement[used]
+    surveyed_too = findings.places[places[used]] >= 0
+    counts = len(agreement), np.sum(surveyed_too & (agreement <= 0)), np.count_nonzero(agreement)
+    return dict(zip(_COUNTS, map(int, counts), strict=True))
+
+
 def _fit_block(
     load: Callable[[], Surveyed], sides: BlockSides, fitting: Fitting, depth: int
 ) -> Fitted | None:
     surveyed = load()
-    samples, kept, depths = sides.applied(surveyed)
-    agreeing, opposed, unknown = surveyed.tallies[kept].T
-    turned = dots(samples.normals, surveyed.findings.survey.samples.normals)[kept] < 0
-    repaired = np.where(turned, agreeing, opposed) + unknown
-    counts = surveyed.tallies[kept].sum(), repaired.sum(), (agreeing + opposed).sum()
-    if not (kept & holds(surveyed.box, samples.tree.points)).any():
+    samples, normals = final_samples(surveyed, sides, fitting)
+    if not holds(surveyed.box, samples.tree.points).any():
         return None
-    samples = with_smoothing(with_two_sides(samples, kept, depths), fitting.smooth)
+    samples, counts = with_smoothing(samples, fitting.smooth), _count_points(surveyed, normals)
+    del normals
 
     # Points too few to form a sheet are too few for patches, too.
     sparse = not surveyed.findings.thickness.any() and len(samples.areas) <= MOST_SPARSE
@@ -137,7 +169,7 @@ def _fit_block(
     assert own is not None
     levels = [level if own is samples else _owned(level, surveyed.box, own) for level in patches]
     handed = handed and _within(handed, surveyed.box)
-    return Fitted(own, levels, handed, dict(zip(_COUNTS, map(int, counts), strict=True)))
+    return Fitted(own, levels, handed, counts)
 
 
 def _fit_coarse(blocks: list[Callable[[], Fitted]], fitting: Fitting) -> Coarse:

@@ -32,6 +32,12 @@ def fit_fine(samples: Samples, kernel: Kernel, precision: float) -> Patches:
     return fit_patches(samples, _FINE, kernel, 3, "Fitting")
 
 
+def fit_pilot(samples: Samples, kernel: Kernel) -> Patches:
+    """A quick finest level, against which the points are judged."""
+    layout = COARSE._replace(slack=_FINE.slack)
+    return fit_patches(with_smoothing(samples, 1.0), layout, kernel, 2, "Weighing points")
+
+
 def fit_coarse(samples: Samples, kernel: Kernel) -> Patches:
     """One level on thinned samples."""
     return fit_patches(samples, COARSE, kernel, 1, "Filling holes")

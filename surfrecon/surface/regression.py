@@ -22,7 +22,7 @@ _STILL = 1e-3  # a variance of normals, of 2°, that tells of no direction
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
 # θ's departure from a plane, in patch radii: on a flat face, on relief that is too fine to turn the
 # normals, and on a thin limb, where they cancel.
-_AMPLITUDES = (0.003, 0.055, 0.7)
+_AMPLITUDES = (0.003, 0.08, 0.7)
 MOST_EXACT = 5000
 
 
@@ -145,8 +145,8 @@ def _amplitudes(sites: np.ndarray, normals: np.ndarray, count: int) -> np.ndarra
     most = np.interp(1 - dots(means, means), (0, 1), (relief, limb))
     sites = sites - sites.mean(axis=2, keepdims=True)
     curvatures = np.einsum("pkd,pdk->p", normals, sites) / np.sum(sites**2, axis=(1, 2))
-    # A cap departs from its best plane by a quarter of its curvature, in the unit ball.
-    least = np.clip(np.abs(curvatures) / 4, flat, relief / 2)
+    # A cap departs from its best plane by about a third of its curvature, in the unit ball.
+    least = np.clip(np.abs(curvatures) / 3, flat, relief / 2)
     return np.geomspace(most, least, count, axis=1)
 
 

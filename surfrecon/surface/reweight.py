@@ -1,0 +1,116 @@
+"""Average the points again, along a first fit: one step of iteratively reweighted least squares.
+
+The first samples were averaged before any surface was known. A quick *pilot* fit to them gives each
+point a foot on the surface, and a height over it. The feet say which sample a point belongs to,
+however thick or curved the sheet is. The heights say how noisy the scan is there, and how far each
+point is to be trusted.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.points import Points
+from surfrecon.cloud.samples import Samples, sorted_samples
+from surfrecon.kernels import Kernel
+from surfrecon.solvers.patches import Patches, find_overlaps, local_values
+from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.vectors import dots, unit
+
+_FREEDOM = 4  # of Student's t, the law of the heights: the usual choice for long tails
+# The law's *spread*, over its squared scale. A mean of total weight m has a variance of spread / m.
+_SPREAD = (_FREEDOM + 3) / (_FREEDOM + 1)
+_BEYOND = 4.0  # standard deviations from the pilot, where a stray stays one
+_LEAST_SLOPE = 0.5  # θ levels off in the middle of a thin wall, where Newton's step would overshoot
+
+
+class Footing(NamedTuple):
+    """Where each of some points stands on the pilot. Heights and normals are 0 beyond its reach."""
+
+    heights: np.ndarray
+    normals: np.ndarray
+
+
+def reweighted(
+    samples: Samples,
+    pilot: Patches,
+    kernel: Kernel,
+    points: Points,
+    owners: np.ndarray,
+    noise: float | None,
+) -> tuple[Samples, np.ndarray]:
+    """The samples as robust means of the points whose feet are nearest, with the pilot's normals.
+
+    `owners` is each point's sample so far, or -1 for a stray. `noise` is the points' standard
+    deviation, if it is known. Also returns each point's normal, which is zero if it has no say.
+    """
+    heights, normals = find_footing(pilot, kernel, points.positions)
+    feet = points.positions - heights[:, None] * normals
+    rows, count = nearest(samples.tree, feet, 1)[0][:, 0], len(samples.areas)
+    # Where the pilot contradicts a sample's side, it is too coarse for the shape.
+    landed, trusted = dots(normals, samples.normals.take(rows, axis=0)) > 0, owners >= 0
+    if noise is None:
+        spreads = _spreads(pilot, samples, rows, heights, points.masses * (landed & trusted))
+    else:
+        spreads = np.full(count, noise**2)
+    squares = heights**2 / (spreads + 1e-18 * samples.areas)[rows]
+    landed &= trusted | (squares < _BEYOND**2)
+    weights = points.masses * landed * _student(squares)
+
+    totals = np.bincount(rows, weights, count)
+    got = np.flatnonzero(totals)
+    centres, rises, means = (label_means(rows, v, weights)[got] for v in (feet, heights, normals))
+    places, directions = samples.tree.points.copy(), samples.normals.copy()
+    directions[got] = means = unit(means)
+    # The mean of feet on a curved surface lies beneath it.
+    places[got] = centres + (rises - find_footing(pilot, kernel, centres).heights)[:, None] * means
+    variances = np.divide(spreads, totals, out=samples.variances.copy(), where=totals > 0)
+    # A sample that gets no point stays as it is, unless most of its own have gone to others.
+    kept = (totals > 0) | (np.bincount(owners[trusted], landed[trusted] - 0.5, count) <= 0)
+    fields = directions, samples.areas, variances, samples.solid, samples.colors
+    normals[~landed] = samples.normals[owners[~landed]] * trusted[~landed, None]
+    return sorted_samples(places[kept], *(f if f is None else f[kept] for f in fields)), normals
+
+
+def find_footing(pilot: Patches, kernel: Kernel, points: np.ndarray) -> Footing:
+    """One step of Newton's method from each point towards θ = 0."""
+    footing, step = Footing(np.empty(len(points)), np.empty(points.shape)), 1e-3
+
+    def project(start: int, stop: int) -> None:
+        found, count = find_overlaps(pilot, points[start:stop]), stop - start
+        values, steps = local_values(pilot, kernel, found), step * pilot.radii[found.patches]
+        slopes = footing.normals[start:stop]
+        for axis, move in enumerate(step * np.eye(3)):
+            moved = local_values(pilot, kernel, found._replace(places=found.places + move))
+            slopes[:, axis] = found.mean((moved - values) / steps, count)[0]
+        lengths = np.sqrt(dots(slopes, slopes))
+        slopes /= lengths[:, None] + 1e-300
+        footing.heights[start:stop] = found.mean(values, count)[0] / lengths.clip(_LEAST_SLOPE)
+
+    map_blocks(project, len(points), 4096)
+    return footing
+
+
+def _student(squares: np.ndarray) -> np.ndarray:
+    """The weights of heights with these squares over their spread. They average 1."""
+    return (_FREEDOM + 1) / (_FREEDOM + _SPREAD * squares)
+
+
+def _spreads(
+    pilot: Patches, samples: Samples, rows: np.ndarray, heights: np.ndarray, masses: np.ndarray
+) -> np.ndarray:
+    """The spread of the heights in the patches around each sample, by expectation-maximisation."""
+    found, count = find_overlaps(pilot, samples.tree.points), len(samples.areas)
+
+    def pooled(values: np.ndarray) -> np.ndarray:
+        sums = np.bincount(found.patches, np.bincount(rows, masses * values, count)[found.queries])
+        return np.bincount(found.queries, found.weights * sums[found.patches], count)
+
+    totals = pooled(np.ones(1)) + 1e-300
+    spreads = _SPREAD * (pooled(np.abs(heights)) / totals) ** 2
+    for _ in range(2):
+        weights = _student(heights**2 / (spreads[rows] + 1e-200))
+        spreads = _SPREAD * pooled(weights * heights**2) / totals
+    return spreads
