@@ -92,7 +92,7 @@ def smooth_sides(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) 
     """
     for _ in range(2):
         votes = cast_votes(hoods.tree.points, normals, hoods.rows, np.ones(len(normals)), noise)
-        wrong = votes.sum(axis=1) < -CLEAR * np.abs(votes).sum(axis=1)
+        wrong = np.einsum("nk->n", votes + CLEAR * np.abs(votes)) < 0
         if not wrong.any():
             break
         normals = np.where(wrong[:, None], -normals, normals)

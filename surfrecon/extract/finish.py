@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.extract.blocks import Marched, Surface, capped_values
-from surfrecon.extract.cells import Cells
+from surfrecon.extract.cells import Cells, coarseness
 from surfrecon.extract.creases import sample_numbers
 from surfrecon.extract.field import Field
 from surfrecon.extract.gaps import span_gaps
@@ -103,6 +103,7 @@ def finish_block(
         locked=seam,
         tolerance=options.tolerance,
         even=bool(options.voxel_size) and options.tolerance is None,
+        coarseness=min(coarseness(cells.samples), 1),
         colors=colors,
     )
     closest, colors = field.closest(vertices)

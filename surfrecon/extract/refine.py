@@ -33,6 +33,7 @@ def refine(
     locked: np.ndarray | None = None,
     tolerance: float | None = None,
     even: bool = False,
+    coarseness: float = 1.0,
     colors: np.ndarray | None = None,
 ) -> Simplified:
     """A mesh of `field` = 0 with as few faces as the tolerance allows, none of which cross.
@@ -42,6 +43,7 @@ def refine(
     tolerance: the most that the result may depart from the surface. By default it follows the
         noise and spacing of the samples.
     even: keep all the faces.
+    coarseness: a factor on the default tolerance.
     colors: (n, 3) of the vertices. By default, faces stay small where these vary.
     """
     if not len(faces):
@@ -64,7 +66,7 @@ def refine(
         return simplify_within(wanted, faces, left, strict=True, locked=locked, fallback=vertices)
     bends[(wanted != rounded).any(axis=1)] = 0  # A crease is made of planes, and is sure.
     unresolved = (_SPACING**2 + _BENDING**2 * bends) * closest.areas
-    errors = np.sqrt(_NOISE**2 * closest.variances + unresolved)
+    errors = coarseness * np.sqrt(_NOISE**2 * closest.variances + unresolved)
     return simplify_within(
         wanted,
         faces,

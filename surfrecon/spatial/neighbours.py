@@ -125,12 +125,13 @@ def _search(
 ) -> None:
     """Collect all points in a ball a little wider than the last query needed, then rank them.
 
+    The search starts from `home`, the leaf that was nearest to the last query.
     With `covered`, the queries are the tree's points from `first` on, and those among the `core`
     nearest of an earlier query are marked and skipped.
     """
     points, _, spans, boxes = tree
     gaps, found, keys, stack = scratch
-    count, guess = rows.shape[1], np.inf
+    count, guess, home = rows.shape[1], np.inf, len(spans) // 2
     for query in range(len(queries)):
         if len(covered) and covered[query]:
             continue
@@ -138,6 +139,9 @@ def _search(
         held, limit = 0, guess
         while held < count:
             held, top, stack[0] = 0, 1, 1
+            if limit == guess < np.inf:
+                top = _around(boxes, home, x, y, z, limit, stack)
+            closest = np.inf
             while top:
                 top -= 1
                 node = stack[top]
@@ -149,6 +153,8 @@ def _search(
                     node = 2 * node + (right < left)
                     stack[top] = node ^ 1
                     top += max(left, right) < limit
+                apart = box_gap(boxes, node, x, y, z)
+                home, closest = node if apart < closest else home, min(apart, closest)
                 for i in range(spans[node, 0], spans[node, 1]):
                     squared = gap(points, i, x, y, z)
                     gaps[0, held], found[0, held] = squared, i
@@ -172,12 +178,16 @@ def _search(
 def _search_one(
     tree: Tree, queries: np.ndarray, rows: np.ndarray, reach: np.ndarray, stack: np.ndarray
 ) -> None:
-    """The last query's answer bounds the search for the next. Of equals, the first row wins."""
+    """The last answer's leaf bounds the search for the next. Of equals, the first row wins."""
     points, _, spans, boxes = tree
-    best = 0
+    best, home = 0, len(spans) // 2
     for query in range(len(queries)):
         x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
-        least, top, stack[0] = gap(points, best, x, y, z), 1, 1
+        least = np.inf
+        for i in range(spans[home, 0], spans[home, 1]):
+            squared = gap(points, i, x, y, z)
+            best, least = i if squared < least else best, min(squared, least)
+        top = _around(boxes, home, x, y, z, least, stack) - 1
         while top:
             top -= 1
             node = stack[top]
@@ -193,7 +203,25 @@ def _search_one(
                     squared = gap(points, i, x, y, z)
                     nearer = (squared < least) | (squared == least) & (i < best)
                     best, least = i if nearer else best, squared if nearer else least
+                    home = node if nearer else home
         rows[query, 0], reach[query] = best, np.sqrt(least)
+
+
+@inner
+def _around(
+    boxes: np.ndarray, leaf: int, x: float, y: float, z: float, limit: float, stack: np.ndarray
+) -> int:
+    """Stack the subtrees beside a leaf's path to the root that are near a point, then the leaf.
+
+    That takes half the tests of a walk down from the root, and none waits for another's result.
+    """
+    top, node = 0, leaf
+    while node > 1:
+        stack[top] = node ^ 1
+        top += box_gap(boxes, node ^ 1, x, y, z) <= limit
+        node >>= 1
+    stack[top] = leaf
+    return top + 1
 
 
 @inner

@@ -141,7 +141,7 @@ def _amplitudes(sites: np.ndarray, normals: np.ndarray, count: int) -> np.ndarra
     Were it held flat where they turn steadily, it would shrink what is round.
     """
     flat, relief, limb = _AMPLITUDES
-    means = normals.mean(axis=1)
+    means = np.einsum("pkd->pd", normals) / normals.shape[1]
     most = np.interp(1 - dots(means, means), (0, 1), (relief, limb))
     sites = sites - sites.mean(axis=2, keepdims=True)
     curvatures = np.einsum("pkd,pdk->p", normals, sites) / np.sum(sites**2, axis=(1, 2))

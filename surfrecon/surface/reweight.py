@@ -16,18 +16,20 @@ from surfrecon.cloud.samples import Samples, sorted_samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches, find_overlaps, local_values
 from surfrecon.spatial.clusters import label_means
-from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.neighbours import average, nearest
+from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots, unit
 
 _FREEDOM = 4  # of Student's t, the law of the heights: the usual choice for long tails
-# The law's *spread*, over its squared scale. A mean of total weight m has a variance of spread / m.
+# That law's *spread* over its squared scale. A mean of total weight m has a variance of spread / m.
 _SPREAD = (_FREEDOM + 3) / (_FREEDOM + 1)
 _BEYOND = 4.0  # standard deviations from the pilot, where a stray stays one
 _LEAST_SLOPE = 0.5  # θ levels off in the middle of a thin wall, where Newton's step would overshoot
+_POOL = 16  # patches, with some hundred samples between them, that share an estimate of the spread
 
 
 class Footing(NamedTuple):
-    """Where each of some points stands on the pilot. Heights and normals are 0 beyond its reach."""
+    """Where each of some points stands on the pilot. Both are 0 beyond its reach."""
 
     heights: np.ndarray
     normals: np.ndarray
@@ -64,8 +66,10 @@ def reweighted(
     centres, rises, means = (label_means(rows, v, weights)[got] for v in (feet, heights, normals))
     places, directions = samples.tree.points.copy(), samples.normals.copy()
     directions[got] = means = unit(means)
-    # The mean of feet on a curved surface lies beneath it.
-    places[got] = centres + (rises - find_footing(pilot, kernel, centres).heights)[:, None] * means
+    # The mean of several feet on a curved surface lies beneath it.
+    several = np.flatnonzero(np.bincount(rows, landed)[got] > 1)
+    rises[several] -= find_footing(pilot, kernel, centres[several]).heights
+    places[got] = centres + rises[:, None] * means
     variances = np.divide(spreads, totals, out=samples.variances.copy(), where=totals > 0)
     # A sample that gets no point stays as it is, unless most of its own have gone to others.
     kept = (totals > 0) | (np.bincount(owners[trusted], landed[trusted] - 0.5, count) <= 0)
@@ -80,8 +84,8 @@ def find_footing(pilot: Patches, kernel: Kernel, points: np.ndarray) -> Footing:
 
     def project(start: int, stop: int) -> None:
         found, count = find_overlaps(pilot, points[start:stop]), stop - start
-        values, steps = local_values(pilot, kernel, found), step * pilot.radii[found.patches]
-        slopes = footing.normals[start:stop]
+        values = local_values(pilot, kernel, found)
+        steps, slopes = step * pilot.radii[found.patches], footing.normals[start:stop]
         for axis, move in enumerate(step * np.eye(3)):
             moved = local_values(pilot, kernel, found._replace(places=found.places + move))
             slopes[:, axis] = found.mean((moved - values) / steps, count)[0]
@@ -101,16 +105,17 @@ def _student(squares: np.ndarray) -> np.ndarray:
 def _spreads(
     pilot: Patches, samples: Samples, rows: np.ndarray, heights: np.ndarray, masses: np.ndarray
 ) -> np.ndarray:
-    """The spread of the heights in the patches around each sample, by expectation-maximisation."""
-    found, count = find_overlaps(pilot, samples.tree.points), len(samples.areas)
+    """The spread of the heights around each sample, by expectation-maximisation."""
+    centres = build_tree(pilot.tree.points, sort=False)
+    patches = nearest(centres, samples.tree.points, 1)[0][:, 0]
+    pools, labels = nearest(centres, centres.points, _POOL)[0], patches[rows].astype(np.intp)
 
     def pooled(values: np.ndarray) -> np.ndarray:
-        sums = np.bincount(found.patches, np.bincount(rows, masses * values, count)[found.queries])
-        return np.bincount(found.queries, found.weights * sums[found.patches], count)
+        return average(np.bincount(labels, values, len(pools)), pools)
 
-    totals = pooled(np.ones(1)) + 1e-300
-    spreads = _SPREAD * (pooled(np.abs(heights)) / totals) ** 2
+    totals, squares = pooled(masses) + 1e-300, heights**2
+    spreads = _SPREAD * (pooled(masses * np.abs(heights)) / totals) ** 2
     for _ in range(2):
-        weights = _student(heights**2 / (spreads[rows] + 1e-200))
-        spreads = _SPREAD * pooled(weights * heights**2) / totals
-    return spreads
+        weights = masses * _student(squares / (spreads + 1e-200)[labels])
+        spreads = _SPREAD * pooled(weights * squares) / totals
+    return spreads[patches]
