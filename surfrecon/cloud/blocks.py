@@ -10,6 +10,7 @@ import numpy as np
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.flaps import find_flaps
 from surfrecon.cloud.layer import sheet_areas
+from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sides import Kind, settle_sides
@@ -81,7 +82,7 @@ class BlockSides(NamedTuple):
         if not block.findings.keep_outliers:
             # Noise can merge the sides of a limb, and exact normals can show a very thin one.
             noisy = bool(9 * np.median(thickness**2 / hoods.areas) > 1)
-            thin = noisy or self.precision >= 0.5
+            thin = noisy or self.precision >= EXACT
             flaps, outside = find_flaps(samples, hoods, survey.trust, thin, self.scan)
             one_sided = dots(hoods.average(normals), normals) > 0.6 if noisy else False
             kept, depths = kept & ~flaps, thickness * (outside & one_sided)

@@ -10,6 +10,7 @@ from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 _MEANINGFUL = 0.7  # the cosine with a flat neighbourhood's plane: ½ for random normals
 _ADVANTAGE = (1.25, 1.85)  # how many times better than planes normals fit: from useless to exact
+EXACT = 0.5  # the precision from which given normals say more than the points do
 
 
 class Normals(NamedTuple):

@@ -9,7 +9,7 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.consolidate import consolidate
 from surfrecon.cloud.layer import Layer, make_layer
 from surfrecon.cloud.noise import estimate_noise
-from surfrecon.cloud.normals import choose_normals
+from surfrecon.cloud.normals import EXACT, choose_normals
 from surfrecon.cloud.orientation import Ballot, smooth_sides
 from surfrecon.cloud.points import Points
 from surfrecon.cloud.samples import Samples, joined_samples
@@ -80,7 +80,7 @@ def survey_cloud(
     hoods, means = layer.hoods, layer.means
     normals, known, precision = choose_normals(layer)
     if noise is None:
-        scatter = estimate_noise(layer, normals if precision else None)
+        scatter = estimate_noise(layer, normals if precision >= EXACT else None)
     else:
         scatter = noise / np.sqrt(means.masses)
     trust = (1 - layer.planes.roughness).clip(0.05)
@@ -93,7 +93,7 @@ def survey_cloud(
     else:
         signs = ballot.mended(known) if known.any() else ballot.consistent()
     normals = normals * signs[:, None]
-    if precision < 0.5:
+    if precision < EXACT:
         normals = smooth_sides(hoods, normals, scatter)
 
     colors = None if means.colors is None else means.colors.round().astype(np.uint8)

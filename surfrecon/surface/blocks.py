@@ -15,6 +15,7 @@ import numpy as np
 from surfrecon._support.jobs import Store
 from surfrecon.cloud.blocks import Block, BlockSides, Surveyed, settle_blocks, survey_block
 from surfrecon.cloud.flaps import with_two_sides
+from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.kernels import Kernel
@@ -128,7 +129,7 @@ def final_samples(
     samples, rows = with_two_sides(*sides.applied(surveyed))
     owners = follow(findings.places, rows)
     # Exact normals say more than a pilot can, and points without noise need none.
-    exact = sides.precision >= 0.5 or fitting.noise == 0 or not fitting.smooth
+    exact = sides.precision >= EXACT or fitting.noise == 0 or not fitting.smooth
     if exact or not (findings.thickness.any() and len(samples.areas)):
         return samples, np.vstack([samples.normals, np.zeros(3)]).take(owners, axis=0)
     pilot = fit_pilot(samples, kernel)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches
@@ -27,7 +28,7 @@ def with_smoothing(samples: Samples, smooth: float) -> Samples:
 
 def fit_fine(samples: Samples, kernel: Kernel, precision: float) -> Patches:
     """The finest level. `precision` is that of the samples' normals."""
-    if precision >= 0.5:
+    if precision >= EXACT:
         return fit_patches(samples, _EXACT, kernel, 2, "Fitting")
     return fit_patches(samples, _FINE, kernel, 3, "Fitting")
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.errors import InputError
@@ -90,9 +91,8 @@ def fit_exact(samples: Samples, kernel: Kernel, precision: float) -> Patches:
     centre = points.mean(axis=0, keepdims=True)
     radius = np.linalg.norm(points - centre, axis=1).max(keepdims=True)
     spacing = float(np.sqrt(np.median(samples.areas)) / radius[0])
-    layout = RowLayout(
-        count, count, 0.1 - 0.08 * precision, precision > 0.5 and count <= MOST_SPARSE, spacing / 15
-    )
+    along = precision >= EXACT and count <= MOST_SPARSE
+    layout = RowLayout(count, count, 0.1 - 0.08 * precision, along, spacing / 15)
     constraints = build_constraints(
         samples, np.arange(count, dtype=np.int32)[None], centre, radius, layout
     )

@@ -62,6 +62,13 @@ def test_dense_plain_surface_needs_few_samples_and_keeps_its_curvature():
     assert abs(theta(TRUTH).mean()) < 0.003 / 20
 
 
+def test_a_small_scan_is_not_left_with_a_few_facets(monkeypatch):
+    theta = fit_surface(shapes.sphere(1000, noise=0.02))
+    faces = len(extract_mesh(theta).faces)
+    monkeypatch.setattr("surfrecon.extract.finish.coarseness", lambda count: 1)
+    assert faces > 2 * len(extract_mesh(theta).faces)
+
+
 def test_a_dense_patch_joins_sparse_land():
     points = np.vstack([shapes.square(1500), shapes.square(8000, seed=1) / 10])
     points[:, 2] = shapes.hills(points)
@@ -159,8 +166,9 @@ def test_a_wall_keeps_its_thinly_scanned_side(count):
     assert mesh.volume == pytest.approx(shapes.BALL * (1 - 0.92**3), rel=0.03)
 
 
-def test_a_sparse_limb_is_no_flap():
-    ring, ball = shapes.torus(300, tube=0.06), shapes.sphere(4000)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sparse_limb_is_no_flap_and_no_false_handle(seed):
+    ring, ball = shapes.torus(300, tube=0.06, seed=seed), shapes.sphere(4000)
     normals = np.vstack([shapes.unit(ring - shapes.unit(ring * [1, 1, 0])), ball])
     normals += np.random.default_rng(0).normal(0, 0.1, normals.shape)
     points = np.vstack([ring, shapes.sphere(4000, noise=0.001) / 2])
