@@ -19,7 +19,7 @@ from surfrecon.spatial.tree import build_tree
 _RATIOS = (0.3, 1.5)  # the least and the largest cell, in spacings
 # For exact and for noisy samples: the error of coarser cells shows beside θ's own.
 _USUAL_RATIOS = (0.7, 1.1)
-_USUAL_COUNT = 100_000  # of samples. A smaller cloud gets a finer mesh, since its faces are cheap
+_USUAL_COUNT = 100_000  # of samples. A smaller cloud gets finer cells, since its faces are cheap
 _BEND = 4.0  # in spacings: the tightest radius that θ is taken to have
 _ROUNDING = 1.5  # cells come in powers of two, and may be this much larger than is asked for
 _RADIUS = 1.5  # in spacings: one place in a thousand is this far from a point by chance
@@ -70,12 +70,7 @@ class Cells(NamedTuple):
 def cell_ratio(count: int, noise: float) -> float:
     """The side of a cell for a surface of `count` samples with this noise, both in spacings."""
     ratio = np.clip(_chord(1.0, noise / 2), *_USUAL_RATIOS)
-    return float(np.clip(ratio * coarseness(count), *_RATIOS))
-
-
-def coarseness(count: int) -> float:
-    """How much coarser than usual a mesh of `count` samples is made."""
-    return float((count / _USUAL_COUNT) ** 0.25)
+    return float(np.clip(ratio * (count / _USUAL_COUNT) ** 0.25, *_RATIOS))
 
 
 def _chord(spacings: np.ndarray | float, error: float) -> np.ndarray:

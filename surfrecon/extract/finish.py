@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.extract.blocks import Marched, Surface, capped_values
-from surfrecon.extract.cells import Cells, coarseness
+from surfrecon.extract.cells import Cells
 from surfrecon.extract.creases import sample_numbers
 from surfrecon.extract.field import Field
 from surfrecon.extract.gaps import span_gaps
@@ -35,6 +35,7 @@ from surfrecon.spatial.vectors import dots
 from surfrecon.surface.blend import Closest
 
 FEWEST_SAMPLES = 20  # that a separate part needs: fewer do not even fill one patch
+_FEW = 30_000  # samples, under which faces are so cheap that the default tolerance narrows
 _LONGEST_LOOP = 16.0  # in spacings: a longer handle is larger than the patches, so they saw it
 _MOST_EDGES = 100  # of a handle's loop, which bounds the search
 _REAL_HANDLE = 0.45  # the most that a real handle's normals misfit the samples', over a plane's
@@ -103,7 +104,7 @@ def finish_block(
         locked=seam,
         tolerance=options.tolerance,
         even=bool(options.voxel_size) and options.tolerance is None,
-        coarseness=min(coarseness(cells.samples), 1),
+        coarseness=min(cells.samples / _FEW, 1) ** 0.25,
         colors=colors,
     )
     closest, colors = field.closest(vertices)
