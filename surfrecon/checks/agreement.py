@@ -77,8 +77,10 @@ def find_agreement(scan: ScanSample, mesh: MeshSample, leeway: float = 0.0) -> A
     sixth = rows.shape[1] // 6  # of Gaussian noise lies beyond one deviation, on either side
     noise = np.minimum(-around[:, sixth], around[:, -1 - sixth]).clip(0)
     tolerance = np.maximum(_DEVIATIONS * noise[rows].mean(axis=1), np.maximum(spacing, resolution))
-    is_missed = np.hypot(heights, overhangs) > np.maximum(tolerance, leeway)
-    normals[tree.order[is_missed]] = 0
+    gaps = np.hypot(heights, overhangs)
+    is_missed = gaps > np.maximum(tolerance, leeway)
+    # Where a mesh has been allowed to cut corners, its normals are not those of the points.
+    normals[tree.order[gaps > tolerance]] = 0
     squares = np.mean(around**2, axis=1)
     is_layered = (noise > 0.01 * spacing) & (abs(around).mean(axis=1) ** 2 > _HOLLOW**2 * squares)
 

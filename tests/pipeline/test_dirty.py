@@ -263,3 +263,7 @@ def test_a_sparse_noisy_thin_wall_gets_no_handles(half):
     # Three and two spacings thick, with noise of a fifth of a spacing.
     points = shapes.box(2500, (1, 1, half), noise=0.012)[0]
     assert reconstruct(points).topology == solid()
+
+
+def test_corners_that_a_coarse_voxel_cuts_are_no_crossing_views():
+    assert not reconstruct(shapes.box(20_000, seed=2)[0], voxel_size=0.4).report["warnings"]
