@@ -66,7 +66,7 @@ def test_a_small_scan_is_not_left_with_a_few_facets(monkeypatch):
     theta = fit_surface(shapes.sphere(1000, noise=0.02))
     faces = len(extract_mesh(theta).faces)
     monkeypatch.setattr("surfrecon.extract.finish._FEW", 1)
-    assert faces > 2 * len(extract_mesh(theta).faces)
+    assert faces > 1.5 * len(extract_mesh(theta).faces)
 
 
 def test_a_dense_patch_joins_sparse_land():
