@@ -39,7 +39,11 @@ class Surveyed(NamedTuple):
     inside: np.ndarray  # for each point of the cloud, whether it is in the box
     # For each point of the cloud, 1 if its given normal faces as its sample's, -1 if not, else 0.
     agreement: np.ndarray
-    points: int  # in the box
+
+    @property
+    def points(self) -> int:
+        """How many are in the box."""
+        return int(self.inside.sum())
 
 
 class Barren(NamedTuple):
@@ -125,7 +129,7 @@ def survey_block(
         places = follow(findings.points.places, findings.places)
         cosines = dots(cloud.normals, survey.samples.normals.take(places, axis=0))
         agreement[:] = np.sign(cosines) * (places >= 0)
-    return Surveyed(block.box, findings, excerpt, rows, inside, agreement, int(inside.sum()))
+    return Surveyed(block.box, findings, excerpt, rows, inside, agreement)
 
 
 def settle_blocks(

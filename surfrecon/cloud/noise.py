@@ -55,16 +55,14 @@ def probe_noise(tree: Tree, masses: np.ndarray, places: np.ndarray) -> np.ndarra
     return radii * np.sqrt(usual) * np.concatenate(map_blocks(estimate, len(places), 256))
 
 
-def pair_scatter(
-    hoods: Neighbourhoods, normals: np.ndarray, rows: np.ndarray | slice, count: int = 4
-) -> np.ndarray:
-    """For the points in `rows`, the noise that would explain how they misfit their nearest.
+def pair_scatter(hoods: Neighbourhoods, normals: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For the points in `rows`, the noise that would explain how they misfit their four nearest.
 
     On a circle, a chord is at right angles to the mean of its ends' normals. So this measure
     hardly feels shape, even where a probe wraps around a thin part.
     """
-    near = np.ascontiguousarray(hoods.rows[rows, 1 : count + 1])
-    own, rises = np.arange(len(normals))[rows].copy(), np.empty(near.shape)
+    near = np.ascontiguousarray(hoods.rows[rows, 1:5])
+    own, rises = rows.astype(np.intp), np.empty(near.shape)
     _chord_rises(hoods.tree.points, normals, own, near, rises)
     return rises / (_HALF_NORMAL * np.sqrt(2))
 

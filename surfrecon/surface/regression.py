@@ -145,7 +145,8 @@ def _amplitudes(sites: np.ndarray, normals: np.ndarray, count: int) -> np.ndarra
     most = np.interp(1 - dots(means, means), (0, 1), (relief, limb))
     sites = sites - sites.mean(axis=2, keepdims=True)
     curvatures = np.einsum("pkd,pdk->p", normals, sites) / np.sum(sites**2, axis=(1, 2))
-    # A cap departs from its best plane by about a third of its curvature, in the unit ball.
+    # In the unit ball, a cap departs from its best plane by a quarter of its curvature. A prior
+    # only that wide still shrinks a noisy ball, so the least one is a little wider.
     least = np.clip(np.abs(curvatures) / 3, flat, relief / 2)
     return np.geomspace(most, least, count, axis=1)
 
