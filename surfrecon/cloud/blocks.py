@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.flaps import find_flaps
+from surfrecon.cloud.flaps import find_flaps, measure_skin
 from surfrecon.cloud.layer import sheet_areas
 from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
@@ -16,6 +16,7 @@ from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sides import Kind, settle_sides
 from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.cloud.survey import Findings, Survey, joined_surveys, survey_cloud
+from surfrecon.cloud.thin import with_thin_parts
 from surfrecon.cloud.votes import Votes, merge_nodes
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.spatial.boxes import holds, route
@@ -64,36 +65,47 @@ class BlockSides(NamedTuple):
     size: int  # the count of the block's samples
     scan: Samples  # the excerpts of all blocks, on their sides
 
-    def applied(self, block: Surveyed) -> tuple[Samples, np.ndarray, np.ndarray]:
-        """The block's samples on their final sides, with the arguments of `with_two_sides`."""
-        survey, hoods, thickness = (
-            block.findings.survey,
-            block.findings.hoods,
-            block.findings.thickness,
+    def applied(self, block: Surveyed) -> tuple[Samples, np.ndarray]:
+        """The block's samples on their final sides, and each surveyed one's new row, or -1."""
+        findings, survey = block.findings, block.findings.survey
+        kept = self.signs[survey.pieces] != 0
+        solid = self.solid[survey.pieces] & kept
+        sheet = sheet_areas(findings.hoods, findings.thickness)
+        areas = np.where(solid & (not self.flip), findings.hoods.areas, sheet)
+        samples = survey.samples._replace(normals=self._normals(block), areas=areas, solid=solid)
+        if findings.keep_outliers or not solid.any():
+            samples, rows = samples.renumbered(kept)
+        else:
+            samples, rows = self._mended(samples, kept, findings)
+        if self.flip:
+            samples = samples._replace(normals=-samples.normals, solid=np.zeros_like(samples.solid))
+        return samples, rows
+
+    def _normals(self, block: Surveyed) -> np.ndarray:
+        """The block's normals, turned with their pieces and then by the hints."""
+        survey, hoods = block.findings.survey, block.findings.hoods
+        normals = survey.samples.normals * np.where(self.signs < 0, -1, 1)[survey.pieces, None]
+        if not (self.hints < 0).any():
+            return normals
+        hints, noise = np.zeros(len(normals)), np.sqrt(survey.samples.variances)
+        # Each speaks for the samples that it stands for, but more softly than a neighbour.
+        hints[block.rows] = CLEAR * self.hints * block.excerpt.masses / survey.masses[block.rows]
+        normals *= Ballot(hoods, normals, survey.trust, noise).hinted(hints)[:, None]
+        return smooth_sides(hoods, normals, noise)
+
+    def _mended(
+        self, samples: Samples, kept: np.ndarray, findings: Findings
+    ) -> tuple[Samples, np.ndarray]:
+        """The samples, where those of solids all have the inside behind them, and their rows."""
+        hoods, trust = findings.hoods, findings.survey.trust
+        skin = measure_skin(samples, hoods, trust, self.scan)
+        if (turned := skin.inside_out(hoods)).any():
+            samples = samples._replace(normals=samples.normals * np.where(turned, -1, 1)[:, None])
+            skin = measure_skin(samples, hoods, trust, self.scan)
+        flaps = find_flaps(
+            samples, hoods, skin, findings.thickness, self.precision >= EXACT, self.scan
         )
-        signs, solid = self.signs[survey.pieces], self.solid[survey.pieces]
-        normals = survey.samples.normals * np.where(signs < 0, -1, 1)[:, None]
-        if (self.hints < 0).any():
-            hints, noise = np.zeros(len(signs)), np.sqrt(survey.samples.variances)
-            # Each speaks for the samples that it stands for, but more softly than a neighbour.
-            hints[block.rows] = (
-                CLEAR * self.hints * block.excerpt.masses / survey.masses[block.rows]
-            )
-            normals *= Ballot(hoods, normals, survey.trust, noise).hinted(hints)[:, None]
-            normals = smooth_sides(hoods, normals, noise)
-        samples = survey.samples._replace(normals=normals, solid=solid & (signs != 0))
-        kept, depths = signs != 0, np.zeros(len(signs))
-        if not block.findings.keep_outliers:
-            # Noise can merge the sides of a limb, and exact normals can show a very thin one.
-            noisy = bool(9 * np.median(thickness**2 / hoods.areas) > 1)
-            thin = noisy or self.precision >= EXACT
-            flaps, outside = find_flaps(samples, hoods, survey.trust, thin, self.scan)
-            one_sided = dots(hoods.average(normals), normals) > 0.6 if noisy else False
-            kept, depths = kept & ~flaps, thickness * (outside & one_sided)
-        solid = solid & (not self.flip)
-        areas = np.where(solid, hoods.areas, sheet_areas(hoods, thickness))
-        normals = -normals if self.flip else normals
-        return samples._replace(normals=normals, areas=areas, solid=solid), kept, depths
+        return with_thin_parts(samples, hoods, kept & ~flaps, skin, findings.thickness)
 
 
 def reading_facts(cloud: PointCloud, count: int) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.envelope import find_envelope
+from surfrecon.cloud.envelope import splat_envelope
 from surfrecon.cloud.hierarchy import NEAR
 from surfrecon.cloud.points import Points, sorted_points
 from surfrecon.cloud.scale import find_scale
@@ -67,7 +67,7 @@ def consolidate(
         None if part is None else part.take(rows, axis=0)
         for part in (cloud.normals, cloud.viewpoints, cloud.colors)
     )
-    thickness, radius, plain, smooth, in_sheets = find_scale(levels, len(rows))
+    thickness, radius, plain, smooth, in_sheets = find_scale(tree, masses, levels)
     del levels
     # Weights without sides are those of splats, which stand for a volume and need not form a skin.
     splats = cloud.weights is not None and np.ptp(masses) > 0 and normals is None and views is None
@@ -82,7 +82,7 @@ def consolidate(
             np.minimum(thickness, noise),
             plain if noise else np.minimum(plain, radius),
         )
-    # A slight thickness can as well be the curvature of a clean scan.
+    # A slight thickness can as well be the curvature of an object too small for a probe.
     scatter = thickness * np.interp(thickness / (radius + 1e-300), (0.05, 0.15), (0.3, 1))
     radii = np.maximum(_CLUSTER[0] * scatter, _CLUSTER[1] * plain)
     # A large scan's smooth parts are merged even where they show detail, or its cost would soar.
@@ -117,7 +117,7 @@ def consolidate(
 
 def _enveloped(tree: Tree, masses: np.ndarray, colors: np.ndarray | None) -> Means:
     """Means on the envelope of the points, in the colours of the points beneath them."""
-    points, normals, height = find_envelope(tree, masses)
+    points, normals, height = splat_envelope(tree, masses)
     if colors is not None:
         rows = nearest(tree, points, NEAR)[0]
         colors = average(masses[:, None] * colors, rows) / average(masses, rows)[:, None]

@@ -34,7 +34,7 @@ def encloses(samples: Samples) -> bool:
     normals = samples.normals * np.copysign(1, enclosed_volume(samples))
     dipoles, rows = build_dipoles(samples.tree, normals, areas), spread_rows(len(areas), 2000)
     # The normals of crumpled foliage balance too, but its winding number is as often negative.
-    if np.mean(winding_numbers(dipoles, points[rows]) < 0) > _HOLLOW:
+    if (hollow := winding_numbers(dipoles, points[rows]) < 0).mean() > _HOLLOW:
         return False
     if len(areas) <= MOST_SPARSE:
         return True  # further out, the winding number of so few shows only the gaps between them
@@ -42,4 +42,5 @@ def encloses(samples: Samples) -> bool:
     leaks = -winding_numbers(dipoles, points[rows] + 3 * np.sqrt(areas[rows, None]) * normals[rows])
     # An opening only ever lowers the winding number, so what raises it is noise.
     noise = np.sqrt(2 * np.mean(np.minimum(leaks, 0) ** 2))
-    return bool(np.average(leaks > _LEAK + 3 * noise, weights=areas[rows]) < _LEAKY + 3 * imbalance)
+    leaking = (leaks > _LEAK + 3 * noise) & ~hollow  # a limb that is inside out is no opening
+    return bool(np.average(leaking, weights=areas[rows]) < _LEAKY + 3 * imbalance)

@@ -1,54 +1,95 @@
-"""The envelope of points that fill an object, as the Gaussian splats of a real one do.
+"""The envelope of points that form no skin: splats that fill an object, or a thin limb in noise.
 
 It is a level set of the distance to a measure (Chazal, Cohen-Steiner and Mérigot 2011): the root
 mean square distance to the nearest few points, by weight. The level is far enough out to bridge the
 gaps between points, and the places on it then move back in, as in a morphological closing.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.clusters import cluster_within, label_means
-from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 _NEAREST = 12  # points that the distance is taken to: so many outweigh a floater
-_LEVEL = (0.97, 1.3)  # a quantile of the points' own distances, and a factor that closes their gaps
+_MARGIN = 1.3  # over the points' own distance, which in the gaps between them is larger
+_BRIDGED = 0.97  # the share of the splats whose gaps one level for all of them closes
 _SKIN = 0.1  # of the way from the points out to that level: keeps the sides of a thin part apart
 
 
-def find_envelope(tree: Tree, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Even places on the envelope, their outward normals, and their distance from the points."""
+class Envelope(NamedTuple):
+    """Places on a level set of the distance to some points."""
+
+    centres: np.ndarray  # (n, 3) of the points that are nearest to each place
+    normals: np.ndarray  # (n, 3) from there towards the place
+    heights: np.ndarray  # (n,) of the place over its centre
+    levels: np.ndarray  # (n,) the distance that it lies at
+    rows: np.ndarray  # (n,) of the nearest point
+
+    def select(self, kept: np.ndarray) -> "Envelope":
+        return Envelope(*(part[kept] for part in self))
+
+    def places(self, heights: np.ndarray) -> np.ndarray:
+        """The places at these heights over their centres."""
+        return self.centres + heights[:, None] * self.normals
+
+    def skin(self, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Those places thinned to an even spacing, with their mean normals and their `rows`."""
+        tree = build_tree(self.places(heights))
+        normals, ones = self.normals[tree.order], np.ones(len(heights))
+        labels = cluster_within(tree, self.levels[tree.order] / 3, normals)
+        places, normals = (label_means(labels, values, ones) for values in (tree.points, normals))
+        return places, normals, self.rows[tree.order[np.unique(labels, return_index=True)[1]]]
+
+
+def splat_envelope(tree: Tree, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Even places around all points, their outward normals, and their distance from the points."""
     some = spread_rows(len(masses), 10_000)
-    own = np.sqrt(_measure(tree, masses, tree.points[some])[2])
-    level = _LEVEL[1] * np.quantile(own, _LEVEL[0], weights=masses[some], method="inverted_cdf")
-    seeds = label_means(cluster_within(tree, np.full(len(masses), level / 2)), tree.points, masses)
+    own = bridging_levels(tree, masses, tree.points[some])
+    level = np.quantile(own, _BRIDGED, weights=masses[some], method="inverted_cdf")
+    levels = np.full(len(masses), level)
+    seeds = np.unique(cluster_within(tree, levels / 2), return_index=True)[1]
+    envelope = find_envelope(tree, masses, levels, seeds)
+    return *envelope.skin(_SKIN * envelope.heights)[:2], float(_SKIN * level)
 
-    def land(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        places = seeds[start:stop].repeat(_NEAREST, axis=0)
-        places += level * unit(np.random.default_rng(start).normal(size=places.shape))
+
+def find_envelope(
+    tree: Tree, masses: np.ndarray, levels: np.ndarray, seeds: np.ndarray
+) -> Envelope:
+    """Places all around the points in the rows `seeds`, at the `levels` of their nearest points."""
+
+    def land(start: int, stop: int) -> Envelope:
+        rows = seeds[start:stop].repeat(_NEAREST)
+        steps = unit(np.random.default_rng(start).normal(size=(len(rows), 3)))
+        places = tree.points[rows] + levels[rows, None] * steps
         for _ in range(4):
-            centres, normals, squares = _measure(tree, masses, places)
+            near, centres, squares = _measure(tree, masses, places)
+            level, steps = average(levels, near), places - centres
             # The squared distance is that to the centre, plus the variance of the points.
-            heights = np.sqrt((level**2 - squares + dots(places - centres, normals) ** 2).clip(0))
-            places = centres + heights[:, None] * normals
+            heights = np.sqrt((level**2 - squares + dots(steps, steps)).clip(0))
+            envelope = Envelope(centres, unit(steps), heights, level, near[:, 0])
+            places = envelope.places(heights)
         # Places that start deep among the points never settle.
-        settled = (np.abs(np.sqrt(squares) / level - 1) < 0.05) & (heights > level / 2)
-        return (centres + _SKIN * heights[:, None] * normals)[settled], normals[settled]
+        return envelope.select(
+            (np.abs(np.sqrt(squares) / level - 1) < 0.05) & (heights > level / 2)
+        )
 
-    places, normals = map(np.concatenate, zip(*map_blocks(land, len(seeds), 1024), strict=True))
-    skin, ones = build_tree(places), np.ones(len(places))
-    normals = normals[skin.order]
-    labels = cluster_within(skin, level / 3 * ones, normals)
-    places, normals = (label_means(labels, values, ones) for values in (skin.points, normals))
-    return places, normals, float(_SKIN * level)
+    return Envelope(*map(np.concatenate, zip(*map_blocks(land, len(seeds), 1024), strict=True)))
+
+
+def bridging_levels(tree: Tree, masses: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For each of these points of the tree, a level that passes over the gaps around it."""
+    return _MARGIN * np.sqrt(_measure(tree, masses, points)[2])
 
 
 def _measure(tree: Tree, masses: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The centre of the points nearest to each place, the way from it, and the squared distance."""
+    """The rows of the points nearest to each place, their centre, and their squared distance."""
     rows = nearest(tree, places, _NEAREST)[0]
     shares = masses[rows] / masses[rows].sum(axis=1, keepdims=True)
     steps = tree.points.take(rows, axis=0) - places[:, None]
     offsets = (shares[:, None] @ steps)[:, 0]
-    return places + offsets, unit(-offsets), dots(shares, dots(steps, steps))
+    return rows, places + offsets, dots(shares, dots(steps, steps))

@@ -1,96 +1,88 @@
-"""Flaps and loose layers on a solid: surface with the outside, or the inside, on both sides.
+"""What the winding number shows to be wrong on a solid: flaps, and limbs that are inside out.
 
-The edge of a misplaced view lies like that, and so do streaks side by side. The winding number is
-about ½ on a solid's skin, but 0 on a flap outside it and 1 on a layer within.
+It is about ½ on a solid's skin. On a flap, which has the outside on both sides, it is 0, and on a
+loose layer within it is 1. The edge of a misplaced view lies like that, and so do streaks side by
+side. On a limb whose normals were turned at a narrow joint, it is -½.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples, sorted_samples
+from surfrecon.cloud.samples import Samples
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import Neighbourhoods, average
-from surfrecon.spatial.vectors import dots, follow, inverse, renumbered
+from surfrecon.spatial.vectors import dots
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
-# How far from the skin's winding number a sample is suspect, and a flap whichever way it faces.
-# That is more than at the rim of a hole, where the winding number is ¼.
-_OFF = (0.2, 0.33)
-_ONE_SIDED = 0.8  # the length of the mean of normals that spread over a third of a turn
+_SUSPECT = 0.2  # how far from the skin's a winding number may be by chance
+OUTSIDE = 0.33  # how far below it a sample is off the solid: the rim of a hole is only ¼ below
+_LIMB = 0.1  # the least `_convexity` of a limb or a thin wall, over the reach of its neighbours
 
 
-def find_flaps(
-    samples: Samples, hoods: Neighbourhoods, trust: np.ndarray, thin: bool, scan: Samples
-) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the flaps among a block's samples, and of all that stand out of the solid.
+class Skin(NamedTuple):
+    """The winding number on a block's solid samples."""
 
-    `scan` stands for the whole scan. If walls may be too `thin` for the winding number, only what
-    faces into the solid is a flap.
-    """
+    windings: Callable[[np.ndarray], np.ndarray]  # at any places
+    usual: np.ndarray  # the lowest and the highest that a sound skin has in this scan
+    suspects: np.ndarray  # the rows where it may be neither
+    excess: np.ndarray  # for each sample, how far it is beyond the usual
+
+    def inside_out(self, hoods: Neighbourhoods) -> np.ndarray:
+        """A mask of the samples that face into their solid."""
+        return hoods.average(self.excess) < -2 * OUTSIDE
+
+
+def measure_skin(samples: Samples, hoods: Neighbourhoods, trust: np.ndarray, scan: Samples) -> Skin:
+    """Some of the samples must be solid. `scan` stands for the whole scan."""
     points, judged = samples.tree.points, samples.solid
     if 0.8 < judged.mean() < 1:  # a small sheet that hugs a solid is judged with it
         judged = hoods.average(hoods.average(judged)) > 0
-    flaps, outside = np.zeros((2, len(judged)), bool)
-    if not (probes := np.flatnonzero(judged)[::8]).size:
-        return flaps, outside
-    windings = _winding_function(samples, scan)
+    excess, near = np.zeros((2, len(judged)))
+    probes, windings = np.flatnonzero(judged)[::8], _winding_function(samples, scan)
     probed = windings(points[probes])
     # Thin walls lower it, and overlapping views raise it, in most of a scan but not in all of it.
-    (low, high), suspects = np.sort([np.median(probed), 0.5]), np.zeros(len(judged))
-    suspects[hoods.rows[probes[np.abs(probed - probed.clip(low, high)) > _OFF[0]]]] = 1
+    usual = np.sort([np.median(probed), 0.5])
+    near[hoods.rows[probes[np.abs(_beyond(probed, usual)) > _SUSPECT]]] = 1
     # A small stub can fall between the probes, but its foot is rough.
-    rows = np.flatnonzero(judged & ((hoods.average(suspects) > 0) | (trust < 0.6)))
-    rows = rows[~_on_limbs(samples, hoods, rows)]
+    suspects = np.flatnonzero(judged & ((hoods.average(near) > 0) | (trust < 0.6)))
+    excess[suspects] = _beyond(windings(points[suspects]), usual)
+    return Skin(windings, usual, suspects, excess)
+
+
+def find_flaps(
+    samples: Samples,
+    hoods: Neighbourhoods,
+    skin: Skin,
+    thickness: np.ndarray,
+    exact: bool,
+    scan: Samples,
+) -> np.ndarray:
+    """A mask of the flaps and loose layers.
+
+    `exact` normals can show a wall that is too thin for the winding number. Then only what faces
+    into the solid is a flap.
+    """
+    points, flaps = samples.tree.points, np.zeros(len(samples.areas), bool)
+    # The winding number says little on a limb of few samples, if that is wider than the noise.
+    least = np.maximum(thickness, _LIMB * hoods.reach)[skin.suspects]
+    rows = skin.suspects[_convexity(samples, hoods, skin.suspects) < least]
+    windings, excess = skin.windings, skin.excess[rows]
     for _ in range(3):
-        excess = windings(points[rows])
-        excess -= excess.clip(low, high)
-        outside[rows[excess < -_OFF[1]]] = True
-        off = np.abs(excess) > _OFF[0]
-        places, excess = points[rows[off]], excess[off]
+        off, excess = rows[np.abs(excess) > _SUSPECT], excess[np.abs(excess) > _SUSPECT]
         # A crevice or a thin limb is as far off, but has the solid behind it.
-        steps = 1.5 * np.sqrt(samples.areas[rows[off], None]) * samples.normals[rows[off]]
-        found = (windings(places + steps) > windings(places - steps)) | (excess < -_OFF[1]) & (
-            not thin
-        )
-        found |= ~samples.solid[rows[off]]
+        steps = 1.5 * np.sqrt(samples.areas[off, None]) * samples.normals[off]
+        found = windings(points[off] + steps) > windings(points[off] - steps)
+        found |= (excess < -OUTSIDE) & (not exact) | ~samples.solid[off]
         if not found.any():
             break
         # A wide layer bears its own middle out, until its edge is gone.
-        flaps[rows[off][found]] = True
+        flaps[off[found]] = True
         rows = rows[~flaps[rows] & (flaps[hoods.rows[rows]].any(axis=1))]
         windings = _winding_function(samples._replace(solid=samples.solid & ~flaps), scan)
-    return flaps, hoods.average(outside) > 0.4
-
-
-def _on_limbs(samples: Samples, hoods: Neighbourhoods, rows: np.ndarray) -> np.ndarray:
-    """Whether the neighbours of each face away from each other, as around a limb or a thin wall.
-
-    The winding number of so few samples says little.
-    """
-    points, normals = samples.tree.points - samples.tree.points[0], samples.normals
-    columns = average(np.column_stack([points, normals, dots(points, normals)]), hoods.rows[rows])
-    centres, means = columns[:, :3], columns[:, 3:6]
-    spread = columns[:, 6] - dots(centres, means)
-    return (dots(means, means) < _ONE_SIDED**2) & (spread > 0)
-
-
-def with_two_sides(
-    samples: Samples, kept: np.ndarray, depths: np.ndarray
-) -> tuple[Samples, np.ndarray]:
-    """The `kept` samples, where each with a depth becomes two that lie so far to either side.
-
-    Noise merges the sides of a wall that is not much thicker. With one side, it would be the front
-    of a balloon. Also returns each old sample's new row, or -1.
-    """
-    fronts, backs = np.flatnonzero(kept), np.flatnonzero(kept & (depths > 0))
-    if kept.all() and not backs.size:
-        return samples, fronts
-    rows, signs = np.append(fronts, backs), np.repeat([1.0, -1.0], [len(fronts), len(backs)])
-    normals = signs[:, None] * samples.normals[rows]
-    points = samples.tree.points[rows] + depths[rows, None] * normals
-    samples = sorted_samples(points, normals, *(f if f is None else f[rows] for f in samples[2:]))
-    return samples, follow(renumbered(kept), inverse(samples.tree.order))
+        excess = _beyond(windings(points[rows]), skin.usual)
+    return flaps
 
 
 def _winding_function(samples: Samples, scan: Samples) -> Callable[[np.ndarray], np.ndarray]:
@@ -100,3 +92,14 @@ def _winding_function(samples: Samples, scan: Samples) -> Callable[[np.ndarray],
     parts = [(samples, samples.solid)] + [(scan, beyond)] * bool(beyond.any())
     dipoles = [build_dipoles(p.tree, p.normals * used[:, None], p.areas) for p, used in parts]
     return lambda places: np.sum([winding_numbers(part, places) for part in dipoles], axis=0)
+
+
+def _beyond(windings: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    return windings - windings.clip(*usual)
+
+
+def _convexity(samples: Samples, hoods: Neighbourhoods, rows: np.ndarray) -> np.ndarray:
+    """How far the neighbours of each face out from their centre: a limb's radius, 0 on a plane."""
+    points, normals = samples.tree.points - samples.tree.points[0], samples.normals
+    means = average(np.column_stack([points, normals, dots(points, normals)]), hoods.rows[rows])
+    return means[:, 6] - dots(means[:, :3], means[:, 3:6])

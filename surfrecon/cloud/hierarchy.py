@@ -11,6 +11,7 @@ from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, inverse, unit
 
 NEAR = 10  # points in a plane: so few that they stay on one side of a wall two spacings thick
+LEAST_THICKNESS = 1e-4  # over the radius, so that even an exact plane's has a logarithm
 _LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets are so narrow
 _PLAIN = 0.165  # the roughness up to which a plane needs no normals to vouch for it
 _POOL = 16  # neighbourhoods that judge a place together, since any one can be flat by chance
@@ -44,7 +45,7 @@ def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> 
             slopes = chord_slopes(tree.points, normals, rows[rough])
             roughness[rough] = np.minimum(roughness[rough], slopes)
             thickness[rough] = np.minimum(thickness[rough], slopes * reach[rough] / 2)
-        scales = np.log(np.column_stack([thickness + 1e-4 * reach, reach]) + 1e-150)
+        scales = np.log(np.column_stack([thickness + LEAST_THICKNESS * reach, reach]) + 1e-150)
         tangents = _tangents(tree.points, rows, planes)
         labels = nearest_leaders(tree.points, leaders, rows)
         clusters = merge_clusters(clusters, labels)

@@ -47,6 +47,11 @@ def make_layer(means: Means, places: np.ndarray) -> Layer:
     return Layer(means, hoods, planes, places)
 
 
+def thick_sheets(hoods: Neighbourhoods, thickness: np.ndarray) -> np.ndarray:
+    """A mask of the samples around which the points scatter by over a third of a spacing."""
+    return hoods.average(9 * thickness**2 > hoods.areas) > 0.3
+
+
 def sheet_areas(hoods: Neighbourhoods, thickness: np.ndarray) -> np.ndarray:
     """The areas that say how far a sheet reaches past its samples, which is further in two places.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.vectors import follow, inverse, renumbered
 
 GREY = 128  # the colour of points that have none, among points that have
 
@@ -23,6 +24,13 @@ class Samples(NamedTuple):
         """The samples in a mask or a slice, in a tree of their own."""
         parts = (None if part is None else part[rows] for part in self[1:])
         return sorted_samples(self.tree.points[rows], *parts)
+
+    def renumbered(self, kept: np.ndarray) -> tuple["Samples", np.ndarray]:
+        """The samples in a mask, and each old sample's new row, or -1."""
+        if kept.all():
+            return self, np.arange(len(kept))
+        samples = self.select(kept)
+        return samples, follow(renumbered(kept), inverse(samples.tree.order))
 
 
 def sorted_samples(points: np.ndarray, *fields: np.ndarray | None) -> Samples:

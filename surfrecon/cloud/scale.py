@@ -10,18 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.hierarchy import Level
+from surfrecon.cloud.hierarchy import LEAST_THICKNESS, Level
+from surfrecon.cloud.probes import rough_noise
 from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.tree import Tree
 from surfrecon.spatial.vectors import dots
 
-# The mean roughness of a sheet at most, by level. Points in a volume have 0.66, 0.75 and then 0.8.
+# The mean roughness of a sheet at most, by level. Points in a volume have 0.66, 0.76 and then 0.8.
 _FLAT = (0.33, 0.48, 0.55)
 _LENIENCY = 1.22  # on those limits, in a region that they leave without a sheet
+_ROUND = (0.69, 0.72)  # the least roughness of a volume by chance: on the second level, and above
 _EVEN = 1.4  # how far a thick sheet's scale may differ from that of its region
 _FAR = 3  # levels up, which reach about five times as far
 _MOST = 0.7  # the share of that which makes a flat spot no chance
 _GROWTH = (1.3, 1.6)  # of the thickness: a plain sheet's stays within the first, a bent one's not
 _STRAIGHT = 0.004  # thickness over radius that a fit follows from a few points: a turn of 2°
+_DOUBT = 3.0  # how many times lower than the true noise a few probes may read
 _WIDEST = 3.2  # times the radius: wider means would blur rims, small holes and colours
 
 
@@ -35,9 +39,9 @@ class Scale(NamedTuple):
     share: float  # of the whole mass that is clearly in a sheet
 
 
-def find_scale(levels: list[Level], count: int) -> Scale:
-    """The scale at each of the `count` points that the levels were built from."""
-    zeros = np.zeros(count)
+def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
+    """The scale at each of the points that the levels were built from."""
+    zeros = np.zeros(len(masses))
     nowhere = Scale(zeros, zeros, zeros, zeros, 0.0)
     if not levels:
         return nowhere
@@ -49,8 +53,12 @@ def find_scale(levels: list[Level], count: int) -> Scale:
     scales, share = _settle(levels, _find_sheets(levels, flats, upright))
     if share < 0.1:
         return nowhere
+    scales = _bounded(levels, scales, upright)
     # The last level's pools reach over so much of the scan that its noise can differ within them.
     thickness, radius = np.exp(_evened(levels[:-1] or levels, scales, flats[0]).T)
+    # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
+    noise = _DOUBT * rough_noise(tree, masses, levels[0].means) + LEAST_THICKNESS * radius
+    thickness = np.where(flats[0], np.minimum(thickness, noise), thickness)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
@@ -78,6 +86,33 @@ def _leniently_flat(
         lenient = _regional(levels[number:][:_FAR], vague)[:, 0] > 1 - _MOST
         flats[number] |= lenient & (excess[number] < _LENIENCY)
     return flats
+
+
+def _bounded(levels: list[Level], scales: np.ndarray, upright: list[np.ndarray]) -> np.ndarray:
+    """The log scales, lowered where a finer level is already flatter than a volume.
+
+    The two sides of a thin wall blur each other, so the first clear sheet is the whole wall. Noise
+    that thick would have left the finer neighbourhoods round.
+    """
+    bounds = np.full(len(levels[-1].masses), np.inf)
+    for number, level in reversed(list(enumerate(levels))[1:]):
+        roughness, thickness = level.pooled(np.c_[level.roughness, level.scales[:, 0]]).T
+        flatter = (roughness < _ROUND[number > 1]) & ~upright[number]
+        bounds = np.minimum(bounds, np.where(flatter, thickness, np.inf))
+        bounds = bounds[level.labels]
+    # The sides can only be told apart if a sheet as thin was found near by.
+    bounds = np.maximum(bounds, _lowest(levels[:-1] or levels, scales[:, 0]))
+    return scales - (scales[:, :1] - bounds[:, None]).clip(0)
+
+
+def _lowest(levels: list[Level], values: np.ndarray) -> np.ndarray:
+    """The mean of about the lowest quarter of the values in each first cluster's region."""
+    means = np.full(len(values), np.inf)
+    for _ in range(3):
+        low = values <= means
+        shares, sums = _regional(levels, np.column_stack([low, low * values])).T
+        np.divide(sums, shares, out=means, where=shares > 0)
+    return means
 
 
 def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:
@@ -177,7 +212,9 @@ def _plain_radii(levels: list[Level], thickness: np.ndarray, radius: np.ndarray)
         across, along = np.exp(level.scales).take(rows, axis=0).T
         growth = across / (thickness + _STRAIGHT * along)
         unbroken = np.minimum(unbroken, np.interp(growth, _GROWTH, (1, 0)))
-        plain = np.maximum(plain, unbroken * np.minimum(along, _WIDEST * radius) * (along > radius))
+        # A strip stays as thin however long it gets, but is no wider for that.
+        wider = (along > radius) & (level.roughness[rows] < _FLAT[0])
+        plain = np.maximum(plain, unbroken * np.minimum(along, _WIDEST * radius) * wider)
         unbroken[along > _WIDEST * radius] = 0
         if not unbroken.any():
             break

@@ -16,7 +16,7 @@ from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 _SCATTER = 0.4  # of the log density: counting twenty neighbours alone gives 0.23
 _EVEN = 0.35  # so a misfit below this leaves nothing to explain
-_EXPLAINED = 0.6  # of the misfit of an even density: the most that real stations leave
+_EXPLAINED = 0.6  # of the misfit of an even density or a trend: the most that real stations leave
 _GAIN = 0.88  # and the most that a further one leaves of what was left
 _SEEN = 0.5  # the share of the points that they must see
 _OBLIQUE = 0.15  # the cosine below which a view tells little: the normal's error can turn it
@@ -41,6 +41,11 @@ class _Density(NamedTuple):
         # The beams of an upright scanner crowd together towards its zenith.
         level = np.maximum(1 - (places[:, 2:] - points[:, 2]) ** 2 / squares, 1e-2)
         return np.maximum(cosines, self.back * np.abs(cosines) + 0.01) / (squares * np.sqrt(level))
+
+    def trend(self) -> np.ndarray:
+        """The density whose logarithm is the best linear function of place."""
+        places = np.column_stack([self.points, np.ones_like(self.logs)])
+        return np.exp(places @ np.linalg.lstsq(places, self.logs)[0])
 
     def misfit(self, light: np.ndarray) -> np.ndarray:
         """Cauchy's loss on the log density, whatever the scanner's step.
@@ -85,7 +90,8 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
     weights = np.sqrt(areas) / np.sqrt(areas).sum()
     columns = (points - middle) / size, samples.normals[rows], np.log(masses[rows] / areas), weights
     density = _Density(_OBLIQUE if enclosed else 1, *(part.astype(np.float32) for part in columns))
-    even = left = density.misfit(np.ones(len(areas), np.float32))
+    # Stations can mimic a density that merely falls from one end of an object to the other.
+    rival = left = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
     stations = np.empty((0, 3))
     for count in range(1, 5 if enclosed else 2):
         if left < _EVEN:
@@ -103,7 +109,7 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
         tried = tried[owned > owned.max() / 10]
         if (now := density.misfit(density.light(tried).sum(axis=0))) < _GAIN * left:
             stations, left = middle + size * tried, now
-    if left >= _EXPLAINED * even:
+    if left >= _EXPLAINED * rival:
         return stations[:0]
     seen = np.average(facing(samples, stations, rows) != 0, weights=masses[rows])
     return stations if seen > _SEEN else stations[:0]

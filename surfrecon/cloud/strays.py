@@ -8,7 +8,7 @@ import numpy as np
 from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.hierarchy import NEAR, chord_slopes, sheet_roughness
-from surfrecon.cloud.layer import Layer, make_layer
+from surfrecon.cloud.layer import Layer, make_layer, thick_sheets
 from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.errors import InputError
 from surfrecon.spatial.clusters import Clusters, merge_clusters
@@ -26,7 +26,7 @@ _VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volum
 _SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
 _MOST_PARTS = 16  # of one sample, whose disc then stays clear of the dense sheet
 _TAIL = 6.0  # thicknesses from a sheet, within which a sample may be its noise
-_BLOB = (0.62, 0.25)  # the same within thick noise, and its margin over the scan's median
+_BLOB = (0.62, 0.74)  # the same within thick noise: at the edge of a blob, and in its core
 _LIGHT = 0.3  # of the neighbours' mass
 _GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
 
@@ -97,17 +97,15 @@ def _find_strays(layer: Layer) -> np.ndarray:
     lonely, steps = reach > _LONELY * densest, reach / np.sqrt(means.masses)
     lonely[lonely] = steps[lonely] > _LONELY * steps[rows[lonely]].min(axis=1)
     strays = _find_lifted(hoods, normals, lifts) | lonely & (slopes > _COPLANAR)
-    # A limb no wider than the noise is rough too, and so is the fuzzy body of a splat model.
-    limb = hoods.average(9 * means.thickness**2 > hoods.areas) > 0.3
-    around = hoods.average(roughness)
-    # It is then a blob only if it is far rougher than most of its scan.
-    strays |= around > np.where(limb, max(_BLOB[0], np.median(around) + _BLOB[1]), _VOLUME)
+    # A limb no wider than the noise is rough too, but nowhere as rough as the core of a blob.
+    limb, around = thick_sheets(hoods, means.thickness), hoods.average(roughness)
+    fuzzy = around > np.where(limb, _BLOB[0], _VOLUME)
+    groups = _pieces(hoods, ~fuzzy)
+    strays |= fuzzy & (~limb | (np.bincount(groups, around > _BLOB[1]) > 0)[groups])
     # The long tails of a thick sheet leave samples beside it, each of a few points among many.
     strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > _COPLANAR)
 
-    parent = np.arange(len(points), dtype=np.int32)
-    _link(points, rows, reach, strays | lonely, parent)
-    pieces = number_sets(parent)
+    pieces = _pieces(hoods, strays | lonely)
     sizes, flat = np.bincount(pieces), np.bincount(pieces, roughness < _SHEET)
     # A ribbon only a few samples wide, such as two streaks side by side, is no sheet either.
     whole = merge_clusters(Clusters(np.ones(len(points)), points, np.empty((0, 6))), pieces)
@@ -121,6 +119,13 @@ def _find_strays(layer: Layer) -> np.ndarray:
     strays |= ~lonely & false[pieces]
     # What has lost its neighbours would be a stray itself on a second look.
     return strays | (hoods.average(strays) > np.where(lonely, 0.25, 0.6))
+
+
+def _pieces(hoods: Neighbourhoods, apart: np.ndarray) -> np.ndarray:
+    """Labels of the groups of mutual neighbours. Each sample that stays `apart` has its own."""
+    parent = np.arange(len(apart), dtype=np.int32)
+    _link(hoods.tree.points, hoods.rows, hoods.reach, apart, parent)
+    return number_sets(parent)
 
 
 def _find_lifted(hoods: Neighbourhoods, normals: np.ndarray, lifts: np.ndarray) -> np.ndarray:

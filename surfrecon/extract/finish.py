@@ -28,6 +28,7 @@ from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.repair import grown
 from surfrecon.mesh.topology import topology
 from surfrecon.spatial.boxes import EVERYWHERE, box_distances, holds
+from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
@@ -35,6 +36,7 @@ from surfrecon.spatial.vectors import dots
 from surfrecon.surface.blend import Closest
 
 FEWEST_SAMPLES = 20  # that a separate part needs: fewer do not even fill one patch
+_NOISY = 0.2  # spacings of noise, at which it needs twice as many
 _FEW = 30_000  # samples, under which faces are so cheap that the default tolerance narrows
 _LONGEST_LOOP = 16.0  # in spacings: a longer handle is larger than the patches, so they saw it
 _MOST_EDGES = 100  # of a handle's loop, which bounds the search
@@ -156,7 +158,10 @@ def _likely_parts(
     shared = np.bincount(parts, surface.seam) > 0
     # Around a few stray samples θ closes a blob, whose back no sample has seen. By the fourth
     # power, a solid that is only half seen needs sixteen times the samples.
-    kept = shared | (support * _seen_shares(surface, parts, cells) ** 4 >= FEWEST_SAMPLES)
+    evidence = support * _seen_shares(surface, parts, cells) ** 4
+    # A clump of false points is a blob with two sides, but nearly as noisy as it is wide.
+    noise = label_means(parts, surface.closest.variances / surface.closest.areas, np.ones(count))
+    kept = shared | (evidence >= FEWEST_SAMPLES * (1 + noise / _NOISY**2))
     kept[support.argmax()] = True
     if not kept.all():
         surface = surface.changed(

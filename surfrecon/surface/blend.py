@@ -33,8 +33,9 @@ Level = Callable[[np.ndarray], Iterable[Patches]]
 class Blending(NamedTuple):
     """The constants that θ's values depend on, besides its patches. A saved surface holds them."""
 
-    # The sum of weights, about 1 on the data, from which a level leaves the next nothing.
-    full: float = 0.2
+    # The sum of weights, about 1 on the data, from which a level leaves the next nothing. At the
+    # corner of a scan, a sample can have as little as 0.05.
+    full: float = 0.03
     # How far from ½ the winding number starts to have a say, and where it decides alone.
     guard_from: float = 0.15
     guard_to: float = 0.35

@@ -14,7 +14,6 @@ import numpy as np
 
 from surfrecon._support.jobs import Store
 from surfrecon.cloud.blocks import Block, BlockSides, Surveyed, settle_blocks, survey_block
-from surfrecon.cloud.flaps import with_two_sides
 from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.cloud.sparse import MOST_SPARSE
@@ -126,7 +125,7 @@ def final_samples(
 ) -> tuple[Samples, np.ndarray]:
     """A block's samples, and the normal of each of its `Points`, which is zero for an outlier."""
     findings, kernel = surveyed.findings, fitting.kernel
-    samples, rows = with_two_sides(*sides.applied(surveyed))
+    samples, rows = sides.applied(surveyed)
     owners = follow(findings.places, rows)
     # Exact normals say more than a pilot can, and points without noise need none.
     exact = sides.precision >= EXACT or fitting.noise == 0 or not fitting.smooth

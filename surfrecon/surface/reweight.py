@@ -25,7 +25,9 @@ _FREEDOM = 4  # of Student's t, the law of the heights: the usual choice for lon
 _SPREAD = (_FREEDOM + 3) / (_FREEDOM + 1)
 _BEYOND = 4.0  # standard deviations from the pilot, where a stray stays one
 _LEAST_SLOPE = 0.5  # θ levels off in the middle of a thin wall, where Newton's step would overshoot
-_POOL = 16  # patches, with some hundred samples between them, that share an estimate of the spread
+_POOL = (
+    8  # patches, with about a hundred samples between them, that share an estimate of the spread
+)
 
 
 class Footing(NamedTuple):

@@ -69,6 +69,14 @@ def test_a_small_scan_is_not_left_with_a_few_facets(monkeypatch):
     assert faces > 1.5 * len(extract_mesh(theta).faces)
 
 
+def test_fine_relief_is_not_averaged_away_as_noise():
+    def relief(points):
+        return np.c_[points[:, :2], 0.004 * np.sin(40 * points[:, :2]).prod(axis=1)]
+
+    theta = fit_surface(relief(shapes.square(4000)))
+    assert np.abs(theta(relief(0.8 * shapes.square(seed=1)))).mean() < 0.004 / 10
+
+
 def test_a_dense_patch_joins_sparse_land():
     points = np.vstack([shapes.square(1500), shapes.square(8000, seed=1) / 10])
     points[:, 2] = shapes.hills(points)

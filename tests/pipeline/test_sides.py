@@ -52,6 +52,13 @@ def test_a_dense_spot_on_a_ball_is_no_station():
     assert fit_surface(np.vstack([shapes.sphere(), spot[spot[:, 2] > 0.98]])).closed
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_an_object_whose_density_falls_along_it_is_no_room(seed):
+    points = shapes.sphere(60_000, seed=seed) * [0.3, 0.3, 1]
+    kept = np.random.default_rng(77).random(len(points)) < np.exp(-2 * (points[:, 2] + 1))
+    assert reconstruct(points[kept]).volume == pytest.approx(0.3**2 * BALL, rel=0.01)
+
+
 def test_a_roof_faces_the_sky_whatever_its_neighbours_say():
     # Two sheets joined by a fold: by their votes alone, one would face the ground.
     x, y, _ = shapes.square(6000).T
