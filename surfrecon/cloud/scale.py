@@ -20,6 +20,7 @@ from surfrecon.spatial.vectors import dots
 _FLAT = (0.33, 0.48, 0.55)
 _LENIENCY = 1.22  # on those limits, in a region that they leave without a sheet
 _ROUND = (0.69, 0.72)  # the least roughness of a volume by chance: on the second level, and above
+_CUT_OFF = 1.1  # a sheet's thickness over the part that such a nearly round neighbourhood holds
 _EVEN = 1.4  # how far a thick sheet's scale may differ from that of its region
 _FAR = 3  # levels up, which reach about five times as far
 _MOST = 0.7  # the share of that which makes a flat spot no chance
@@ -53,9 +54,12 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     scales, share = _settle(levels, _find_sheets(levels, flats, upright))
     if share < 0.1:
         return nowhere
-    scales = _bounded(levels, scales, upright)
     # The last level's pools reach over so much of the scan that its noise can differ within them.
-    thickness, radius = np.exp(_evened(levels[:-1] or levels, scales, flats[0]).T)
+    regions = levels[:-1] or levels
+    # Where most is clearly a sheet, flat spots within it are its clumps, and no sides of a wall.
+    vague = _regional(regions, clear[:, None].astype(float)) < _MOST
+    scales = np.where(vague, _bounded(levels, scales, upright), scales)
+    thickness, radius = np.exp(_evened(regions, scales, flats[0]).T)
     # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
     noise = _DOUBT * rough_noise(tree, masses, levels[0].means) + LEAST_THICKNESS * radius
     thickness = np.where(flats[0], np.minimum(thickness, noise), thickness)
@@ -98,21 +102,9 @@ def _bounded(levels: list[Level], scales: np.ndarray, upright: list[np.ndarray])
     for number, level in reversed(list(enumerate(levels))[1:]):
         roughness, thickness = level.pooled(np.c_[level.roughness, level.scales[:, 0]]).T
         flatter = (roughness < _ROUND[number > 1]) & ~upright[number]
-        bounds = np.minimum(bounds, np.where(flatter, thickness, np.inf))
+        bounds = np.minimum(bounds, np.where(flatter, thickness + np.log(_CUT_OFF), np.inf))
         bounds = bounds[level.labels]
-    # The sides can only be told apart if a sheet as thin was found near by.
-    bounds = np.maximum(bounds, _lowest(levels[:-1] or levels, scales[:, 0]))
     return scales - (scales[:, :1] - bounds[:, None]).clip(0)
-
-
-def _lowest(levels: list[Level], values: np.ndarray) -> np.ndarray:
-    """The mean of about the lowest quarter of the values in each first cluster's region."""
-    means = np.full(len(values), np.inf)
-    for _ in range(3):
-        low = values <= means
-        shares, sums = _regional(levels, np.column_stack([low, low * values])).T
-        np.divide(sums, shares, out=means, where=shares > 0)
-    return means
 
 
 def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:

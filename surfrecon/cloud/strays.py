@@ -26,7 +26,8 @@ _VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volum
 _SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
 _MOST_PARTS = 16  # of one sample, whose disc then stays clear of the dense sheet
 _TAIL = 6.0  # thicknesses from a sheet, within which a sample may be its noise
-_BLOB = (0.62, 0.74)  # the same within thick noise: at the edge of a blob, and in its core
+# The same within thick noise: at least, as a margin over the scan's median, and in a blob's core.
+_BLOB = (0.62, 0.25, 0.74)
 _LIGHT = 0.3  # of the neighbours' mass
 _GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
 
@@ -97,11 +98,12 @@ def _find_strays(layer: Layer) -> np.ndarray:
     lonely, steps = reach > _LONELY * densest, reach / np.sqrt(means.masses)
     lonely[lonely] = steps[lonely] > _LONELY * steps[rows[lonely]].min(axis=1)
     strays = _find_lifted(hoods, normals, lifts) | lonely & (slopes > _COPLANAR)
-    # A limb no wider than the noise is rough too, but nowhere as rough as the core of a blob.
+    # A limb no wider than the noise is rough too, and so is a sheet of clumps. A blob is far
+    # rougher than most of its scan, and has a core that is as rough as any volume.
     limb, around = thick_sheets(hoods, means.thickness), hoods.average(roughness)
-    fuzzy = around > np.where(limb, _BLOB[0], _VOLUME)
+    fuzzy = around > np.where(limb, max(_BLOB[0], np.median(around) + _BLOB[1]), _VOLUME)
     groups = _pieces(hoods, ~fuzzy)
-    strays |= fuzzy & (~limb | (np.bincount(groups, around > _BLOB[1]) > 0)[groups])
+    strays |= fuzzy & (~limb | (np.bincount(groups, around > _BLOB[2]) > 0)[groups])
     # The long tails of a thick sheet leave samples beside it, each of a few points among many.
     strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > _COPLANAR)
 

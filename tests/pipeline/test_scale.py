@@ -32,6 +32,13 @@ def test_clumps_are_one_skin():
     assert rms(theta(TRUTH)) < 0.015
 
 
+def test_a_sheet_of_dense_clumps_among_sparse_points_is_no_blob():
+    points = np.vstack([shapes.sphere(1500).repeat(80, axis=0), shapes.sphere(6000, seed=1)])
+    mesh = reconstruct(jitter(points, 0.012))
+    assert mesh.topology == solid()
+    assert mesh.volume == pytest.approx(shapes.BALL, rel=0.02)
+
+
 def test_a_thick_side_does_not_blur_a_sharp_one():
     points = shapes.sphere(20_000)
     theta = fit_surface(np.where(points[:, :1] > 0, shapes.sphere(20_000, noise=0.04), points))

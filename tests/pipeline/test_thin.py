@@ -9,6 +9,8 @@ from shapes import solid
 from surfrecon import PointCloud, reconstruct
 from surfrecon.cloud import survey
 from surfrecon.cloud.consolidate import consolidate
+from surfrecon.cloud.points import sorted_points
+from surfrecon.cloud.scale import _bounded
 
 NOISE = 0.02
 
@@ -33,12 +35,16 @@ def test_a_narrow_strip_is_not_averaged_into_one_row_of_samples():
     assert np.median(means.radii[means.points[:, 0] > 1.3]) < 0.06 / 2
 
 
-def test_a_fold_is_no_thicker_a_sheet_than_the_wall_beside_it():
-    body = shapes.sphere(40_000)
-    fold = body[:, 2] > 0.8
-    means = consolidate(PointCloud(noisy(body, (1 + 4.5 * NOISE) * body[fold])), None, 1)[1]
-    on_fold = shapes.unit(means.points)[:, 2] > 0.85
-    assert np.median(means.thickness[on_fold]) < 1.5 * NOISE
+def test_a_wall_that_shows_its_sides_bounds_the_thickness_and_a_thick_sheet_does_not():
+    def bounded(points):
+        levels = sorted_points(PointCloud(points))[3]
+        scales = np.full(levels[0].scales.shape, np.log(2.5 * NOISE))
+        upright = [np.zeros(len(level.masses), bool) for level in levels]
+        return np.exp(np.median(_bounded(levels, scales, upright)[:, 0]))
+
+    sides = shapes.square(20_000), shapes.square(20_000, seed=1) + np.array([0, 0, 4.5 * NOISE])
+    assert bounded(noisy(*sides)) < 1.5 * NOISE
+    assert bounded(shapes.square(40_000, noise=2.5 * NOISE)) > 2 * NOISE
 
 
 def test_two_layers_that_merge_everywhere_are_one_sheet():
