@@ -10,7 +10,6 @@ import numpy as np
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.flaps import find_flaps, measure_skin
 from surfrecon.cloud.layer import sheet_areas
-from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sides import Kind, settle_sides
@@ -61,7 +60,7 @@ class BlockSides(NamedTuple):
     solid: np.ndarray
     hints: np.ndarray
     flip: bool
-    precision: float  # of the whole scan's normals
+    exact: bool  # whether most of the scan's normals say more than its points do
     size: int  # the count of the block's samples
     scan: Samples  # the excerpts of all blocks, on their sides
 
@@ -102,9 +101,7 @@ class BlockSides(NamedTuple):
         if (turned := skin.inside_out(hoods)).any():
             samples = samples._replace(normals=samples.normals * np.where(turned, -1, 1)[:, None])
             skin = measure_skin(samples, hoods, trust, self.scan)
-        flaps = find_flaps(
-            samples, hoods, skin, findings.thickness, self.precision >= EXACT, self.scan
-        )
+        flaps = find_flaps(samples, hoods, skin, findings.thickness, self.exact, self.scan)
         return with_thin_parts(samples, hoods, kept & ~flaps, skin, findings.thickness)
 
 
@@ -150,7 +147,7 @@ def settle_blocks(
     """The results of `survey_block` that hold a surface, their sides, and facts to report."""
     points = sum(load().points for load in loads)
     loads = _with_surface(loads)
-    sizes, counts, precisions, thicknesses, excerpts = zip(*map(_outline, loads), strict=True)
+    sizes, counts, exacts, thicknesses, excerpts = zip(*map(_outline, loads), strict=True)
     starts = np.cumsum([0, *sizes])
     pieces, turns = merge_nodes(starts[-1], _seam_votes(loads, starts))
     numbered = zip(starts, excerpts, strict=False)
@@ -164,7 +161,7 @@ def settle_blocks(
     signs[present], solid[present], hints[samples.tree.order] = sides
     normals = samples.normals * sides.signs[labels, None]
     scan = samples._replace(normals=normals, solid=sides.solid[labels], colors=None)
-    precision = float(np.average(precisions, weights=counts))
+    exact = bool(np.average(exacts, weights=counts) > 0.5)
     shares = zip(
         np.split(signs[pieces] * turns, starts[1:-1]),
         np.split(solid[pieces], starts[1:-1]),
@@ -175,19 +172,19 @@ def settle_blocks(
     facts = _facts(loads, float(np.average(thicknesses, weights=counts))) | {"points": points}
     return (
         loads,
-        [BlockSides(*share[:3], flip, precision, share[3], scan) for share in shares],
+        [BlockSides(*share[:3], flip, exact, share[3], scan) for share in shares],
         facts,
     )
 
 
-def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, float, float, Survey]:
-    """A block's counts of pieces and samples, its precision, its thickness and its excerpt."""
+def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, bool, float, Survey]:
+    """A block's counts of pieces and samples, exactness of normals, thickness and excerpt."""
     block = load()
     survey, findings = block.findings.survey, block.findings
     return (
         survey.pieces.max() + 1,
         len(survey.pieces),
-        findings.precision,
+        findings.exact,
         float(np.median(findings.thickness)),
         deepcopy(block.excerpt),  # so that the block's file is let go
     )

@@ -13,8 +13,8 @@ from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.envelope import splat_envelope
-from surfrecon.cloud.hierarchy import NEAR
 from surfrecon.cloud.points import Points, sorted_points
+from surfrecon.cloud.roughness import NEAR
 from surfrecon.cloud.scale import find_scale
 from surfrecon.spatial.clusters import cluster_within, label_means
 from surfrecon.spatial.neighbours import average, nearest
@@ -30,7 +30,6 @@ _BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
 _FILLED = 0.5  # splats with less than this share in sheets fill their object
 _WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
-_SAME_SIDE = 0.1  # the cosine below which two normals may be on two faces of a crease or a wall
 
 
 class Means(NamedTuple):
@@ -94,9 +93,7 @@ def consolidate(
     report("Averaging noise", 0, 0)
     # Climbing in small clusters keeps the cost from growing with the density.
     thick = (thickness > radius / 8) & (thickness > radii / 3)
-    labels = cluster_within(
-        tree, np.where(thick, 0.7 * radii, radii), _own_sides(means), _SAME_SIDE
-    )
+    labels = cluster_within(tree, np.where(thick, 0.7 * radii, radii), _own_sides(means))
     thick = label_means(labels, thick, masses) > 0.5
     means, places = means.merged(labels), labels
     if not (climbing := np.flatnonzero(thick)).size:
@@ -106,9 +103,7 @@ def consolidate(
         ridge, sides = _climbed(ridge, sides, means, climbing)
     tree = build_tree(ridge)
     sides = None if sides is None else sides[tree.order]
-    labels = cluster_within(tree, (thick * means.radii)[tree.order], sides, _SAME_SIDE)[
-        inverse(tree.order)
-    ]
+    labels = cluster_within(tree, (thick * means.radii)[tree.order], sides)[inverse(tree.order)]
     # Student's weights keep the long tails of photogrammetry and splats from pulling on a mean.
     climbs = np.square(ridge - means.points).sum(axis=1) / (np.square(means.thickness) + 1e-300)
     means = means._replace(masses=means.masses / (1 + (climbs / (2 * _BAND**2)) ** 2))

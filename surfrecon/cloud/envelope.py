@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.roughness import NEAR
 from surfrecon.spatial.clusters import cluster_within, label_means
 from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, spread_rows, unit
 
-_NEAREST = 12  # points that the distance is taken to: so many outweigh a floater
 _MARGIN = 1.3  # over the points' own distance, which in the gaps between them is larger
 _BRIDGED = 0.97  # the share of the splats whose gaps one level for all of them closes
 _SKIN = 0.1  # of the way from the points out to that level: keeps the sides of a thin part apart
@@ -63,7 +63,7 @@ def find_envelope(
     """Places all around the points in the rows `seeds`, at the `levels` of their nearest points."""
 
     def land(start: int, stop: int) -> Envelope:
-        rows = seeds[start:stop].repeat(_NEAREST)
+        rows = seeds[start:stop].repeat(NEAR)
         steps = unit(np.random.default_rng(start).normal(size=(len(rows), 3)))
         places = tree.points[rows] + levels[rows, None] * steps
         for _ in range(4):
@@ -88,7 +88,7 @@ def bridging_levels(tree: Tree, masses: np.ndarray, points: np.ndarray) -> np.nd
 
 def _measure(tree: Tree, masses: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
     """The rows of the points nearest to each place, their centre, and their squared distance."""
-    rows = nearest(tree, places, _NEAREST)[0]
+    rows = nearest(tree, places, NEAR)[0]
     shares = masses[rows] / masses[rows].sum(axis=1, keepdims=True)
     steps = tree.points.take(rows, axis=0) - places[:, None]
     offsets = (shares[:, None] @ steps)[:, 0]

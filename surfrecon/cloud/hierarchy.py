@@ -4,17 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon.cloud.roughness import LINE, NEAR, NEIGHBOURS, SMOOTH, chord_slopes, sheet_roughness
 from surfrecon.spatial.clusters import Clusters, merge_clusters, nearest_leaders
 from surfrecon.spatial.neighbours import average, nearest, spread_neighbourhoods
 from surfrecon.spatial.planes import Planes, fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, inverse, unit
 
-NEAR = 10  # points in a plane: so few that they stay on one side of a wall two spacings thick
 LEAST_THICKNESS = 1e-4  # over the radius, so that even an exact plane's has a logarithm
-_LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets are so narrow
-_PLAIN = 0.165  # the roughness up to which a plane needs no normals to vouch for it
-_POOL = 16  # neighbourhoods that judge a place together, since any one can be flat by chance
 
 
 class Level(NamedTuple):
@@ -25,7 +22,7 @@ class Level(NamedTuple):
     roughness: np.ndarray  # of that neighbourhood
     normals: np.ndarray  # of its plane
     tangents: np.ndarray  # of its line, or zero if it is no line
-    pools: np.ndarray  # (n, _POOL) the nearest clusters
+    pools: np.ndarray  # (n, NEIGHBOURS) the nearest clusters
 
     def pooled(self, values: np.ndarray) -> np.ndarray:
         """The mean by mass of (n, k) values over each pool."""
@@ -41,7 +38,7 @@ def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> 
         planes = fit_planes(tree.points, rows, clusters.masses, clusters.covariances)
         roughness, thickness = sheet_roughness(planes), planes.spreads[:, 0]
         if normals is not None and len(clusters.masses) == len(masses):
-            rough = np.flatnonzero(roughness > _PLAIN)
+            rough = np.flatnonzero(roughness > SMOOTH)
             slopes = chord_slopes(tree.points, normals, rows[rough])
             roughness[rough] = np.minimum(roughness[rough], slopes)
             thickness[rough] = np.minimum(thickness[rough], slopes * reach[rough] / 2)
@@ -51,7 +48,7 @@ def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> 
         clusters = merge_clusters(clusters, labels)
         tree = build_tree(clusters.means)
         clusters, order = clusters.select(tree.order), tree.order
-        pools = nearest(tree, tree.points, _POOL)[0]
+        pools = nearest(tree, tree.points, NEIGHBOURS)[0]
         levels.append(
             Level(
                 inverse(order)[labels],
@@ -69,27 +66,9 @@ def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> 
 
 def _tangents(points: np.ndarray, rows: np.ndarray, planes: Planes) -> np.ndarray:
     """The direction of each neighbourhood that is a line, and zeros for the others."""
-    tangents, lines = np.zeros((len(rows), 3)), np.flatnonzero(planes.breadth < _LINE)
+    tangents, lines = np.zeros((len(rows), 3)), np.flatnonzero(planes.breadth < LINE)
     steps = points.take(rows[lines], axis=0)
     steps -= steps.mean(axis=1, keepdims=True)
     # One step of the power method is enough, from the farthest point of a line.
     tangents[lines] = unit(np.einsum("nk,nki->ni", dots(steps, steps[:, -1:]), steps))
     return tangents
-
-
-def sheet_roughness(planes: Planes) -> np.ndarray:
-    """The planes' roughness, but 1 for a line, whose noise can happen to lie in one plane."""
-    return np.where(planes.breadth < _LINE, 1.0, planes.roughness)
-
-
-def chord_slopes(points: np.ndarray, normals: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """How badly normals explain each neighbourhood, in the units of a plane's roughness.
-
-    On a circle, a chord is at right angles to the mean of its ends' normals. So this measure hardly
-    feels shape, and true normals vouch for a wire or a crease that no plane fits.
-    """
-    own, others = normals[rows[:, :1]], normals[rows[:, 1:5]]
-    steps = points[rows[:, 1:5]] - points[rows[:, :1]]
-    rises = np.abs(dots(steps, own + others)).sum(axis=1)
-    slopes = rises / (np.sqrt(dots(steps, steps)).sum(axis=1) + 1e-300)
-    return np.where(np.abs(dots(own, others)).min(axis=1) > 0, slopes, 1.0)

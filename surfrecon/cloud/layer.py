@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.cloud.consolidate import Means
+from surfrecon.cloud.roughness import NEAR, NEIGHBOURS
 from surfrecon.errors import InputError
 from surfrecon.spatial.neighbours import Neighbourhoods, find_neighbourhoods
 from surfrecon.spatial.planes import Planes, fit_planes
 from surfrecon.spatial.vectors import dots, follow, inverse, renumbered
-
-FEWEST_POINTS = 10
-_NEIGHBOURS = 20
 
 
 class Layer(NamedTuple):
@@ -30,11 +28,11 @@ class Layer(NamedTuple):
 
 def make_layer(means: Means, places: np.ndarray) -> Layer:
     """Sort the means into a tree, and find their neighbours and planes."""
-    if (count := len(means.masses)) < FEWEST_POINTS:
+    if (count := len(means.masses)) < NEAR:
         found = "1 distinct point" if count == 1 else f"{count} distinct points"
-        raise InputError(f"the cloud has only {found}, and a surface needs {FEWEST_POINTS}")
+        raise InputError(f"the cloud has only {found}, and a surface needs {NEAR}")
     # In a tiny cloud, twenty neighbours would reach round to its other side.
-    count = min(max(count // 6, 6), _NEIGHBOURS)
+    count = min(max(count // 6, 6), NEIGHBOURS)
     hoods = find_neighbourhoods(means.points, count, "Finding neighbours")
     means, places = means.select(hoods.tree.order), follow(places, inverse(hoods.tree.order))
     # At a rim half of a neighbourhood is empty, and its centroid lies 0.42 of its reach inward.
@@ -42,7 +40,7 @@ def make_layer(means: Means, places: np.ndarray) -> Layer:
     planes = _one_sided_planes(hoods, np.sqrt(means.masses))
     offsets -= dots(offsets, planes.normals)[:, None] * planes.normals
     emptiness = np.interp(np.sqrt(dots(offsets, offsets)) / hoods.reach, (0.2, 0.42), (0, 0.5))
-    if count == _NEIGHBOURS:  # fewer neighbours are as lopsided by chance
+    if count == NEIGHBOURS:  # fewer neighbours are as lopsided by chance
         hoods = hoods._replace(areas=hoods.areas * (1 - emptiness))
     return Layer(means, hoods, planes, places)
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.hierarchy import NEAR, Level
+from surfrecon.cloud.hierarchy import Level
+from surfrecon.cloud.roughness import NEAR
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest

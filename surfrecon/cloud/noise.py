@@ -8,7 +8,6 @@ from surfrecon.cloud.probes import probe
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.triples import dot, minus, plus_scaled, row
 
-_TOLERANCE = 1.5  # how far a place's estimate may stray from the cloud's before it is believed
 _HALF_NORMAL = 0.6745  # the median of |z|
 # Where two views overlap, half of the pairs lie within one view, so the upper quartile is read.
 _UPPER = 1.1503 / _HALF_NORMAL
@@ -51,14 +50,10 @@ def estimate_noise(layer: Layer, given: np.ndarray | None) -> np.ndarray:
     usual = np.sqrt(hoods.average(masses)[near[:, :1]])
     pairs, spacing = usual * pairs, usual * np.sqrt(hoods.areas[near])
 
-    def bounded(probed: np.ndarray, paired: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-        # Pairs read low as the noise nears the spacing: the nearest points lie at like heights.
-        shortfall = np.maximum(1 - (paired / (_SATURATION * spacing)) ** 2, 0.01)
-        return np.minimum(probed, _PAIR_MARGIN * paired / shortfall)
-
-    overall = bounded(np.median(probed), np.quantile(pairs, 0.75) / _UPPER, np.median(spacing))
-    local = bounded(pooled(probed), pooled(pairs, 0.75) / _UPPER, pooled(spacing))
-    noise = np.clip(overall, local / _TOLERANCE, local * _TOLERANCE)
+    paired = pooled(pairs, 0.75) / _UPPER
+    # Pairs read low as the noise nears the spacing: the nearest points lie at like heights.
+    shortfall = np.maximum(1 - (paired / (_SATURATION * pooled(spacing))) ** 2, 0.01)
+    noise = np.minimum(pooled(probed), _PAIR_MARGIN * paired / shortfall)
     if given is not None:
         # The nearest pair is the one that creases disturb least.
         closest = pair_scatter(hoods, given, near[:, 0])[:, 0] * usual[:, 0]

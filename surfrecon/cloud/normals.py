@@ -9,25 +9,24 @@ from surfrecon.cloud.noise import pair_scatter
 from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 _MEANINGFUL = 0.7  # the cosine with a flat neighbourhood's plane: ½ for random normals
-_ADVANTAGE = (1.25, 1.85)  # how many times better than planes normals fit: from useless to exact
-EXACT = 0.5  # the precision from which given normals say more than the points do
+_EXACT = 1.5  # how many times better than planes given normals must fit, to count as exact
 
 
 class Normals(NamedTuple):
     directions: np.ndarray  # (n, 3) unit
     known: np.ndarray  # (n,) whether each was given, with its side
-    precision: float  # from 0 if they know no more than the points, to 1 if they are exact
+    exact: bool  # whether they say more than the points do
 
 
 def choose_normals(layer: Layer) -> Normals:
     """Given normals are ignored if they are a placeholder, or unrelated to the points."""
     hoods, planes, given = layer.hoods, layer.planes, layer.means.normals
-    unknown = Normals(planes.normals, np.zeros(len(planes.normals), bool), 0.0)
+    unknown = Normals(planes.normals, np.zeros(len(planes.normals), bool), False)
     if given is None or not (known := dots(given, given) > 0).any():
         return unknown
     directions = np.where(known[:, None], unit(given), planes.normals)
     if not layer.means.radii.any():  # too few points for planes
-        return Normals(directions, known, 1.0)
+        return Normals(directions, known, True)
     rows = np.flatnonzero(known)
     rows = rows[spread_rows(len(rows), 5000)]
     cosines = np.abs(dots(directions[rows], planes.normals[rows]))
@@ -36,13 +35,13 @@ def choose_normals(layer: Layer) -> Normals:
         if np.quantile(cosines, 0.1) < _MEANINGFUL:
             return unknown
         sides = np.where(dots(planes.normals, directions) < 0, -1, 1)
-        return Normals(planes.normals * sides[:, None], known, 0.0)
+        return Normals(planes.normals * sides[:, None], known, False)
     # A high quantile too, so that the creases count on a part whose flat faces both fit exactly.
     ours, theirs = (
         np.quantile(pair_scatter(hoods, n, rows), (0.5, 0.9)) for n in (planes.normals, directions)
     )
     advantage = np.max((ours + 1e-5 * hoods.spacing) / (theirs + 1e-5 * hoods.spacing))
-    precision = float(np.interp(advantage * known.mean(), _ADVANTAGE, (0, 1)))
+    exact = bool(advantage * known.mean() > _EXACT)
     flat = planes.roughness[rows] <= np.median(planes.roughness[rows])
-    meaningful = precision > 0 or np.median(cosines[flat]) > _MEANINGFUL
-    return Normals(directions, known, precision) if meaningful else unknown
+    meaningful = exact or np.median(cosines[flat]) > _MEANINGFUL
+    return Normals(directions, known, exact) if meaningful else unknown

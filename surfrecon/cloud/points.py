@@ -12,7 +12,6 @@ from surfrecon.spatial.vectors import follow, inverse
 
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
-_FEW_MOVED = 0.01  # of the points: so few on scan lines are not worth a second hierarchy
 
 
 class Points(NamedTuple):
@@ -35,7 +34,7 @@ def sorted_points(cloud: PointCloud) -> tuple[Points, np.ndarray, Tree, list[Lev
 
     tree, levels = built(cloud.points.take(rows, axis=0))
     steps = spread_lines(tree.points, levels)
-    if np.count_nonzero(steps) >= _FEW_MOVED * steps.size:
+    if steps.any():
         tree, levels = built((tree.points + steps).take(inverse(tree.order), axis=0))
     rows, places = rows[tree.order], follow(places, inverse(tree.order))
     return Points(tree.points, masses[rows], places), rows, tree, levels

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.roughness import NEIGHBOURS
 from surfrecon.kernels import Polyharmonic
 from surfrecon.solvers.batched import solve_batch
 from surfrecon.spatial.neighbours import nearest
@@ -16,7 +17,6 @@ _PROBE = 40  # points in a probe
 # Noise variance over shape variance, from interpolation to a plane.
 _RATIOS = np.geomspace(1e-6, 30, 12)
 _PROBES = (250, 4000)  # at least and at most. In between, they cover the points once
-_POOL = 25  # probes whose median gives the noise at one place
 
 
 class Probes(NamedTuple):
@@ -48,7 +48,7 @@ def probe(tree: Tree, masses: np.ndarray, most: int = _PROBES[1]) -> Probes:
     count = np.clip(len(masses) // _PROBE, _PROBES[0], most)
     rows = np.arange(len(masses))[spread_rows(len(masses), count)]
     centres = build_tree(tree.points[rows])
-    pools = nearest(centres, centres.points, _POOL)[0]
+    pools = nearest(centres, centres.points, NEIGHBOURS)[0]
     return Probes(centres, rows[centres.order], _noise_at(tree, masses, centres.points), pools)
 
 

@@ -12,14 +12,12 @@ import numpy as np
 
 from surfrecon.cloud.hierarchy import LEAST_THICKNESS, Level
 from surfrecon.cloud.probes import rough_noise
+from surfrecon.cloud.roughness import FLAT, ROUND
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.tree import Tree
 from surfrecon.spatial.vectors import dots
 
-# The mean roughness of a sheet at most, by level. Points in a volume have 0.66, 0.76 and then 0.8.
-_FLAT = (0.33, 0.48, 0.55)
 _LENIENCY = 1.22  # on those limits, in a region that they leave without a sheet
-_ROUND = (0.69, 0.72)  # the least roughness of a volume by chance: on the second level, and above
 _CUT_OFF = 1.1  # a sheet's thickness over the part that such a nearly round neighbourhood holds
 _EVEN = 1.4  # how far a thick sheet's scale may differ from that of its region
 _FAR = 3  # levels up, which reach about five times as far
@@ -47,7 +45,7 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     if not levels:
         return nowhere
     roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]
-    excess = [rough / _FLAT[min(number, 2)] for number, rough in enumerate(roughness)]
+    excess = [rough / FLAT[min(number, 2)] for number, rough in enumerate(roughness)]
     upright = [_upright(levels[number:][: _FAR + 2]) for number in range(len(levels))]
     clear = _in_sheets(levels, _find_sheets(levels, [ratios < 1 for ratios in excess], upright))
     flats = _leniently_flat(levels, excess, clear)
@@ -67,7 +65,7 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
     plain = np.maximum(_plain_radii(levels, thickness, radius), afar * radius)
-    smooth = np.interp(roughness[:3][-1], (_FLAT[0], _FLAT[1]), (1, 0))
+    smooth = np.interp(roughness[:3][-1], (FLAT[0], FLAT[1]), (1, 0))
     for level in reversed(levels[1:3]):
         smooth = smooth[level.labels]
     share = float(np.average(clear, weights=levels[0].masses))
@@ -101,7 +99,7 @@ def _bounded(levels: list[Level], scales: np.ndarray, upright: list[np.ndarray])
     bounds = np.full(len(levels[-1].masses), np.inf)
     for number, level in reversed(list(enumerate(levels))[1:]):
         roughness, thickness = level.pooled(np.c_[level.roughness, level.scales[:, 0]]).T
-        flatter = (roughness < _ROUND[number > 1]) & ~upright[number]
+        flatter = (roughness < ROUND[number > 1]) & ~upright[number]
         bounds = np.minimum(bounds, np.where(flatter, thickness + np.log(_CUT_OFF), np.inf))
         bounds = bounds[level.labels]
     return scales - (scales[:, :1] - bounds[:, None]).clip(0)
@@ -153,7 +151,7 @@ def _upright(levels: list[Level]) -> np.ndarray:
     upright = np.zeros(len(rows), bool)
     for level in levels[1:]:
         rows = level.labels[rows]
-        upright |= (level.roughness[rows] < _FLAT[0]) & (
+        upright |= (level.roughness[rows] < FLAT[0]) & (
             np.abs(dots(first.normals, level.normals.take(rows, axis=0))) < 0.5
         )
     return first.pooled(upright[:, None])[:, 0] > 0.5
@@ -205,7 +203,7 @@ def _plain_radii(levels: list[Level], thickness: np.ndarray, radius: np.ndarray)
         growth = across / (thickness + _STRAIGHT * along)
         unbroken = np.minimum(unbroken, np.interp(growth, _GROWTH, (1, 0)))
         # A strip stays as thin however long it gets, but is no wider for that.
-        wider = (along > radius) & (level.roughness[rows] < _FLAT[0])
+        wider = (along > radius) & (level.roughness[rows] < FLAT[0])
         plain = np.maximum(plain, unbroken * np.minimum(along, _WIDEST * radius) * wider)
         unbroken[along > _WIDEST * radius] = 0
         if not unbroken.any():

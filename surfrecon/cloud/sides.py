@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from surfrecon.cloud.enclosure import BALANCED, balanced, enclosed_volume, encloses
-from surfrecon.cloud.layer import FEWEST_POINTS
 from surfrecon.cloud.orientation import CLEAR
+from surfrecon.cloud.roughness import NEAR
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.stations import best_view, facing, far_off, find_stations
 from surfrecon.cloud.survey import Survey
@@ -24,7 +24,6 @@ Kind = Literal["auto", "closed", "open"]
 _FLAKE = 0.02  # of the area or the points: a smaller sheet beside a solid is debris
 _SURE = 500  # samples, over their mean roughness, that make a sparse sheet no chance
 _FURNISHED = 0.004  # of the area: so much one-sided surface within a shell shows it to be a room
-_GUESS = 0.2  # the say of a guessed view, beside a known one
 _LAND = 0.75  # the mean |cosine| with the vertical, from which a scan is seen from the air
 
 
@@ -36,7 +35,7 @@ class Sides(NamedTuple):
 
 def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) -> Sides:
     """`survey` is an even share of the whole scan's samples, with its pieces numbered 0, 1, …"""
-    few = survey.thinned(4000, FEWEST_POINTS, np.arange(len(survey.pieces)))[0]
+    few = survey.thinned(4000, NEAR, np.arange(len(survey.pieces)))[0]
     main = int(np.bincount(survey.pieces, survey.samples.areas).argmax())
     sensed, given = (_share(survey, mask) > 0 for mask in (survey.sensed, survey.given))
     signs, solid, enclosed = _as_solids(survey, sensed | given, surface)
@@ -125,7 +124,7 @@ def _outward_signs(survey: Survey) -> np.ndarray:
     likely = balanced(np.linalg.norm(_share(survey, survey.samples.normals), axis=1), sizes)
     members = np.split(np.argsort(survey.pieces, kind="stable"), np.cumsum(sizes))
     signs = np.zeros(len(sizes))
-    for piece in np.flatnonzero(likely & (sizes >= min(3 * FEWEST_POINTS, sizes.max()))):
+    for piece in np.flatnonzero(likely & (sizes >= min(3 * NEAR, sizes.max()))):
         samples = survey.samples.select(members[piece])
         signs[piece] = np.sign(enclosed_volume(samples)) * encloses(samples)
     return signs
@@ -170,7 +169,7 @@ def _from_afar(samples: Samples) -> np.ndarray:
     direction, say = np.array([0.0, 0.0, 1.0]), 1.0
     if np.average(np.abs(samples.normals[:, 2]), weights=samples.areas) < _LAND:
         direction, seen = best_view(samples)
-        say = _GUESS * (seen > _LAND)
+        say = CLEAR * (seen > _LAND)
     cosines = facing(samples, far_off(samples, direction))
     return say * np.where(np.abs(cosines) > _LAND, cosines, 0)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from surfrecon.cloud.hierarchy import chord_slopes, sheet_roughness
 from surfrecon.cloud.layer import Layer, make_layer
+from surfrecon.cloud.roughness import SMOOTH, chord_slopes, sheet_roughness
 from surfrecon.cloud.variational import variational_normals
 from surfrecon.errors import InputError
 from surfrecon.spatial.neighbours import nearest
@@ -16,7 +16,6 @@ NO_SURFACE = (
     "the points fill a volume and lie on no surface; if they sample a solid, keep only its outer "
     "points, and if one object is in a haze, crop the scan to that object"
 )
-_SMOOTH = 0.15  # the median chord slope on a surface at most: points in a volume have about 0.3
 
 
 def with_variational_normals(layer: Layer) -> Layer:
@@ -37,8 +36,8 @@ def with_variational_normals(layer: Layer) -> Layer:
     layer = make_layer(means, places)
     assert layer.means.normals is not None
     slopes = chord_slopes(layer.means.points, layer.means.normals, layer.hoods.rows)
-    # Under a hundred points, any can lie on a surface.
-    if len(slopes) > 100 and np.median(slopes) > _SMOOTH:
+    # Under a hundred points, any can lie on a surface. More, in a volume, have slopes of 0.3.
+    if len(slopes) > 100 and np.median(slopes) > SMOOTH:
         raise InputError(NO_SURFACE)
     return layer
 

@@ -19,7 +19,7 @@ _EVEN = 0.35  # so a misfit below this leaves nothing to explain
 _EXPLAINED = 0.6  # of the misfit of an even density or a trend: the most that real stations leave
 _GAIN = 0.88  # and the most that a further one leaves of what was left
 _SEEN = 0.5  # the share of the points that they must see
-_OBLIQUE = 0.15  # the cosine below which a view tells little: the normal's error can turn it
+GRAZING = 0.15  # the cosine below which a view tells little: the normal's error can turn it
 
 
 class _Density(NamedTuple):
@@ -89,7 +89,7 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
     # By points, the scanner's own surroundings would decide, and by area a few far samples.
     weights = np.sqrt(areas) / np.sqrt(areas).sum()
     columns = (points - middle) / size, samples.normals[rows], np.log(masses[rows] / areas), weights
-    density = _Density(_OBLIQUE if enclosed else 1, *(part.astype(np.float32) for part in columns))
+    density = _Density(GRAZING if enclosed else 1, *(part.astype(np.float32) for part in columns))
     # Stations can mimic a density that merely falls from one end of an object to the other.
     rival = left = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
     stations = np.empty((0, 3))
@@ -156,7 +156,7 @@ def facing(samples: Samples, stations: np.ndarray, rows: slice = slice(None)) ->
         ranges = np.linalg.norm(station - points, axis=1) + 1e-100
         here = dots(station - points, normals) / ranges
         light = np.abs(here) / ranges**2
-        asked = np.flatnonzero((light > brightest) & (np.abs(here) > _OBLIQUE))
+        asked = np.flatnonzero((light > brightest) & (np.abs(here) > GRAZING))
         # Rays start clear of the noise, and each sample hides a disc that overlaps its neighbours'.
         lifts = np.sign(here) * (spacings[rows] / 3 + 2 * np.sqrt(samples.variances[rows]))
         starts = points[asked] + lifts[asked, None] * normals[asked]

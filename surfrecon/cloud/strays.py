@@ -7,9 +7,18 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.hierarchy import NEAR, chord_slopes, sheet_roughness
 from surfrecon.cloud.layer import Layer, make_layer, thick_sheets
+from surfrecon.cloud.roughness import (
+    FLAT,
+    NEAR,
+    NEIGHBOURS,
+    ROUND,
+    SMOOTH,
+    chord_slopes,
+    sheet_roughness,
+)
 from surfrecon.cloud.sparse import NO_SURFACE
+from surfrecon.cloud.stations import GRAZING
 from surfrecon.errors import InputError
 from surfrecon.spatial.clusters import Clusters, merge_clusters
 from surfrecon.spatial.graph import number_sets, union
@@ -21,15 +30,11 @@ from surfrecon.spatial.vectors import dots, follow, unit
 
 _LONELY = 2.0  # reach over the densest neighbour's: four times the area, beyond chance
 _LIFTED = 3.0  # height over the neighbours' planes, over the neighbours' own heights
-_COPLANAR = 0.2  # the slope below which a sample continues its neighbours' sheet
-_VOLUME = 0.55  # mean roughness: nearly all neighbourhoods of points in a volume are rougher
-_SHEET = 0.4  # and a whole piece of surface is flatter than this somewhere
-_MOST_PARTS = 16  # of one sample, whose disc then stays clear of the dense sheet
+_SHEET = 0.4  # a whole piece of surface is flatter than this somewhere
 _TAIL = 6.0  # thicknesses from a sheet, within which a sample may be its noise
-# The same within thick noise: at least, as a margin over the scan's median, and in a blob's core.
-_BLOB = (0.62, 0.25, 0.74)
+# The mean roughness of a volume within thick noise: at least, and over the scan's median.
+_BLOB = (0.62, 0.25)
 _LIGHT = 0.3  # of the neighbours' mass
-_GRAZING = 0.12  # the cosine, of 83°, below which scanners seldom get a true return
 
 
 def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
@@ -44,7 +49,7 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
         # It would still be outvoted in every neighbourhood and patch, so its samples are split up.
         ratios = alone.hoods.areas[alone.places] / layer.hoods.areas[rows]
         ratios *= _clear_of_noise(layer, strays)
-        parts[rows] = sound * (2 * ratios).clip(1, _MOST_PARTS)
+        parts[rows] = sound * (2 * ratios).clip(1, NEIGHBOURS)
         normals = normals.copy()
         normals[rows] = alone.planes.normals[alone.places]
     if np.count_nonzero(parts) < NEAR:
@@ -85,7 +90,7 @@ def _find_strays(layer: Layer) -> np.ndarray:
     roughness = hoods.average(own)
     if means.normals is not None:
         # Only the mean counts: normals that were estimated in a haze fit here and there by chance.
-        rough = np.flatnonzero(own > _COPLANAR)
+        rough = np.flatnonzero(own > SMOOTH)
         own[rough] = chord_slopes(points, means.normals, rows[rough])
         roughness = np.minimum(roughness, hoods.average(own))
     lifts, slopes, densest = np.empty((3, len(points)))
@@ -97,15 +102,15 @@ def _find_strays(layer: Layer) -> np.ndarray:
     # Means of many points lie far apart too, but their points are not sparse.
     lonely, steps = reach > _LONELY * densest, reach / np.sqrt(means.masses)
     lonely[lonely] = steps[lonely] > _LONELY * steps[rows[lonely]].min(axis=1)
-    strays = _find_lifted(hoods, normals, lifts) | lonely & (slopes > _COPLANAR)
+    strays = _find_lifted(hoods, normals, lifts) | lonely & (slopes > SMOOTH)
     # A limb no wider than the noise is rough too, and so is a sheet of clumps. A blob is far
     # rougher than most of its scan, and has a core that is as rough as any volume.
     limb, around = thick_sheets(hoods, means.thickness), hoods.average(roughness)
-    fuzzy = around > np.where(limb, max(_BLOB[0], np.median(around) + _BLOB[1]), _VOLUME)
+    fuzzy = around > np.where(limb, max(_BLOB[0], np.median(around) + _BLOB[1]), FLAT[2])
     groups = _pieces(hoods, ~fuzzy)
-    strays |= fuzzy & (~limb | (np.bincount(groups, around > _BLOB[2]) > 0)[groups])
+    strays |= fuzzy & (~limb | (np.bincount(groups, around > ROUND[1]) > 0)[groups])
     # The long tails of a thick sheet leave samples beside it, each of a few points among many.
-    strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > _COPLANAR)
+    strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > SMOOTH)
 
     pieces = _pieces(hoods, strays | lonely)
     sizes, flat = np.bincount(pieces), np.bincount(pieces, roughness < _SHEET)
@@ -137,13 +142,13 @@ def _find_lifted(hoods: Neighbourhoods, normals: np.ndarray, lifts: np.ndarray) 
     neighbourhood's is their median, or strays would excuse each other.
     """
     points, lifted = hoods.tree.points, np.zeros(len(lifts), bool)
-    suspects = np.flatnonzero(lifts > _COPLANAR * hoods.reach)
+    suspects = np.flatnonzero(lifts > SMOOTH * hoods.reach)
 
     def judge(start: int, stop: int) -> None:
         own = suspects[start:stop]
         near = hoods.rows[own, 1:]
         heights = np.abs(dots(points[own, None] - points[near], normals[near]))
-        least = np.maximum(_LIFTED * np.median(lifts[near], axis=1), _COPLANAR * hoods.reach[own])
+        least = np.maximum(_LIFTED * np.median(lifts[near], axis=1), SMOOTH * hoods.reach[own])
         lifted[own] = np.quantile(heights, 0.25, axis=1) > least
 
     map_blocks(judge, len(suspects), 4096)
@@ -159,8 +164,8 @@ def _find_flying(layer: Layer, viewpoint: np.ndarray | None, usual: float) -> np
     towards = layer.means.towards if viewpoint is None else unit(viewpoint - points)
     if towards is None:
         return np.zeros(len(points), bool)
-    grazing = dots(towards, normals) ** 2 < _GRAZING**2 * dots(towards, towards)
-    grazing &= np.abs(normals[:, 2]) < 1 - _GRAZING  # but far ground is always seen so
+    grazing = dots(towards, normals) ** 2 < GRAZING**2 * dots(towards, towards)
+    grazing &= np.abs(normals[:, 2]) < 1 - GRAZING  # but far ground is always seen so
     density = hoods.average(layer.means.masses / hoods.areas)
     return (hoods.average(grazing) > 0.3) & (density < 0.6 * usual)
 

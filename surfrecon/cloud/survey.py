@@ -9,7 +9,7 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.consolidate import consolidate
 from surfrecon.cloud.layer import Layer, make_layer
 from surfrecon.cloud.noise import estimate_noise
-from surfrecon.cloud.normals import EXACT, choose_normals
+from surfrecon.cloud.normals import choose_normals
 from surfrecon.cloud.orientation import Ballot, smooth_sides
 from surfrecon.cloud.points import Points
 from surfrecon.cloud.samples import Samples, joined_samples
@@ -61,7 +61,7 @@ class Findings(NamedTuple):
     hoods: Neighbourhoods  # of its samples
     points: Points
     places: np.ndarray  # for each of those, the row of its sample, or -1 for a stray
-    precision: float  # of the normals, from 0 for those of planes to 1 for exact ones
+    exact: bool  # whether the normals say more than the points do
     thickness: np.ndarray  # of the sheet of points at each sample; 0 if too few to form one
     keep_outliers: bool
 
@@ -78,9 +78,9 @@ def survey_cloud(
     layer = _sheets(make_layer(means, places), keep_outliers, viewpoint)
     report("Estimating normals", 0, 0)
     hoods, means = layer.hoods, layer.means
-    normals, known, precision = choose_normals(layer)
+    normals, known, exact = choose_normals(layer)
     if noise is None:
-        scatter = estimate_noise(layer, normals if precision >= EXACT else None)
+        scatter = estimate_noise(layer, normals if exact else None)
     else:
         scatter = noise / np.sqrt(means.masses)
     trust = (1 - layer.planes.roughness).clip(0.05)
@@ -93,7 +93,7 @@ def survey_cloud(
     else:
         signs = ballot.mended(known) if known.any() else ballot.consistent()
     normals = normals * signs[:, None]
-    if precision < EXACT:
+    if not exact:
         normals = smooth_sides(hoods, normals, scatter)
 
     colors = None if means.colors is None else means.colors.round().astype(np.uint8)
@@ -101,7 +101,7 @@ def survey_cloud(
     given = known & (cloud.normals is not None)
     pieces = ballot.pieces(means.points, normals)
     survey = Survey(samples, means.masses, trust, pieces, sensed, given)
-    return Findings(survey, hoods, points, layer.places, precision, means.thickness, keep_outliers)
+    return Findings(survey, hoods, points, layer.places, exact, means.thickness, keep_outliers)
 
 
 def _sheets(layer: Layer, keep_outliers: bool, viewpoint: np.ndarray | None) -> Layer:

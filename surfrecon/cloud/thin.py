@@ -9,8 +9,8 @@ import numpy as np
 
 from surfrecon.cloud.envelope import bridging_levels, find_envelope
 from surfrecon.cloud.flaps import OUTSIDE, Skin
-from surfrecon.cloud.hierarchy import NEAR
 from surfrecon.cloud.layer import thick_sheets
+from surfrecon.cloud.roughness import NEAR
 from surfrecon.cloud.samples import Samples, sorted_samples
 from surfrecon.spatial.neighbours import Neighbourhoods, nearest
 from surfrecon.spatial.vectors import unit

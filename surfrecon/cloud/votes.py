@@ -10,11 +10,10 @@ import numpy as np
 
 from surfrecon._support.compiled import jit, uncounted
 from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.roughness import SMOOTH
 from surfrecon.spatial.graph import components
 
 _BLUR = 4.0  # an edge shorter than this many times the noise has no direction to mirror in
-_BEND = 0.2  # the slope by which two points of one smooth sheet may misfit
-_WAITING = 0.3  # the least certain share of groups, which wait for their neighbours to grow
 
 
 class Votes(NamedTuple):
@@ -59,11 +58,8 @@ def merge_nodes(count: int, edges: Votes) -> tuple[np.ndarray, np.ndarray]:
     while len(edges.votes):
         partners, strengths = np.arange(count, dtype=np.int32), np.zeros(count, np.float32)
         _sum_and_choose(*edges, partners, strengths)
-        certainty = np.abs(strengths)
-        if not certainty.any():
+        if not strengths.any():
             break
-        waiting = certainty < np.quantile(certainty[certainty > 0], _WAITING, method="lower")
-        partners[waiting] = np.flatnonzero(waiting)
         labels, flips = _join(partners, strengths)
         rounds.append((labels, flips))
         kept = _relabel(*edges, labels, flips)
@@ -114,7 +110,7 @@ def _cast(
             match = agree - 2 * rise * fall / (squared + _BLUR**2 * variance)
             # On one smooth sheet, two points lie equally far behind each other's planes.
             misfit = (rise + (fall if match > 0 else -fall)) / 2
-            doubt = 1 + misfit * misfit / ((_BLUR / 2) ** 2 * variance + _BEND**2 * squared)
+            doubt = 1 + misfit * misfit / ((_BLUR / 2) ** 2 * variance + SMOOTH**2 * squared)
             votes[i, k] = match * match * match * trust[i] * trust[j] / (doubt * doubt)
 
 

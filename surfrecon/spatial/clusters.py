@@ -24,12 +24,10 @@ class Clusters(NamedTuple):
         return Clusters(*(part.take(rows, axis=0) for part in self))
 
 
-def cluster_within(
-    tree: Tree, radii: np.ndarray, sides: np.ndarray | None = None, least_cosine: float = 0.0
-) -> np.ndarray:
+def cluster_within(tree: Tree, radii: np.ndarray, sides: np.ndarray | None = None) -> np.ndarray:
     """Labels from 0 that give each point to its nearest leader within the radii of both.
 
-    With `sides`, their cosine must also reach `least_cosine`, unless one is zero.
+    With `sides`, the two must not face away from each other.
     """
     leaders, gaps = np.arange(len(radii), dtype=np.int32), np.full(len(radii), np.inf)
     sides = np.empty((0, 3)) if sides is None else sides
@@ -37,7 +35,7 @@ def cluster_within(
 
     def cluster(subtree: int, _: int) -> None:
         stack = np.empty(MAX_DEPTH, np.int64)
-        _lead(tree, subtrees + subtree, radii, sides, least_cosine, leaders, gaps, stack)
+        _lead(tree, subtrees + subtree, radii, sides, leaders, gaps, stack)
 
     map_blocks(cluster, subtrees, 1)
     return (np.cumsum(leaders == np.arange(len(radii)), dtype=np.int32) - np.int32(1))[leaders]
@@ -75,7 +73,6 @@ def _lead(
     root: int,
     radii: np.ndarray,
     sides: np.ndarray,
-    least_cosine: float,
     leaders: np.ndarray,
     gaps: np.ndarray,
     stack: np.ndarray,
@@ -98,10 +95,8 @@ def _lead(
                 squared = gap(points, i, x, y, z)
                 if squared > limit or squared > radii[i] ** 2 or squared >= gaps[i]:
                     continue
-                if len(sides):
-                    own, other = row(sides, i), row(sides, leader)
-                    if dot(own, other) < least_cosine * np.sqrt(dot(own, own) * dot(other, other)):
-                        continue
+                if len(sides) and dot(row(sides, i), row(sides, leader)) < 0:
+                    continue
                 leaders[i], gaps[i] = leader, squared
 
 

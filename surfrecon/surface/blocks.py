@@ -14,7 +14,6 @@ import numpy as np
 
 from surfrecon._support.jobs import Store
 from surfrecon.cloud.blocks import Block, BlockSides, Surveyed, settle_blocks, survey_block
-from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.kernels import Kernel
@@ -128,7 +127,7 @@ def final_samples(
     samples, rows = sides.applied(surveyed)
     owners = follow(findings.places, rows)
     # Exact normals say more than a pilot can, and points without noise need none.
-    exact = sides.precision >= EXACT or fitting.noise == 0 or not fitting.smooth
+    exact = sides.exact or fitting.noise == 0 or not fitting.smooth
     if exact or not (findings.thickness.any() and len(samples.areas)):
         return samples, np.vstack([samples.normals, np.zeros(3)]).take(owners, axis=0)
     pilot = fit_pilot(samples, kernel)
@@ -158,11 +157,11 @@ def _fit_block(
 
     # Points too few to form a sheet are too few for patches, too.
     sparse = not surveyed.findings.thickness.any() and len(samples.areas) <= MOST_SPARSE
-    precision = sides.precision if fitting.smooth <= 1 else 0.0
+    exact = sides.exact and fitting.smooth <= 1
     if fitting.method == "exact" or sparse:
-        patches, handed = [fit_exact(samples, fitting.kernel, precision)], None
+        patches, handed = [fit_exact(samples, fitting.kernel, exact)], None
     else:
-        patches, handed = [fit_fine(samples, fitting.kernel, precision)], thinned(samples)
+        patches, handed = [fit_fine(samples, fitting.kernel, exact)], thinned(samples)
         for _ in range(depth - 1):
             patches, handed = [*patches, fit_coarse(handed, fitting.kernel)], thinned(handed)
     own = _within(samples, surveyed.box)

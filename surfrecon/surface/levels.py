@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches
@@ -26,9 +25,9 @@ def with_smoothing(samples: Samples, smooth: float) -> Samples:
     return samples._replace(variances=(smooth * np.sqrt(samples.variances) + added) ** 2)
 
 
-def fit_fine(samples: Samples, kernel: Kernel, precision: float) -> Patches:
-    """The finest level. `precision` is that of the samples' normals."""
-    if precision >= EXACT:
+def fit_fine(samples: Samples, kernel: Kernel, exact: bool) -> Patches:
+    """The finest level, for normals that are `exact` or not."""
+    if exact:
         return fit_patches(samples, _EXACT, kernel, 2, "Fitting")
     return fit_patches(samples, _FINE, kernel, 3, "Fitting")
 

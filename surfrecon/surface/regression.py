@@ -4,7 +4,6 @@ import numpy as np
 
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.normals import EXACT
 from surfrecon.cloud.samples import Samples
 from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.errors import InputError
@@ -18,7 +17,6 @@ from surfrecon.spatial.vectors import dots
 from surfrecon.surface.constraints import RowLayout, build_constraints
 
 SUPPORT = 0.9  # of a patch's radius: at its very edge a fit extrapolates
-_LONGEST = 4.0  # stretch of a kernel: a patch holds too few samples across for more
 _STILL = 1e-3  # a variance of normals, of 2°, that tells of no direction
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
 # θ's departure from a plane, in patch radii: on a flat face, on relief that is too fine to turn the
@@ -74,10 +72,10 @@ def fit_patches(
     )
 
 
-def fit_exact(samples: Samples, kernel: Kernel, precision: float) -> Patches:
+def fit_exact(samples: Samples, kernel: Kernel, exact: bool) -> Patches:
     """The textbook fit: one dense solve with a value and an off-surface row for every sample.
 
-    Few samples whose normals have a high `precision` get rows along the surface too.
+    Few samples whose normals are `exact` get rows along the surface too.
     """
     from surfrecon.solvers.ridge import solve_ridge
 
@@ -91,8 +89,8 @@ def fit_exact(samples: Samples, kernel: Kernel, precision: float) -> Patches:
     centre = points.mean(axis=0, keepdims=True)
     radius = np.linalg.norm(points - centre, axis=1).max(keepdims=True)
     spacing = float(np.sqrt(np.median(samples.areas)) / radius[0])
-    along = precision >= EXACT and count <= MOST_SPARSE
-    layout = RowLayout(count, count, 0.1 - 0.08 * precision, along, spacing / 15)
+    along = exact and count <= MOST_SPARSE
+    layout = RowLayout(count, count, 0.02 if exact else 0.1, along, spacing / 15)
     constraints = build_constraints(
         samples, np.arange(count, dtype=np.int32)[None], centre, radius, layout
     )
@@ -130,7 +128,7 @@ def _stretches(normals: np.ndarray) -> np.ndarray:
     """
     turns, axes = np.linalg.eigh(normals.mT @ normals / normals.shape[1])
     # The normals' variances go as the squared curvatures, and the best reach about as their root.
-    ratios = np.minimum(((turns[:, 1] + _STILL) / (turns[:, 0] + _STILL)) ** 0.3, _LONGEST)
+    ratios = ((turns[:, 1] + _STILL) / (turns[:, 0] + _STILL)) ** 0.3
     return (axes[:, :, 0] * np.sqrt(1 - 1 / ratios)[:, None]).astype(np.float32)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.points import Points
+from surfrecon.cloud.roughness import NEAR
 from surfrecon.cloud.samples import Samples, sorted_samples
 from surfrecon.kernels import Kernel
 from surfrecon.solvers.patches import Patches, find_overlaps, local_values
@@ -25,9 +26,6 @@ _FREEDOM = 4  # of Student's t, the law of the heights: the usual choice for lon
 _SPREAD = (_FREEDOM + 3) / (_FREEDOM + 1)
 _BEYOND = 4.0  # standard deviations from the pilot, where a stray stays one
 _LEAST_SLOPE = 0.5  # θ levels off in the middle of a thin wall, where Newton's step would overshoot
-_POOL = (
-    8  # patches, with about a hundred samples between them, that share an estimate of the spread
-)
 
 
 class Footing(NamedTuple):
@@ -110,7 +108,7 @@ def _spreads(
     """The spread of the heights around each sample, by expectation-maximisation."""
     centres = build_tree(pilot.tree.points, sort=False)
     patches = nearest(centres, samples.tree.points, 1)[0][:, 0]
-    pools, labels = nearest(centres, centres.points, _POOL)[0], patches[rows].astype(np.intp)
+    pools, labels = nearest(centres, centres.points, NEAR)[0], patches[rows].astype(np.intp)
 
     def pooled(values: np.ndarray) -> np.ndarray:
         return average(np.bincount(labels, values, len(pools)), pools)

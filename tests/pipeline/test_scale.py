@@ -153,7 +153,7 @@ def test_wires_make_a_ball():
 def test_a_stretched_kernel_keeps_a_crease(monkeypatch):
     cloud, truth = PointCloud(np.hstack(shapes.box())), shapes.box(seed=1)[0]
     stretched = np.abs(fit_surface(cloud)(truth)).mean()
-    monkeypatch.setattr("surfrecon.surface.regression._LONGEST", 1.0)
+    monkeypatch.setattr("surfrecon.surface.regression._STILL", 1e9)
     assert stretched < 0.8 * np.abs(fit_surface(cloud)(truth)).mean()
 
 

@@ -23,7 +23,7 @@ def test_each_point_joins_its_nearest_leader():
 
 def test_opposite_sides_share_no_cluster():
     sides = np.outer(np.resize([1.0, -1.0], 500), [0, 0, 1])
-    labels = cluster_within(TREE, np.full(500, 0.7), sides, 0.1)
+    labels = cluster_within(TREE, np.full(500, 0.7), sides)
     assert np.array_equal(np.abs(np.bincount(labels, sides[:, 2])), np.bincount(labels))
     assert labels.max() < 250
 
