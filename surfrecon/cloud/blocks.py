@@ -147,7 +147,7 @@ def settle_blocks(
     """The results of `survey_block` that hold a surface, their sides, and facts to report."""
     points = sum(load().points for load in loads)
     loads = _with_surface(loads)
-    sizes, counts, exacts, thicknesses, excerpts = zip(*map(_outline, loads), strict=True)
+    sizes, counts, exacts, excerpts = zip(*map(_outline, loads), strict=True)
     starts = np.cumsum([0, *sizes])
     pieces, turns = merge_nodes(starts[-1], _seam_votes(loads, starts))
     numbered = zip(starts, excerpts, strict=False)
@@ -169,7 +169,7 @@ def settle_blocks(
         counts,
         strict=True,
     )
-    facts = _facts(loads, float(np.average(thicknesses, weights=counts))) | {"points": points}
+    facts = _facts(loads) | {"points": points}
     return (
         loads,
         [BlockSides(*share[:3], flip, exact, share[3], scan) for share in shares],
@@ -177,15 +177,14 @@ def settle_blocks(
     )
 
 
-def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, bool, float, Survey]:
-    """A block's counts of pieces and samples, exactness of normals, thickness and excerpt."""
+def _outline(load: Callable[[], Surveyed]) -> tuple[int, int, bool, Survey]:
+    """A block's counts of pieces and samples, whether its normals are exact, and its excerpt."""
     block = load()
     survey, findings = block.findings.survey, block.findings
     return (
         survey.pieces.max() + 1,
         len(survey.pieces),
         findings.exact,
-        float(np.median(findings.thickness)),
         deepcopy(block.excerpt),  # so that the block's file is let go
     )
 
@@ -221,16 +220,19 @@ def _seam_votes(loads: list[Callable[[], Surveyed]], starts: np.ndarray) -> Vote
     return Votes(first.astype(np.int32), second.astype(np.int32), votes.astype(np.float32))
 
 
-def _facts(loads: list[Callable[[], Surveyed]], thickness: float) -> dict[str, Any]:
+def _facts(loads: list[Callable[[], Surveyed]]) -> dict[str, Any]:
     """The spacing and the noise of the typical point."""
     columns = []
-    for survey in (load().findings.survey for load in loads):
+    for findings in (load().findings for load in loads):
+        survey = findings.survey
         rows = spread_rows(len(survey.masses), 10_000)
-        masses = survey.masses[rows]
+        masses, thickness = survey.masses[rows], findings.thickness[rows]
+        # A mean of many points also errs by the shape, which is no noise of its points.
+        most = np.where(thickness > 0, (1.2 * thickness) ** 2, np.inf)
         columns.append(
             [
                 survey.samples.areas[rows] / masses,
-                survey.samples.variances[rows] * masses,
+                np.minimum(survey.samples.variances[rows] * masses, most),
                 masses * rows.step,
             ]
         )
@@ -238,5 +240,4 @@ def _facts(loads: list[Callable[[], Surveyed]], thickness: float) -> dict[str, A
     spacing, noise = np.sqrt(
         np.quantile(squares, 0.5, axis=1, weights=weights, method="inverted_cdf")
     )
-    # A mean of many points also errs by the shape, which would be taken for noise many times over.
-    return {"spacing": float(spacing), "noise": float(min(noise, 1.25 * thickness or np.inf))}
+    return {"spacing": float(spacing), "noise": float(noise)}

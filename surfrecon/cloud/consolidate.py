@@ -14,7 +14,7 @@ from surfrecon._support.parallel import map_blocks, report
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.envelope import splat_envelope
 from surfrecon.cloud.points import Points, sorted_points
-from surfrecon.cloud.roughness import NEAR
+from surfrecon.cloud.roughness import NEAR, NEIGHBOURS
 from surfrecon.cloud.scale import find_scale
 from surfrecon.spatial.clusters import cluster_within, label_means
 from surfrecon.spatial.neighbours import average, nearest
@@ -23,13 +23,10 @@ from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.triples import dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import follow, inverse, unit
 
-# A cluster's radius, in thicknesses and in radii of plain surface. The first leaves a quarter of a
-# spacing of noise, and the second some thirty samples across what is plain.
-_CLUSTER = (1.0, 0.2)
+_PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thirty samples across it
 _BAND = 2.2  # thicknesses from the ridge, beyond which points hardly count
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
 _FILLED = 0.5  # splats with less than this share in sheets fill their object
-_WINDOW = 32  # neighbours in a step of the climb: with clusters, about as wide as that band
 
 
 class Means(NamedTuple):
@@ -82,8 +79,8 @@ def consolidate(
             plain if noise else np.minimum(plain, radius),
         )
     # A slight thickness can as well be the curvature of an object too small for a probe.
-    scatter = thickness * np.interp(thickness / (radius + 1e-300), (0.05, 0.15), (0.3, 1))
-    radii = np.maximum(_CLUSTER[0] * scatter, _CLUSTER[1] * plain)
+    thick = thickness > radius / 8
+    radii = np.maximum(thick * thickness, _PLAIN * plain)
     # A large scan's smooth parts are merged even where they show detail, or its cost would soar.
     surplus = np.clip(len(cloud) / share / _PLENTY - 1, 0, 12) * (noise != 0)
     radii = np.maximum(radii, np.sqrt(surplus) / 3 * smooth * radius)
@@ -92,7 +89,7 @@ def consolidate(
 
     report("Averaging noise", 0, 0)
     # Climbing in small clusters keeps the cost from growing with the density.
-    thick = (thickness > radius / 8) & (thickness > radii / 3)
+    thick &= thickness > radii / 3
     labels = cluster_within(tree, np.where(thick, 0.7 * radii, radii), _own_sides(means))
     thick = label_means(labels, thick, masses) > 0.5
     means, places = means.merged(labels), labels
@@ -134,7 +131,7 @@ def _climbed(
 
     def climb(start: int, stop: int) -> None:
         chosen = climbing[start:stop]
-        rows, reach = nearest(tree, points[chosen], _WINDOW)
+        rows, reach = nearest(tree, points[chosen], 2 * NEIGHBOURS)
         arrays = points, means.masses, _BAND * means.thickness, known
         _climb(*arrays, chosen, tree.order[rows], reach, moved, averaged)
 

@@ -83,7 +83,11 @@ def find_envelope(
 
 def bridging_levels(tree: Tree, masses: np.ndarray, points: np.ndarray) -> np.ndarray:
     """For each of these points of the tree, a level that passes over the gaps around it."""
-    return _MARGIN * np.sqrt(_measure(tree, masses, points)[2])
+
+    def measure(start: int, stop: int) -> np.ndarray:
+        return _measure(tree, masses, points[start:stop])[2]
+
+    return _MARGIN * np.sqrt(np.concatenate(map_blocks(measure, len(points), 8192)))
 
 
 def _measure(tree: Tree, masses: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:

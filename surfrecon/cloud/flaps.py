@@ -69,7 +69,11 @@ def find_flaps(
     least = np.maximum(thickness, _LIMB * hoods.reach)[skin.suspects]
     rows = skin.suspects[_convexity(samples, hoods, skin.suspects) < least]
     windings, excess = skin.windings, skin.excess[rows]
-    for _ in range(3):
+    for again in range(3):
+        if again:  # A wide layer bears its own middle out, until its edge is gone.
+            rows = rows[~flaps[rows] & (flaps[hoods.rows[rows]].any(axis=1))]
+            windings = _winding_function(samples._replace(solid=samples.solid & ~flaps), scan)
+            excess = _beyond(windings(points[rows]), skin.usual)
         off, excess = rows[np.abs(excess) > _SUSPECT], excess[np.abs(excess) > _SUSPECT]
         # A crevice or a thin limb is as far off, but has the solid behind it.
         steps = 1.5 * np.sqrt(samples.areas[off, None]) * samples.normals[off]
@@ -77,11 +81,7 @@ def find_flaps(
         found |= (excess < -OUTSIDE) & (not exact) | ~samples.solid[off]
         if not found.any():
             break
-        # A wide layer bears its own middle out, until its edge is gone.
         flaps[off[found]] = True
-        rows = rows[~flaps[rows] & (flaps[hoods.rows[rows]].any(axis=1))]
-        windings = _winding_function(samples._replace(solid=samples.solid & ~flaps), scan)
-        excess = _beyond(windings(points[rows]), skin.usual)
     return flaps
 
 

@@ -1,7 +1,5 @@
 """Tell noise from shape at a few places, by restricted maximum likelihood."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
@@ -11,57 +9,41 @@ from surfrecon.solvers.batched import solve_batch
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
-from surfrecon.spatial.vectors import spread_rows
+from surfrecon.spatial.vectors import dots, spread_rows
 
-_PROBE = 40  # points in a probe
 # Noise variance over shape variance, from interpolation to a plane.
 _RATIOS = np.geomspace(1e-6, 30, 12)
-_PROBES = (250, 4000)  # at least and at most. In between, they cover the points once
+_PROBES = 1000  # which cost a few hundredths of a second
+_PROBE = 2 * NEIGHBOURS  # points in each
 
 
-class Probes(NamedTuple):
-    """Arrays are in the order of `tree.points`."""
+def probe_noise(
+    tree: Tree, masses: np.ndarray, places: np.ndarray, normals: np.ndarray | None = None
+) -> np.ndarray:
+    """The noise around each place: the median of the nearest probes, which are spread evenly.
 
-    tree: Tree
-    rows: np.ndarray  # of the points that the probes are centred on
-    noise: np.ndarray  # the standard deviation of a point of mass 1
-    pools: np.ndarray  # the nearest probes
-
-    def pooled(self, values: np.ndarray, share: float = 0.5) -> np.ndarray:
-        """A quantile of (n,) or (n, k) values over each pool."""
-        pools = np.sort(values[self.pools].reshape(len(self.pools), -1), axis=1)
-        return pools[:, round(share * (pools.shape[1] - 1))]
-
-    def nearest_to(self, places: np.ndarray) -> np.ndarray:
-        """The number of the probe nearest to each place."""
-        return nearest(self.tree, places, 1)[0][:, 0]
-
-
-def rough_noise(tree: Tree, masses: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The noise around each place, from the fewest probes."""
-    probes = probe(tree, masses, _PROBES[0])
-    return probes.pooled(probes.noise)[probes.nearest_to(places)]
+    With the points' `normals`, a probe keeps to its own side of a thin wall.
+    """
+    probes = build_tree(tree.points[spread_rows(len(masses), _PROBES)])
+    rows = nearest(tree, probes.points, _PROBE if normals is None else 2 * _PROBE)[0]
+    if normals is not None:
+        behind = dots(normals[rows], normals[rows[:, :1]]) < 0
+        rows = np.take_along_axis(rows, behind.argsort(kind="stable"), axis=1)[:, :_PROBE]
+    pools = nearest(probes, probes.points, NEIGHBOURS)[0]
+    noise = np.median(_noise_among(tree.points, masses, rows)[pools], axis=1)
+    return noise[nearest(probes, places, 1)[0][:, 0]]
 
 
-def probe(tree: Tree, masses: np.ndarray, most: int = _PROBES[1]) -> Probes:
-    """Probes spread evenly among the points."""
-    count = np.clip(len(masses) // _PROBE, _PROBES[0], most)
-    rows = np.arange(len(masses))[spread_rows(len(masses), count)]
-    centres = build_tree(tree.points[rows])
-    pools = nearest(centres, centres.points, NEIGHBOURS)[0]
-    return Probes(centres, rows[centres.order], _noise_at(tree, masses, centres.points), pools)
-
-
-def _noise_at(tree: Tree, masses: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The standard deviation of a point of mass 1, around each place.
+def _noise_among(points: np.ndarray, masses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The standard deviation of a point of mass 1, among each of the `rows`.
 
     Each probe fits a smooth height field over its plane, and splits the heights into shape and
     noise by restricted maximum likelihood.
     """
-    rows, radii = nearest(tree, places, _PROBE)
-    rows = rows[:, : rows.shape[1] // 8 * 8]
-    normals = fit_planes(tree.points, rows).normals
-    offsets = (tree.points[rows] - places[:, None]) / (radii[:, None, None] + 1e-300)
+    rows = np.ascontiguousarray(rows[:, : rows.shape[1] // 8 * 8])
+    normals, offsets = fit_planes(points, rows).normals, points[rows] - points[rows[:, :1]]
+    radii = np.sqrt(dots(offsets, offsets).max(axis=1))
+    offsets /= radii[:, None, None] + 1e-300
     across = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
     across /= np.linalg.norm(across, axis=1, keepdims=True)
     local = np.stack([across, np.cross(normals, across), normals], axis=1) @ offsets.mT
@@ -78,4 +60,4 @@ def _noise_at(tree: Tree, masses: np.ndarray, places: np.ndarray) -> np.ndarray:
         shares = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2)
         return np.exp(np.average(np.log(ratios * misfit / free), weights=shares, axis=1) / 2)
 
-    return radii * np.sqrt(usual) * np.concatenate(map_blocks(estimate, len(places), 256))
+    return radii * np.sqrt(usual) * np.concatenate(map_blocks(estimate, len(rows), 256))

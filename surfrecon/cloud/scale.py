@@ -11,20 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.cloud.hierarchy import LEAST_THICKNESS, Level
-from surfrecon.cloud.probes import rough_noise
+from surfrecon.cloud.probes import probe_noise
 from surfrecon.cloud.roughness import FLAT, ROUND
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.tree import Tree
 from surfrecon.spatial.vectors import dots
 
 _LENIENCY = 1.22  # on those limits, in a region that they leave without a sheet
-_CUT_OFF = 1.1  # a sheet's thickness over the part that such a nearly round neighbourhood holds
 _EVEN = 1.4  # how far a thick sheet's scale may differ from that of its region
 _FAR = 3  # levels up, which reach about five times as far
 _MOST = 0.7  # the share of that which makes a flat spot no chance
 _GROWTH = (1.3, 1.6)  # of the thickness: a plain sheet's stays within the first, a bent one's not
 _STRAIGHT = 0.004  # thickness over radius that a fit follows from a few points: a turn of 2°
-_DOUBT = 3.0  # how many times lower than the true noise a few probes may read
 _WIDEST = 3.2  # times the radius: wider means would blur rims, small holes and colours
 
 
@@ -55,12 +53,13 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     # The last level's pools reach over so much of the scan that its noise can differ within them.
     regions = levels[:-1] or levels
     # Where most is clearly a sheet, flat spots within it are its clumps, and no sides of a wall.
-    vague = _regional(regions, clear[:, None].astype(float)) < _MOST
-    scales = np.where(vague, _bounded(levels, scales, upright), scales)
+    clearly, thinly = _regional(regions, np.column_stack([clear, flats[0]]).astype(float)).T
+    scales = np.where(clearly[:, None] < _MOST, _bounded(levels, scales, upright), scales)
     thickness, radius = np.exp(_evened(regions, scales, flats[0]).T)
     # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
-    noise = _DOUBT * rough_noise(tree, masses, levels[0].means) + LEAST_THICKNESS * radius
-    thickness = np.where(flats[0], np.minimum(thickness, noise), thickness)
+    if (thin := flats[0] & (thinly > 0.5)).any():
+        noise = probe_noise(tree, masses, levels[0].means[thin]) + LEAST_THICKNESS * radius[thin]
+        thickness[thin] = np.minimum(thickness[thin], noise)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
@@ -100,7 +99,7 @@ def _bounded(levels: list[Level], scales: np.ndarray, upright: list[np.ndarray])
     for number, level in reversed(list(enumerate(levels))[1:]):
         roughness, thickness = level.pooled(np.c_[level.roughness, level.scales[:, 0]]).T
         flatter = (roughness < ROUND[number > 1]) & ~upright[number]
-        bounds = np.minimum(bounds, np.where(flatter, thickness + np.log(_CUT_OFF), np.inf))
+        bounds = np.minimum(bounds, np.where(flatter, thickness, np.inf))
         bounds = bounds[level.labels]
     return scales - (scales[:, :1] - bounds[:, None]).clip(0)
 

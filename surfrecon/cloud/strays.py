@@ -22,16 +22,15 @@ from surfrecon.cloud.stations import GRAZING
 from surfrecon.errors import InputError
 from surfrecon.spatial.clusters import Clusters, merge_clusters
 from surfrecon.spatial.graph import number_sets, union
-from surfrecon.spatial.neighbours import Neighbourhoods, nearest
+from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.planes import fit_planes
-from surfrecon.spatial.tree import build_tree, gap
+from surfrecon.spatial.tree import gap
 from surfrecon.spatial.triples import dot, minus, row
 from surfrecon.spatial.vectors import dots, follow, unit
 
 _LONELY = 2.0  # reach over the densest neighbour's: four times the area, beyond chance
 _LIFTED = 3.0  # height over the neighbours' planes, over the neighbours' own heights
 _SHEET = 0.4  # a whole piece of surface is flatter than this somewhere
-_TAIL = 6.0  # thicknesses from a sheet, within which a sample may be its noise
 # The mean roughness of a volume within thick noise: at least, and over the scan's median.
 _BLOB = (0.62, 0.25)
 _LIGHT = 0.3  # of the neighbours' mass
@@ -48,22 +47,14 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
         sound = ~(_find_strays(alone) | _find_flying(alone, viewpoint, usual))[alone.places]
         # It would still be outvoted in every neighbourhood and patch, so its samples are split up.
         ratios = alone.hoods.areas[alone.places] / layer.hoods.areas[rows]
-        ratios *= _clear_of_noise(layer, strays)
+        # Beside a thick sheet, they may be the tails of its noise.
+        ratios *= ~thick_sheets(layer.hoods, layer.means.thickness)[rows]
         parts[rows] = sound * (2 * ratios).clip(1, NEIGHBOURS)
         normals = normals.copy()
         normals[rows] = alone.planes.normals[alone.places]
     if np.count_nonzero(parts) < NEAR:
         raise InputError(NO_SURFACE)
     return layer if (parts == 1).all() else _split(layer, parts, normals)
-
-
-def _clear_of_noise(layer: Layer, strays: np.ndarray) -> np.ndarray:
-    """For each stray, whether it is too far from the other samples to be their noise."""
-    if strays.all():
-        return np.ones(len(strays), bool)
-    tree = build_tree(layer.means.points[~strays])
-    rows, gaps = nearest(tree, layer.means.points[strays], 1)
-    return gaps > _TAIL * layer.means.thickness[~strays][tree.order[rows[:, 0]]]
 
 
 def _split(layer: Layer, counts: np.ndarray, normals: np.ndarray) -> Layer:

@@ -79,10 +79,7 @@ def survey_cloud(
     report("Estimating normals", 0, 0)
     hoods, means = layer.hoods, layer.means
     normals, known, exact = choose_normals(layer)
-    if noise is None:
-        scatter = estimate_noise(layer, normals if exact else None)
-    else:
-        scatter = noise / np.sqrt(means.masses)
+    scatter = (means.thickness if noise is None else noise) / np.sqrt(means.masses)
     trust = (1 - layer.planes.roughness).clip(0.05)
     ballot, sensed = Ballot(hoods, normals, trust, scatter), np.zeros(len(trust), bool)
     if means.towards is not None and viewpoint is None:
@@ -95,6 +92,8 @@ def survey_cloud(
     normals = normals * signs[:, None]
     if not exact:
         normals = smooth_sides(hoods, normals, scatter)
+    if noise is None:
+        scatter = estimate_noise(layer, normals, exact)
 
     colors = None if means.colors is None else means.colors.round().astype(np.uint8)
     samples = Samples(hoods.tree, normals, hoods.areas, scatter**2, np.zeros_like(known), colors)

@@ -16,7 +16,7 @@ from surfrecon.extract.trim import (
     fill_distances,
     find_excess,
     find_regions,
-    smoothing_rates,
+    smoothing_steps,
     trim_distances,
 )
 from surfrecon.mesh.halfedges import rim_vertices
@@ -102,8 +102,9 @@ def march_block(
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
     unfilled = np.zeros(1, bool)
     if not solid.all():
-        rates = smoothing_rates(spacings, cells.sizes(closest.areas)) * ~(seam | solid)
-        excess = find_excess(faces, closest.gaps, spacings, cells.options.trim, rates)
+        noise, sizes = np.sqrt(closest.variances), cells.sizes(closest.areas)
+        steps = smoothing_steps(spacings, noise, sizes) * ~(seam | solid)
+        excess = find_excess(faces, closest.gaps, spacings, cells.options.trim, steps)
         excess[solid] = -1.0
         regions = find_regions(faces, excess)
         fillable = closest.gaps <= fill_distances(spacings, cells.options.fill_holes)

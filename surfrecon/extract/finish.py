@@ -16,6 +16,7 @@ from surfrecon.extract.field import Field
 from surfrecon.extract.gaps import span_gaps
 from surfrecon.extract.refine import refine
 from surfrecon.extract.trim import (
+    CELL_STEPS,
     FILL,
     TRIM,
     find_regions,
@@ -85,7 +86,7 @@ def finish_block(
     if len(rim) and len(surface.faces):
         # A trim under one spacing would eat into the sheet, so it is measured from the rim.
         margins = TRIM * cells.spacings(surface.closest.areas) - (options.trim or 0.0)
-        margins = smoothed(margins, surface.faces, 1.0 - surface.seam)
+        margins = smoothed(margins, surface.faces, CELL_STEPS * ~surface.seam)
         surface = surface.clipped(margins - nearest(build_tree(rim), surface.vertices, 1)[1])
     if options.bounds is not None:
         for axis, side in np.ndindex(3, 2):

@@ -14,7 +14,9 @@ from surfrecon.spatial.graph import components
 # Lengths here are in local spacings.
 TRIM = 0.8  # much less, and the gaps between points would join up with the rim
 FILL = 3.0  # the widest gap that random sampling leaves among a billion points has this radius
-_SMOOTHING = 6  # steps that iron the scallops between rim points out of the rim
+_FRINGE = 12  # times a sample's noise: the width of the bays and spits that chance leaves on a rim
+CELL_STEPS = 6.0  # of smoothing, which reach over about one cell
+_MOST_STEPS = 100
 
 
 def trim_distances(spacings: np.ndarray, trim: float | None) -> np.ndarray:
@@ -28,25 +30,31 @@ def fill_distances(spacings: np.ndarray, fill_holes: float | None) -> np.ndarray
 
 
 def find_excess(
-    faces: np.ndarray, gaps: np.ndarray, spacings: np.ndarray, trim: float | None, rates: np.ndarray
+    faces: np.ndarray, gaps: np.ndarray, spacings: np.ndarray, trim: float | None, steps: np.ndarray
 ) -> np.ndarray:
     """By how much each vertex is too far from its sample, as a share of the trimming distance.
 
-    Near the samples it is smoothed, at these `smoothing_rates`.
+    Near the samples it is smoothed, by so many `smoothing_steps`.
     """
-    excess = gaps / trim_distances(spacings, trim) - 1
+    # Among the samples it averages -½, so with this cap smoothing leaves a straight rim in place.
+    excess = np.minimum(gaps / trim_distances(spacings, trim) - 1, 0.5)
     # Far from the samples cells grow, and a mean over neighbours would lean to the far side.
-    return smoothed(np.minimum(excess, 1), faces, rates * (gaps < FILL * spacings))
+    return smoothed(excess, faces, steps * (gaps < FILL * spacings))
 
 
-def smoothing_rates(spacings: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Rates that smooth over about half a spacing. Any wider, and the rim would cut samples off."""
-    return np.minimum(spacings / (2 * cells), 1) ** 2
+def smoothing_steps(spacings: np.ndarray, noise: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Steps that iron the scallops between rim points out of a rim, and the fringe off a noisy one.
+
+    They reach over half a spacing, since more would cut exact samples off, and further in noise.
+    """
+    widths = np.maximum(spacings / 2, _FRINGE * noise)
+    return np.minimum(CELL_STEPS * (widths / cells) ** 2, _MOST_STEPS)
 
 
-def smoothed(values: np.ndarray, faces: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def smoothed(values: np.ndarray, faces: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Values of the closest samples, without their jumps from one to the next."""
-    return relax(values, faces, _SMOOTHING, rates)
+    count = int(steps.max()) + 1
+    return relax(values, faces, count, steps / count)
 
 
 def find_regions(faces: np.ndarray, excess: np.ndarray) -> np.ndarray:

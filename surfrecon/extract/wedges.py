@@ -16,7 +16,7 @@ _SHARPEST = np.cos(np.radians(150))  # where planes that are nearly parallel mee
 _FEWEST = 1.0  # samples on each plane, by weight
 _MISFIT = 0.04  # that a wedge may have beyond the noise, since its sides are seldom quite flat
 _NOISE = 1.3  # times the noise: the most that a few dozen samples show by chance
-_MARGIN = 1.15  # times the wedge's misfit: what a smooth bend's must exceed
+_MARGIN = 1.15  # how many times worse a smooth bend must predict a further sample than the wedge
 _TILT = 0.05  # the weight of the samples' normals against their places, in a plane's slope
 _FACING = 0.05  # and against their squared distances, in which plane they belong to
 _WIDTH, _WIDENING = 1.5, 8.0  # of the samples' weights, and more for each spacing of noise
@@ -61,7 +61,7 @@ def fit_wedges(
         whole[rows[better]] = part[better]
     found = misfits < noise + _MISFIT**2
     smooth = _bend_misfits(points[found], normals[found], weights[found], wedges.normals[found])
-    found[found] = smooth > _MARGIN**2 * misfits[found]
+    found[found] = smooth + variances[found] > _MARGIN**2 * (misfits + variances)[found]
     return wedges, found
 
 
