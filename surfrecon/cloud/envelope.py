@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.roughness import NEAR
+from surfrecon.cloud.roughness import NEAR, NEIGHBOURS
 from surfrecon.spatial.clusters import cluster_within, label_means
 from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.tree import Tree, build_tree
@@ -92,7 +92,7 @@ def bridging_levels(tree: Tree, masses: np.ndarray, points: np.ndarray) -> np.nd
 
 def _measure(tree: Tree, masses: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
     """The rows of the points nearest to each place, their centre, and their squared distance."""
-    rows = nearest(tree, places, NEAR)[0]
+    rows = nearest(tree, places, NEIGHBOURS)[0]
     shares = masses[rows] / masses[rows].sum(axis=1, keepdims=True)
     steps = tree.points.take(rows, axis=0) - places[:, None]
     offsets = (shares[:, None] @ steps)[:, 0]

@@ -31,8 +31,7 @@ def estimate_noise(layer: Layer, normals: np.ndarray, exact: bool) -> np.ndarray
         paired = np.median(pair_scatter(hoods, normals, rows)[:, 0] * np.sqrt(masses[rows]))
         noise = np.where(thickness > 0, np.minimum(thickness, paired), paired)
     else:
-        # The errors of a mean's points are at best independent, and at worst all the same, as
-        # they nearly are in photogrammetry. A thin sheet's thickness reads low, hence the 1.
-        worst = thickness * np.sqrt(hoods.average(masses) + 1)
-        noise = probe_noise(hoods.tree, masses, hoods.tree.points, normals).clip(thickness, worst)
+        # Where close points share their errors, as in photogrammetry, their means show more noise
+        # than the thickness would leave them.
+        noise = np.maximum(probe_noise(hoods.tree, masses, hoods.tree.points, normals), thickness)
     return hoods.average(noise) / np.sqrt(masses)

@@ -15,7 +15,7 @@ LINE = 0.35  # the breadth below which points span no plane: 3% of random sheets
 # The mean roughness of a sheet at most: among points, among their clusters, and on higher levels.
 # Points in a volume have 0.66, 0.76 and then 0.8.
 FLAT = (0.33, 0.48, 0.55)
-ROUND = (0.69, 0.72)  # the least roughness of a volume by chance: on the second level, and above
+ROUND = (0.69, 0.74)  # the least roughness of a volume by chance: on the second level, and above
 
 
 def sheet_roughness(planes: Planes) -> np.ndarray:

@@ -23,6 +23,7 @@ _FAR = 3  # levels up, which reach about five times as far
 _MOST = 0.7  # the share of that which makes a flat spot no chance
 _GROWTH = (1.3, 1.6)  # of the thickness: a plain sheet's stays within the first, a bent one's not
 _STRAIGHT = 0.004  # thickness over radius that a fit follows from a few points: a turn of 2°
+_DOUBT = 2.0  # how many times too low probes can read, where close points share their errors
 _WIDEST = 3.2  # times the radius: wider means would blur rims, small holes and colours
 
 
@@ -53,13 +54,12 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     # The last level's pools reach over so much of the scan that its noise can differ within them.
     regions = levels[:-1] or levels
     # Where most is clearly a sheet, flat spots within it are its clumps, and no sides of a wall.
-    clearly, thinly = _regional(regions, np.column_stack([clear, flats[0]]).astype(float)).T
-    scales = np.where(clearly[:, None] < _MOST, _bounded(levels, scales, upright), scales)
+    vague = _regional(regions, clear[:, None].astype(float)) < _MOST
+    scales = np.where(vague, _bounded(levels, scales, upright), scales)
     thickness, radius = np.exp(_evened(regions, scales, flats[0]).T)
     # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
-    if (thin := flats[0] & (thinly > 0.5)).any():
-        noise = probe_noise(tree, masses, levels[0].means[thin]) + LEAST_THICKNESS * radius[thin]
-        thickness[thin] = np.minimum(thickness[thin], noise)
+    noise = _DOUBT * probe_noise(tree, masses, levels[0].means) + LEAST_THICKNESS * radius
+    thickness = np.where(flats[0], np.minimum(thickness, noise), thickness)
     rows = levels[0].labels
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))

@@ -14,7 +14,7 @@ from surfrecon.spatial.graph import components
 # Lengths here are in local spacings.
 TRIM = 0.8  # much less, and the gaps between points would join up with the rim
 FILL = 3.0  # the widest gap that random sampling leaves among a billion points has this radius
-_FRINGE = 12  # times a sample's noise: the width of the bays and spits that chance leaves on a rim
+_FRINGE = 10  # times a sample's noise: the width of the bays and spits that chance leaves on a rim
 CELL_STEPS = 6.0  # of smoothing, which reach over about one cell
 _MOST_STEPS = 100
 
@@ -45,9 +45,9 @@ def find_excess(
 def smoothing_steps(spacings: np.ndarray, noise: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Steps that iron the scallops between rim points out of a rim, and the fringe off a noisy one.
 
-    They reach over half a spacing, since more would cut exact samples off, and further in noise.
+    They reach over half a spacing, since more would cut exact samples off, and up to two in noise.
     """
-    widths = np.maximum(spacings / 2, _FRINGE * noise)
+    widths = np.clip(_FRINGE * noise, spacings / 2, 2 * spacings)
     return np.minimum(CELL_STEPS * (widths / cells) ** 2, _MOST_STEPS)
 
 
