@@ -10,7 +10,7 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon.mesh.fans import Fans, gather
-from surfrecon.mesh.quadrics import merged, planes_around, plus, promise
+from surfrecon.mesh.quadrics import merged, pinned, planes_around, plus, promise
 from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 
 _SHAPE = 0.2  # the least 4√3·area / Σ side², which is 1 at best and under 0.16 with an angle of 5°
@@ -82,7 +82,11 @@ def sweep(
                 break
 
             far = planes_around(points, kept, lost, theirs, count, on_rim[kept])
-            place, error, area = merged(near, far, minus(row(points, kept), origin))
+            place, error, area = merged(
+                pinned(near, on_rim[lost] > on_rim[kept]),
+                pinned(far, on_rim[kept] > on_rim[lost]),
+                minus(row(points, kept), origin),
+            )
             error = np.sqrt(error * np.sqrt(area) if by_area else error)
             limit = min(limits[lost, 0], limits[kept, 0])
             if not error <= level * limit:

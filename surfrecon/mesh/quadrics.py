@@ -37,6 +37,16 @@ def merged(near: Planes, far: Planes, edge: Vector) -> tuple[Vector, float, floa
     return place, max(error, 0.0) / area + 1e-12 * dot(edge, edge), area
 
 
+@inner
+def pinned(planes: Planes, pin: bool) -> Planes:
+    """With `pin`, the planes of a rim vertex that is to keep its place.
+
+    The planes on a notch's two edges would let its tip slide inward, and cut a slit.
+    """
+    q, weight = planes[0], pin * _RIM * planes[1]
+    return (q[0] + weight, q[1] + weight, q[2] + weight, q[3], q[4], q[5]), planes[1], planes[2]
+
+
 @uncounted
 def planes_around(
     points: np.ndarray, vertex: int, without: int, fan: np.ndarray, size: int, on_rim: bool

@@ -56,3 +56,8 @@ def test_a_box_gets_its_edges_and_corners(noise, most):
     for places, allowed in ((edges, most), (corners, 2 * most)):
         misses = np.abs(deviation(mesh.vertices, mesh.faces, places @ TILT))
         assert np.median(misses) < allowed * spacing  # θ misses the edges by 0.2 to 0.4
+
+
+def test_a_rounded_bend_that_noise_hides_is_no_wedge():
+    points, normals, _ = samples_of(lambda x, y: -0.5 * np.hypot(x, 0.3), 0)
+    assert fit_wedges(points, normals, np.full(100, 0.3**2))[1].mean() < 0.1

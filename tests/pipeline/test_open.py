@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 from shapes import BALL, sheet, solid
 
 from surfrecon import extract_mesh, fit_surface, reconstruct
+from surfrecon.mesh.halfedges import link, rim_edges
 
 SPACING = shapes.spacing(4, 2000)
 
@@ -36,6 +37,26 @@ def test_a_noisy_plane_is_one_layer(share):
     assert mesh.topology == sheet()
     assert shapes.area(mesh) == pytest.approx(4, abs=8 * 2 * SPACING)  # the rim, two spacings wide
     assert shapes.rms(mesh.vertices[:, 2]) < share * SPACING / 2
+
+
+def raggedness(mesh):
+    """The length of the rim over that of a disc of the same area."""
+    tails, heads = mesh.vertices[np.array(rim_edges(link(mesh.faces, len(mesh.vertices))))]
+    return np.linalg.norm(tails - heads, axis=1).sum() / np.sqrt(4 * np.pi * shapes.area(mesh))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_sheet_that_fades_out_has_a_smooth_rim(seed):
+    points = np.random.default_rng(seed).normal(0, [0.4, 0.4, 0.04], (6000, 3))
+    assert raggedness(extract_mesh(fit_surface(points))) < 1.25
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_simplifying_cuts_no_slits_into_a_rim(seed):
+    points = shapes.square(6000, seed=seed)
+    points = points[np.linalg.norm(points, axis=1) < 1]
+    points += np.random.default_rng(seed).normal(0, 0.04, points.shape)
+    assert raggedness(reconstruct(points)) < 1.03
 
 
 def test_a_dome_gets_no_bubble():

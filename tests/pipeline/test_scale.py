@@ -9,7 +9,9 @@ from shapes import off_sphere, rms, sheet, solid
 from surfrecon import InputWarning, PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
 from surfrecon.cloud.consolidate import Means
 from surfrecon.cloud.layer import make_layer
+from surfrecon.cloud.probes import probe_noise
 from surfrecon.cloud.strays import without_strays
+from surfrecon.spatial.tree import build_tree
 
 TRUTH = shapes.sphere(500, seed=7)
 
@@ -155,6 +157,21 @@ def test_a_stretched_kernel_keeps_a_crease(monkeypatch):
     stretched = np.abs(fit_surface(cloud)(truth)).mean()
     monkeypatch.setattr("surfrecon.surface.regression._STILL", 1e9)
     assert stretched < 0.8 * np.abs(fit_surface(cloud)(truth)).mean()
+
+
+def test_points_that_share_their_errors_are_not_taken_for_relief(monkeypatch):
+    points = jitter(shapes.sphere(4000, noise=0.03).repeat(8, axis=0), 0.01)
+    probed = rms(off_sphere(reconstruct(points).vertices))
+    monkeypatch.setattr("surfrecon.cloud.noise.probe_noise", lambda *_: 0.0)
+    assert probed < 0.85 * rms(off_sphere(reconstruct(points).vertices))
+
+
+def test_probes_do_not_take_the_far_side_of_a_wall_for_noise():
+    sides = [shapes.square(2000, noise=0.005, seed=n) + np.array([0, 0, 0.06 * n]) for n in (0, 1)]
+    tree = build_tree(np.vstack(sides))
+    normals = np.sign(tree.points - 0.03) * [0, 0, 1]
+    noise = probe_noise(tree, np.ones(4000), tree.points, normals)
+    assert np.median(noise) == pytest.approx(0.005, rel=0.1)
 
 
 def test_a_thick_plane_is_one_sheet():
