@@ -19,8 +19,9 @@ from surfrecon.solvers.lanes import WIDTH, load, root, splat, store, total
 from surfrecon.solvers.tail import exponents
 
 # Pᵀa = 0, so adding a multiple of PPᵀ to K leaves the solution as it is. This multiple of the
-# typical |K| makes a conditionally definite K definite, so that Cholesky applies.
-_LIFT = 300.0
+# typical |K|, over the sites' mean square, makes a conditionally definite K definite, so that
+# Cholesky applies. The closer the sites, the smaller P's linear columns, and the more is needed.
+_LIFT = 150.0
 _JITTER = 1e-14  # of the lift: the rounding error of the factorisation
 _TAIL_JITTER = 1e-10  # settles tail terms that the sites leave free, as when they lie on a line
 _RUN = 16  # queries for each call of a radial profile
@@ -210,8 +211,11 @@ def _assemble(
     """Fill in K + lift·PPᵀ and Pᵀ for the observed values and differences. Returns the lift."""
     size, terms = len(bases), len(powers)
     stride, tail = size * WIDTH, size * size * WIDTH
-    squares = splat(1e-300)
+    squares, spread = splat(1e-300), splat(1e-3)
     for i in range(size):
+        for axis in range(powers.shape[1]):
+            value = load(sites, axis * stride + i * WIDTH)
+            spread = spread + value * value
         for j in range(i + 1):
             value = load(gram, (i * (i + 1) // 2 + j) * WIDTH)
             store(system, i * stride + j * WIDTH, value)
@@ -233,7 +237,7 @@ def _assemble(
             for j in range(size):
                 at = i * stride + j * WIDTH
                 store(system, at, load(system, at) - load(system, bases[i] * stride + j * WIDTH))
-    lift = splat(_LIFT / size) * root(squares)
+    lift = splat(_LIFT) * root(squares) / spread
     for i in range(size):
         for term in range(tail, tail + terms * stride, stride):
             lifted = lift * load(system, term + i * WIDTH)

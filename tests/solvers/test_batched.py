@@ -138,3 +138,14 @@ def test_no_queries_give_no_values(kernel):
     sites, weights = problem()[0], np.zeros((11, 28))
     values = predict_batch(kernel, sites, weights, np.empty(0, np.intp), np.empty((0, 3)), order=2)
     assert values.shape == (0,)
+
+
+@pytest.mark.parametrize("length", [1, 0.25, 0.05])
+def test_sites_that_fill_only_a_sliver_of_the_unit_ball_are_solved(length):
+    sites = np.random.default_rng(0).random((200, 3, 32)) * [[0.01], [0.01], [length]]
+    heights, noise = sites[:, 2] ** 2, np.full((200, 32), 1e-8)
+    fits = solve_batch(Polyharmonic(), sites, heights, noise, np.ones((200, 1)), order=2)
+    values = predict_batch(
+        Polyharmonic(), sites, fits.weights[:, 0], np.arange(200), sites[:, :, 0].copy(), order=2
+    )
+    np.testing.assert_allclose(values, heights[:, 0], atol=0.01 * length**2)
