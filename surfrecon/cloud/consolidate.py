@@ -131,6 +131,7 @@ def _climbed(
 
     def climb(start: int, stop: int) -> None:
         chosen = climbing[start:stop]
+        # So many clusters reach about as far as the band.
         rows, reach = nearest(tree, points[chosen], 2 * NEIGHBOURS)
         arrays = points, means.masses, _BAND * means.thickness, known
         _climb(*arrays, chosen, tree.order[rows], reach, moved, averaged)

@@ -16,7 +16,7 @@ TRIM = 0.8  # much less, and the gaps between points would join up with the rim
 FILL = 3.0  # the widest gap that random sampling leaves among a billion points has this radius
 _FRINGE = 10  # times a sample's noise: the width of the bays and spits that chance leaves on a rim
 CELL_STEPS = 6.0  # of smoothing, which reach over about one cell
-_MOST_STEPS = 100
+_ROUNDS = (6, 12, 24, 48)  # steps, whose sum bounds the cost where cells are very fine
 
 
 def trim_distances(spacings: np.ndarray, trim: float | None) -> np.ndarray:
@@ -48,13 +48,17 @@ def smoothing_steps(spacings: np.ndarray, noise: np.ndarray, cells: np.ndarray) 
     They reach over half a spacing, since more would cut exact samples off, and up to two in noise.
     """
     widths = np.clip(_FRINGE * noise, spacings / 2, 2 * spacings)
-    return np.minimum(CELL_STEPS * (widths / cells) ** 2, _MOST_STEPS)
+    return CELL_STEPS * (widths / cells) ** 2
 
 
 def smoothed(values: np.ndarray, faces: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Values of the closest samples, without their jumps from one to the next."""
-    count = int(steps.max()) + 1
-    return relax(values, faces, count, steps / count)
+    """Values of the closest samples without their jumps, after so many steps at each vertex."""
+    # The later rounds visit only the few vertices that still need them.
+    for count in _ROUNDS:
+        values = relax(values, faces, count, np.minimum(steps / count, 1))
+        if not (steps := np.maximum(steps - count, 0)).any():
+            break
+    return values
 
 
 def find_regions(faces: np.ndarray, excess: np.ndarray) -> np.ndarray:

@@ -211,7 +211,7 @@ def _assemble(
     """Fill in K + lift·PPᵀ and Pᵀ for the observed values and differences. Returns the lift."""
     size, terms = len(bases), len(powers)
     stride, tail = size * WIDTH, size * size * WIDTH
-    squares, spread = splat(1e-300), splat(1e-3)
+    squares, spread = splat(1e-300), splat(1e-3)  # not 0, since all sites can coincide
     for i in range(size):
         for axis in range(powers.shape[1]):
             value = load(sites, axis * stride + i * WIDTH)
