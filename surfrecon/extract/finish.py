@@ -63,6 +63,7 @@ class Piece(NamedTuple):
     seam: np.ndarray  # a mask
     parts: np.ndarray  # of each vertex
     support: np.ndarray  # for each part, the block's samples that lie on it
+    evidence: np.ndarray  # and how many exact samples on all its sides those are worth
     sheets: np.ndarray  # for each part, its area that is on no solid
 
 
@@ -94,8 +95,12 @@ def finish_block(
             surface = surface.clipped(np.where(surface.closest.solid, -1.0, outside), exact=True)
     if not len(surface.faces):
         return None
-    surface, parts, support = _likely_parts(surface, cells, box)
+    surface, parts, support, evidence = _likely_parts(surface, cells, box)
+    count = len(surface.vertices)
     surface, parts = _without_false_handles(surface, parts, cells)
+    # A handle that was to go on through the next block may have been the neck of a blob.
+    if surface.seam.any() and len(surface.vertices) > count:
+        surface, parts, support, evidence = _likely_parts(surface, cells, box)
     vertices = spanned(surface, cells, surface.seam | around_seam_gaps(surface, cells))
     _, faces, closest, colors, seam = surface
     closest = closest._replace(areas=cells.spacings(closest.areas) ** 2)
@@ -115,7 +120,7 @@ def finish_block(
     parts, first = parts[sources], faces[:, 0]
     areas = face_areas(vertices, faces) * ~closest.solid[first]
     sheets = np.bincount(parts[first], areas, len(support))
-    return Piece(vertices, faces, colors, quality, seam[sources], parts, support, sheets)
+    return Piece(vertices, faces, colors, quality, seam[sources], parts, support, evidence, sheets)
 
 
 def spanned(surface: Surface, cells: Cells, locked: np.ndarray) -> np.ndarray:
@@ -149,12 +154,12 @@ def _quality(cells: Cells, closest: Closest) -> np.ndarray:
 
 def _likely_parts(
     surface: Surface, cells: Cells, box: np.ndarray
-) -> tuple[Surface, np.ndarray, np.ndarray]:
-    """The surface without the parts that are sure to go, its vertices' parts, and their support."""
+) -> tuple[Surface, np.ndarray, np.ndarray, np.ndarray]:
+    """The surface without the parts that are sure to go, and the `Piece`'s facts of its parts."""
     faces, count = surface.faces, len(surface.vertices)
     parts = components(count, faces[:, :2].ravel(), faces[:, 1:].ravel())
     if not parts.any() and np.isinf(box).all():
-        return surface, parts, np.ones(1)
+        return surface, parts, np.ones(1), np.ones(1)
     support = np.bincount(parts, _samples_at(surface.closest, cells, box))
     shared = np.bincount(parts, surface.seam) > 0
     # Around a few stray samples θ closes a blob, whose back no sample has seen. By the fourth
@@ -162,13 +167,14 @@ def _likely_parts(
     evidence = support * _seen_shares(surface, parts, cells) ** 4
     # A clump of false points is a blob with two sides, but nearly as noisy as it is wide.
     noise = label_means(parts, surface.closest.variances / surface.closest.areas, np.ones(count))
-    kept = shared | (evidence >= FEWEST_SAMPLES * (1 + noise / _NOISY**2))
+    evidence /= 1 + noise / _NOISY**2
+    kept = shared | (evidence >= FEWEST_SAMPLES)
     kept[support.argmax()] = True
     if not kept.all():
         surface = surface.changed(
             surface.vertices, faces[kept[parts[faces[:, 0]]]], np.arange(count)
         )
-    return surface, parts[kept[parts]], support
+    return surface, parts[kept[parts]], support, evidence
 
 
 def _seen_shares(surface: Surface, parts: np.ndarray, cells: Cells) -> np.ndarray:

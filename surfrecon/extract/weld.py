@@ -27,19 +27,20 @@ class Welded:
     """
 
     def __init__(self, pieces: list[Callable[[], Piece]], cell: float, keep_largest: bool) -> None:
-        seams, faces, sheets = [], [], []
+        seams, totals = [], []
         for piece in (load() for load in pieces):
             support = np.array(piece.support)
             seams.append(Seam(piece.vertices[piece.seam], piece.parts[piece.seam], support))
-            faces.append(np.bincount(piece.parts[piece.faces[:, 0]], minlength=len(support)))
-            sheets.append(np.array(piece.sheets))
+            faces = np.bincount(piece.parts[piece.faces[:, 0]], minlength=len(support))
+            totals.append(np.array([faces, piece.evidence, piece.sheets]))
         copies = match_vertices(np.concatenate([seam.places for seam in seams]), cell)
         labels, support = join_groups(seams, copies)
-        sizes = np.bincount(np.concatenate(labels), np.concatenate(faces))
-        kept = (support >= (np.inf if keep_largest else FEWEST_SAMPLES)) & (sizes > 0)
+        sizes, evidence, areas = (
+            np.bincount(np.concatenate(labels), row) for row in np.hstack(totals)
+        )
+        kept = (evidence >= (np.inf if keep_largest else FEWEST_SAMPLES)) & (sizes > 0)
         kept[np.where(sizes > 0, support, -1).argmax()] = True
         self.parts, self.faces = int(kept.sum()), int(sizes[kept].sum())
-        areas = np.bincount(np.concatenate(labels), np.concatenate(sheets))
         # The areas of the separate sheets that are kept, but on few samples.
         self.scraps = areas[kept & (areas > 0) & (support < 5 * FEWEST_SAMPLES)]
         self._pieces, self._kept = pieces, [kept[label] for label in labels]

@@ -220,3 +220,11 @@ def test_lengths_out_of_all_proportion_are_refused(options, cause):
 )
 def test_unusual_values_that_make_sense_work(options):
     assert mesh_of(pond(), **options).topology == shapes.sheet(holes=2)
+
+
+def test_a_part_that_few_samples_have_seen_goes_even_if_a_seam_runs_through_it():
+    centre, small = np.array([1.6, 0, 0]), shapes.sphere(120, seed=1)
+    points = np.vstack([shapes.sphere(4000), centre + 0.2 * small[small[:, 2] > 0.4]])
+    field = Known(lambda x: np.minimum(ball(x), 0.2 * ball((x - centre) / 0.2)), points, True)
+    assert mesh_of(field).topology.parts == 1
+    assert mesh_of(field, cuts=[0.0]).topology.parts == 1
