@@ -95,12 +95,9 @@ def finish_block(
             surface = surface.clipped(np.where(surface.closest.solid, -1.0, outside), exact=True)
     if not len(surface.faces):
         return None
+    # Handles go first, since one that was to go on through the next block may be a blob's neck.
+    surface = _without_false_handles(surface, cells)
     surface, parts, support, evidence = _likely_parts(surface, cells, box)
-    count = len(surface.vertices)
-    surface, parts = _without_false_handles(surface, parts, cells)
-    # A handle that was to go on through the next block may have been the neck of a blob.
-    if surface.seam.any() and len(surface.vertices) > count:
-        surface, parts, support, evidence = _likely_parts(surface, cells, box)
     vertices = spanned(surface, cells, surface.seam | around_seam_gaps(surface, cells))
     _, faces, closest, colors, seam = surface
     closest = closest._replace(areas=cells.spacings(closest.areas) ** 2)
@@ -201,13 +198,11 @@ def _samples_at(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:
     return counted * np.maximum(2 / cells.faces_of(closest.areas), 1)
 
 
-def _without_false_handles(
-    surface: Surface, parts: np.ndarray, cells: Cells
-) -> tuple[Surface, np.ndarray]:
+def _without_false_handles(surface: Surface, cells: Cells) -> Surface:
     """Cut the short handles along which the mesh's normals disagree with the samples'."""
     vertices, faces, closest = surface.vertices, surface.faces, surface.closest
     if not surface.seam.any() and not topology(faces, len(vertices)).genus:
-        return surface, parts
+        return surface
     cosines = dots(Mesh(vertices, faces).normals, closest.normals)
     # Nor is a handle false if it is as large as the whole of a sparse shape.
     edges = (
@@ -222,5 +217,4 @@ def _without_false_handles(
         plane = np.linalg.norm(closest.normals[loop].mean(axis=0))
         return bool(1 - cosines[loop].mean() > _REAL_HANDLE * (1 - plane))
 
-    vertices, faces, sources = cut_handles(vertices, faces, longest, is_false, surface.seam)
-    return surface.changed(vertices, faces, sources), parts[sources]
+    return surface.changed(*cut_handles(vertices, faces, longest, is_false, surface.seam))
