@@ -57,9 +57,10 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     vague = _regional(regions, clear[:, None].astype(float)) < _MOST
     scales = np.where(vague, _bounded(levels, scales, upright), scales)
     thickness, radius = np.exp(_evened(regions, scales, flats[0]).T)
-    # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
-    noise = _DOUBT * probe_noise(tree, masses, levels[0].means) + LEAST_THICKNESS * radius
-    thickness = np.where(flats[0], np.minimum(thickness, noise), thickness)
+    if (thin := flats[0]).any():
+        # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
+        noise = _DOUBT * probe_noise(tree, masses, levels[0].means[thin])
+        thickness[thin] = np.minimum(thickness[thin], noise + LEAST_THICKNESS * radius[thin])
     rows = levels[0].labels
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
