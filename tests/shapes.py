@@ -111,3 +111,17 @@ def solid(parts=1, genus=0):
 def sheet(parts=1, holes=1):
     """The `Mesh.topology` of an open surface. Each outer rim counts as a hole."""
     return (False, parts, holes, 0)
+
+
+def matched(error, seed):
+    """The hills as photogrammetry gives them: in patches, and in clumps that share their error.
+
+    One clump in twenty is a false match, and errs ten times as much.
+    """
+    points = terrain(6000, seed=seed)
+    texture = 0.55 + 0.45 * np.sin(9 * points[:, 0]) * np.sin(9 * points[:, 1])
+    points = points[np.random.default_rng(seed).random(len(points)) < texture]
+    rng = np.random.default_rng(seed)
+    errors = rng.normal(0, error, len(points)) * np.where(rng.random(len(points)) < 0.05, 10, 1)
+    points = (points + errors[:, None] * [0, 0, 1]).repeat(8, axis=0)
+    return points + rng.normal(0, error, points.shape)

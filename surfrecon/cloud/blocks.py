@@ -80,17 +80,23 @@ class BlockSides(NamedTuple):
             samples = samples._replace(normals=-samples.normals, solid=np.zeros_like(samples.solid))
         return samples, rows
 
+    def hints_for(self, block: Surveyed) -> np.ndarray:
+        """The hints as votes of the block's surveyed samples."""
+        masses = block.findings.survey.masses
+        hints = np.zeros(len(masses))
+        # Each speaks for the samples that it stands for, but more softly than a neighbour.
+        hints[block.rows] = CLEAR * self.hints * block.excerpt.masses / masses[block.rows]
+        return hints
+
     def _normals(self, block: Surveyed) -> np.ndarray:
         """The block's normals, turned with their pieces and then by the hints."""
         survey, hoods = block.findings.survey, block.findings.hoods
         normals = survey.samples.normals * np.where(self.signs < 0, -1, 1)[survey.pieces, None]
         if not (self.hints < 0).any():
             return normals
-        hints, noise = np.zeros(len(normals)), np.sqrt(survey.samples.variances)
-        # Each speaks for the samples that it stands for, but more softly than a neighbour.
-        hints[block.rows] = CLEAR * self.hints * block.excerpt.masses / survey.masses[block.rows]
-        normals *= Ballot(hoods, normals, survey.trust, noise).hinted(hints)[:, None]
-        return smooth_sides(hoods, normals, noise)
+        noise = np.sqrt(survey.samples.variances)
+        signs = Ballot(hoods, normals, survey.trust, noise).hinted(self.hints_for(block))
+        return smooth_sides(hoods, signs[:, None] * normals, noise)
 
     def _mended(
         self, samples: Samples, kept: np.ndarray, findings: Findings

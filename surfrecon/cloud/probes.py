@@ -9,7 +9,7 @@ from surfrecon.solvers.batched import solve_batch
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
-from surfrecon.spatial.vectors import dots, spread_rows
+from surfrecon.spatial.vectors import dots, plane_axes, spread_rows
 
 # Noise variance over shape variance, from interpolation to a plane.
 _RATIOS = np.geomspace(1e-6, 30, 12)
@@ -44,9 +44,7 @@ def _noise_among(points: np.ndarray, masses: np.ndarray, rows: np.ndarray) -> np
     normals, offsets = fit_planes(points, rows).normals, points[rows] - points[rows[:, :1]]
     radii = np.sqrt(dots(offsets, offsets).max(axis=1))
     offsets /= radii[:, None, None] + 1e-300
-    across = np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)])
-    across /= np.linalg.norm(across, axis=1, keepdims=True)
-    local = np.stack([across, np.cross(normals, across), normals], axis=1) @ offsets.mT
+    local = np.stack([*plane_axes(normals), normals], axis=1) @ offsets.mT
     usual = masses[rows].mean(axis=1)
     variances = usual[:, None] / masses[rows]
     free, kernel = rows.shape[1] - 3, Polyharmonic()

@@ -23,6 +23,11 @@ def sheet_roughness(planes: Planes) -> np.ndarray:
     return np.where(planes.breadth < LINE, 1.0, planes.roughness)
 
 
+def plane_trust(planes: Planes) -> np.ndarray:
+    """The say of each plane's normal in a vote: 1 if it is flat, and little in a ball."""
+    return (1 - planes.roughness).clip(0.05)
+
+
 def chord_slopes(points: np.ndarray, normals: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """How badly normals explain each neighbourhood, in the units of a plane's roughness.
 

@@ -20,17 +20,16 @@ from surfrecon.cloud.roughness import (
 from surfrecon.cloud.sparse import NO_SURFACE
 from surfrecon.cloud.stations import GRAZING
 from surfrecon.errors import InputError
-from surfrecon.spatial.clusters import Clusters, merge_clusters
 from surfrecon.spatial.graph import number_sets, union
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import gap
 from surfrecon.spatial.triples import dot, minus, row
-from surfrecon.spatial.vectors import dots, follow, unit
+from surfrecon.spatial.vectors import dots, follow, plane_axes, unit
 
 _LONELY = 2.0  # reach over the densest neighbour's: four times the area, beyond chance
 _LIFTED = 3.0  # height over the neighbours' planes, over the neighbours' own heights
-_SHEET = 0.4  # a whole piece of surface is flatter than this somewhere
+_SHEET = 0.4  # a whole piece of a thin sheet is flatter than this somewhere
 # The mean roughness of a volume within thick noise: at least, and over the scan's median.
 _BLOB = (0.62, 0.25)
 _LIGHT = 0.3  # of the neighbours' mass
@@ -52,22 +51,26 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
         parts[rows] = sound * (2 * ratios).clip(1, NEIGHBOURS)
         normals = normals.copy()
         normals[rows] = alone.planes.normals[alone.places]
-    if np.count_nonzero(parts) < NEAR:
-        raise InputError(NO_SURFACE)
-    return layer if (parts == 1).all() else _split(layer, parts, normals)
+    if (parts == 1).all():
+        return layer
+    layer = _split(layer, parts, normals)
+    # Strays excuse each other, so the last of a haze stand out only when the rest of it has gone.
+    restored = strays.repeat(parts)[layer.hoods.tree.order]
+    strays = _find_strays(layer) & ~restored
+    return _split(layer, 1 - strays, layer.planes.normals) if strays.any() else layer
 
 
 def _split(layer: Layer, counts: np.ndarray, normals: np.ndarray) -> Layer:
     """The layer with each mean in `counts` parts of half its area, in a sunflower's pattern."""
+    if np.count_nonzero(counts) < NEAR:
+        raise InputError(NO_SURFACE)
     rows, firsts = np.arange(len(counts)).repeat(counts), np.cumsum(counts) - counts
     means, turns = layer.means.select(rows), np.arange(len(rows)) - firsts[rows]
     moved = np.flatnonzero(turns)
     own, angles = rows[moved], np.pi * (3 - np.sqrt(5)) * turns[moved, None]
-    across = unit(np.cross(normals[own], np.eye(3)[np.abs(normals[own]).argmin(axis=1)]))
     radii = np.sqrt(layer.hoods.areas[own] / (2 * np.pi) * (turns[moved] + 0.5))
-    means.points[moved] += radii[:, None] * (
-        np.cos(angles) * across + np.sin(angles) * np.cross(normals[own], across)
-    )
+    along, across = plane_axes(normals[own])
+    means.points[moved] += radii[:, None] * (np.cos(angles) * along + np.sin(angles) * across)
     means = means._replace(masses=means.masses / counts[rows])
     return make_layer(means, follow(layer.places, np.where(counts, firsts, -1)))
 
@@ -104,18 +107,10 @@ def _find_strays(layer: Layer) -> np.ndarray:
     strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > SMOOTH)
 
     pieces = _pieces(hoods, strays | lonely)
-    sizes, flat = np.bincount(pieces), np.bincount(pieces, roughness < _SHEET)
-    # A ribbon only a few samples wide, such as two streaks side by side, is no sheet either.
-    whole = merge_clusters(Clusters(np.ones(len(points)), points, np.empty((0, 6))), pieces)
-    _, width, length = fit_planes(
-        whole.means, np.arange(len(sizes), dtype=np.int32)[:, None], whole.masses, whole.covariances
-    ).spreads.T
-    ribbon = (width**2 < 2 * np.bincount(pieces, hoods.areas) / sizes) & (length > 2 * width)
-    false = (flat < np.clip(sizes / 4, rows.shape[1] // 2, 10 * NEAR)) | (
-        ribbon & (sizes < sizes.max() / 10)
-    )
+    flat = np.bincount(pieces, roughness < np.where(limb, FLAT[2], _SHEET))
+    false = flat < np.clip(np.bincount(pieces) / 4, rows.shape[1] // 2, 10 * NEAR)
     strays |= ~lonely & false[pieces]
-    # What has lost its neighbours would be a stray itself on a second look.
+    # What has lost its neighbours goes with them.
     return strays | (hoods.average(strays) > np.where(lonely, 0.25, 0.6))
 
 

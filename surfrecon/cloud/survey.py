@@ -12,6 +12,7 @@ from surfrecon.cloud.noise import estimate_noise
 from surfrecon.cloud.normals import choose_normals
 from surfrecon.cloud.orientation import Ballot, smooth_sides
 from surfrecon.cloud.points import Points
+from surfrecon.cloud.roughness import plane_trust
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.cloud.sparse import with_variational_normals
 from surfrecon.cloud.strays import without_strays
@@ -80,7 +81,7 @@ def survey_cloud(
     hoods, means = layer.hoods, layer.means
     normals, known, exact = choose_normals(layer)
     scatter = (means.thickness if noise is None else noise) / np.sqrt(means.masses)
-    trust = (1 - layer.planes.roughness).clip(0.05)
+    trust = plane_trust(layer.planes)
     ballot, sensed = Ballot(hoods, normals, trust, scatter), np.zeros(len(trust), bool)
     if means.towards is not None and viewpoint is None:
         hints = dots(normals, means.towards)

@@ -15,6 +15,7 @@ from surfrecon.spatial.graph import components
 TRIM = 0.8  # much less, and the gaps between points would join up with the rim
 FILL = 3.0  # the widest gap that random sampling leaves among a billion points has this radius
 _FRINGE = 10  # times a sample's noise: the width of the bays and spits that chance leaves on a rim
+_WIDEST = 1.25  # of those that are smoothed away: more would eat into narrow strips
 CELL_STEPS = 6.0  # of smoothing, which reach over about one cell
 _ROUNDS = (6, 12, 24, 48)  # steps, whose sum bounds the cost where cells are very fine
 
@@ -45,9 +46,9 @@ def find_excess(
 def smoothing_steps(spacings: np.ndarray, noise: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Steps that iron the scallops between rim points out of a rim, and the fringe off a noisy one.
 
-    They reach over half a spacing, since more would cut exact samples off, and up to two in noise.
+    They reach over half a spacing, since more would cut exact samples off, and further in noise.
     """
-    widths = np.clip(_FRINGE * noise, spacings / 2, 2 * spacings)
+    widths = np.clip(_FRINGE * noise, spacings / 2, _WIDEST * spacings)
     return CELL_STEPS * (widths / cells) ** 2
 
 

@@ -17,6 +17,12 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return result
 
 
+def plane_axes(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each unit normal, two unit vectors that complete it to a right-handed frame."""
+    first = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
+    return first, np.cross(normals, first)
+
+
 def spread_rows(count: int, most: int) -> slice:
     """Evenly spaced rows: all of them, or between half of `most` and `most`."""
     return slice(None, None, -(-count // most))

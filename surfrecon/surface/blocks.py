@@ -14,6 +14,7 @@ import numpy as np
 
 from surfrecon._support.jobs import Store
 from surfrecon.cloud.blocks import Block, BlockSides, Surveyed, settle_blocks, survey_block
+from surfrecon.cloud.coarsen import coarsened
 from surfrecon.cloud.samples import Samples, joined_samples
 from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.kernels import Kernel
@@ -125,13 +126,14 @@ def final_samples(
     """A block's samples, and the normal of each of its `Points`, which is zero for an outlier."""
     findings, kernel = surveyed.findings, fitting.kernel
     samples, rows = sides.applied(surveyed)
-    owners = follow(findings.places, rows)
     # Exact normals say more than a pilot can, and points without noise need none.
     exact = sides.exact or fitting.noise == 0 or not fitting.smooth
     if exact or not (findings.thickness.any() and len(samples.areas)):
+        owners = follow(findings.places, rows)
         return samples, np.vstack([samples.normals, np.zeros(3)]).take(owners, axis=0)
-    pilot = fit_pilot(samples, kernel)
-    return reweighted(samples, pilot, kernel, findings.points, owners, fitting.noise)
+    samples, rows, merged = coarsened(samples, rows, findings, sides.hints_for(surveyed))
+    pilot, owners = fit_pilot(samples, kernel), follow(findings.places, rows)
+    return reweighted(samples, pilot, kernel, findings.points, owners, fitting.noise, merged)
 
 
 def _count_points(surveyed: Surveyed, normals: np.ndarray) -> dict[str, int]:

@@ -42,11 +42,13 @@ def reweighted(
     points: Points,
     owners: np.ndarray,
     noise: float | None,
+    shared: np.ndarray | bool = False,
 ) -> tuple[Samples, np.ndarray]:
     """The samples as robust means of the points whose feet are nearest, with the pilot's normals.
 
     `owners` is each point's sample so far, or -1 for a stray. `noise` is the points' standard
-    deviation, if it is known. Also returns each point's normal, which is zero if it has no say.
+    deviation, if it is known. Where their errors are `shared`, the pilot follows those, and the
+    heights tell too little of them. Also returns each point's normal, or zero if it has no say.
     """
     heights, normals = find_footing(pilot, kernel, points.positions)
     feet = points.positions - heights[:, None] * normals
@@ -71,6 +73,7 @@ def reweighted(
     rises[several] -= find_footing(pilot, kernel, centres[several]).heights
     places[got] = centres + rises[:, None] * means
     variances = np.divide(spreads, totals, out=samples.variances.copy(), where=totals > 0)
+    variances = np.maximum(variances, shared * samples.variances)
     # A sample that gets no point stays as it is, unless most of its own have gone to others.
     kept = (totals > 0) | (np.bincount(owners[trusted], landed[trusted] - 0.5, count) <= 0)
     fields = directions, samples.areas, variances, samples.solid, samples.colors

@@ -220,4 +220,6 @@ def test_samples_that_lie_far_apart_are_no_strays_if_they_hold_many_points(mass,
     masses, zeros = np.where(points[:, 2] > 0, mass, 1.0), np.zeros(len(points))
     means = Means(points, masses, zeros, zeros + 0.01, None, None, None)
     layer = without_strays(make_layer(means, np.arange(len(points))), None)
-    assert (layer.places[8000:] >= 0).any() == kept
+    # Its lowest row stands off the square's planes, and its upper half is a sheet of its own.
+    foot = layer.places[8000:].reshape(11, 6)[:, 1:3] >= 0
+    assert foot.mean() > 0.75 if kept else not foot.any()

@@ -45,6 +45,15 @@ def test_uneven_land_is_one_sheet_that_faces_one_way(scan, tiled, flip):
     assert np.abs(mesh.vertices[:, 2] - shapes.hills(mesh.vertices)).max() < 0.003
 
 
+@pytest.mark.filterwarnings("ignore:about .* too dense to tile")
+def test_a_rough_sheet_is_whole_and_typically_as_accurate_as_in_memory(scan, tiled):
+    path = scan(shapes.matched(0.012, seed=0))
+    meshes = tiled(path)[0], surfrecon.reconstruct(path)
+    assert meshes[0].topology == shapes.sheet()
+    ours, theirs = (np.abs(m.vertices[:, 2] - shapes.hills(m.vertices)) for m in meshes)
+    assert np.median(ours) < 1.2 * np.median(theirs)
+
+
 def test_solids_that_nearly_touch_both_face_outward(scan, tiled):
     ring = shapes.torus(COUNT)
     ball = 0.55 * shapes.sphere(COUNT // 4)  # in the ring's hole, four spacings from it
