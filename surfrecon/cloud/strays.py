@@ -104,10 +104,14 @@ def _find_strays(layer: Layer) -> np.ndarray:
     groups = _pieces(hoods, ~fuzzy)
     strays |= fuzzy & (~limb | (np.bincount(groups, around > ROUND[1]) > 0)[groups])
     # The long tails of a thick sheet leave samples beside it, each of a few points among many.
-    strays |= limb & (means.masses < _LIGHT * hoods.average(means.masses)) & (slopes > SMOOTH)
+    # Those past its rim lie in its plane, where only the very lightest are sure to be tails.
+    strays |= limb & (
+        means.masses / hoods.average(means.masses) < _LIGHT * np.minimum(slopes / SMOOTH, 1)
+    )
 
     pieces = _pieces(hoods, strays | lonely)
-    flat = np.bincount(pieces, roughness < np.where(limb, FLAT[2], _SHEET))
+    # Means of several points on a thick sheet may be as rough as a limb. A haze has none.
+    flat = np.bincount(pieces, roughness < np.where(limb & (means.masses > 2), FLAT[2], _SHEET))
     false = flat < np.clip(np.bincount(pieces) / 4, rows.shape[1] // 2, 10 * NEAR)
     strays |= ~lonely & false[pieces]
     # What has lost its neighbours goes with them.
