@@ -61,13 +61,14 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
 
 
 def _split(layer: Layer, counts: np.ndarray, normals: np.ndarray) -> Layer:
-    """The layer with each mean in `counts` parts of half its area, in a sunflower's pattern."""
+    """The layer with each mean in `counts` parts, in a sunflower's pattern. At 0 it is left out."""
     if np.count_nonzero(counts) < NEAR:
         raise InputError(NO_SURFACE)
     rows, firsts = np.arange(len(counts)).repeat(counts), np.cumsum(counts) - counts
     means, turns = layer.means.select(rows), np.arange(len(rows)) - firsts[rows]
     moved = np.flatnonzero(turns)
     own, angles = rows[moved], np.pi * (3 - np.sqrt(5)) * turns[moved, None]
+    # Each part takes half of the mean's area.
     radii = np.sqrt(layer.hoods.areas[own] / (2 * np.pi) * (turns[moved] + 0.5))
     along, across = plane_axes(normals[own])
     means.points[moved] += radii[:, None] * (np.cos(angles) * along + np.sin(angles) * across)
@@ -105,9 +106,8 @@ def _find_strays(layer: Layer) -> np.ndarray:
     strays |= fuzzy & (~limb | (np.bincount(groups, around > ROUND[1]) > 0)[groups])
     # The long tails of a thick sheet leave samples beside it, each of a few points among many.
     # Those past its rim lie in its plane, where only the very lightest are sure to be tails.
-    strays |= limb & (
-        means.masses / hoods.average(means.masses) < _LIGHT * np.minimum(slopes / SMOOTH, 1)
-    )
+    light = _LIGHT * np.minimum(slopes / SMOOTH, 1)
+    strays |= limb & (means.masses / hoods.average(means.masses) < light)
 
     pieces = _pieces(hoods, strays | lonely)
     # Means of several points on a thick sheet may be as rough as a limb. A haze has none.

@@ -92,3 +92,10 @@ def test_a_small_round_piece_beside_a_thick_sheet_is_no_stray(seed):
     cap = cap[cap[:, 2] > -0.024] + [1.5, 0, 0]
     kept = clean_cloud(np.vstack([shapes.square(40_000, noise=0.02, seed=seed), cap])).points
     assert np.count_nonzero(kept[:, 0] > 1.3) > 0.9 * len(cap)
+
+
+def test_the_tails_of_the_noise_do_not_widen_a_thick_sheet():
+    noise = 0.04
+    points = shapes.square(60_000) + np.random.default_rng(0).normal(0, noise, (60_000, 3))
+    # The points reach four deviations past the edge, and the mesh under two.
+    assert shapes.area(reconstruct(points)) < (2 + 2 * 2 * noise) ** 2
