@@ -59,6 +59,10 @@ class _Density(NamedTuple):
             weights = self.weights / losses
         return np.log(losses) @ self.weights
 
+    def unexplained(self, places: np.ndarray) -> np.ndarray:
+        """The misfit of stations at all these places together."""
+        return self.misfit(self.light(places).sum(axis=0))
+
     def best(self, others: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The place that does most beside the `others`. Only the first may be far from the scan."""
         near = (places > self.points.min(axis=0) - 0.3) & (places < self.points.max(axis=0) + 0.3)
@@ -92,7 +96,7 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
     density = _Density(GRAZING if enclosed else 1, *(part.astype(np.float32) for part in columns))
     # Stations can mimic a density that merely falls from one end of an object to the other.
     rival = left = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
-    stations = np.empty((0, 3))
+    found: list[np.ndarray] = []
     for count in range(1, 5 if enclosed else 2):
         if left < _EVEN:
             break
@@ -102,17 +106,21 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
             tried[0] = density.best(
                 tried[:0], np.vstack([np.clip(-middle / size, -1e3, 1e3), tried])
             )
+        start = tried.copy()
         for number in 2 * list(range(count)):
             tried[number] = density.refined(np.delete(tried, number, axis=0), tried[number], random)
         # A station too many drifts off to some corner, where it would turn a wall.
         owned = np.bincount(density.light(tried).argmax(axis=0), masses[rows], count)
-        tried = tried[owned > owned.max() / 10]
-        if (now := density.misfit(density.light(tried).sum(axis=0))) < _GAIN * left:
-            stations, left = middle + size * tried, now
-    if left >= _EXPLAINED * rival:
-        return stations[:0]
-    seen = np.average(facing(samples, stations, rows) != 0, weights=masses[rows])
-    return stations if seen > _SEEN else stations[:0]
+        used = owned > owned.max() / 10
+        if (now := density.unexplained(tried[used])) < _GAIN * left:
+            found, left = [tried[used], start[used]], now
+    # The density fixes a place only roughly, so the search can drift behind the scanner's tripod.
+    for places in found:
+        if density.unexplained(places) < _EXPLAINED * rival:
+            stations = middle + size * places
+            if np.average(facing(samples, stations, rows) != 0, weights=masses[rows]) > _SEEN:
+                return stations
+    return np.empty((0, 3))
 
 
 def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:

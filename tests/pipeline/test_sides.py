@@ -7,6 +7,7 @@ from shapes import BALL, solid
 
 from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
 from surfrecon.cloud.sides import settle_sides
+from surfrecon.cloud.stations import find_stations
 from surfrecon.cloud.survey import survey_cloud
 
 ROOM = np.array([4, 3, 1.4])
@@ -27,6 +28,22 @@ def test_the_density_shows_that_a_scanner_stood_within(stations):
             station + rays * ((np.sign(rays) * ROOM - station) / rays).min(axis=1)[:, None]
         )
     assert inward(clean_cloud(np.vstack(scans) + SHIFT)) > 0.99
+
+
+def test_a_search_that_drifts_into_the_scanners_own_base_keeps_its_start(monkeypatch):
+    turn, tilt = np.random.default_rng(0).uniform([0, -1], [2 * np.pi, 1.5], (8000, 2)).T
+    rays = np.column_stack([np.cos(turn), np.sin(turn), np.tan(tilt)])
+    walls, base = rays * (ROOM / np.abs(rays)).min(axis=1)[:, None], shapes.sphere(200)
+    normals = np.vstack([-np.trunc(1.0001 * walls / ROOM), base])
+    cloud = PointCloud(np.vstack([walls, 0.08 * base - [0, 0, 0.2]]), normals=normals)
+    survey = survey_cloud(cloud, None, True, None, 1.0).survey
+
+    def sink(density, others, place, random):
+        return place - [0, 0, 0.1 * np.ptp(density.points[:, 2]) / (2 * ROOM[2])]
+
+    monkeypatch.setattr("surfrecon.cloud.stations._Density.refined", sink)
+    (station,) = find_stations(survey.samples, survey.masses, enclosed=True)
+    assert station == pytest.approx([0, 0, 0], abs=1e-3)
 
 
 def test_the_walls_of_a_street_face_a_sweep_that_never_saw_the_ground():
