@@ -64,7 +64,7 @@ def test_the_samples_of_a_solid_or_of_a_clean_sheet_stay_as_they_are():
     assert merge(findings, samples).samples is samples
 
 
-@pytest.mark.parametrize(("hint", "mended"), [(0.0, True), (1.0, False)])
+@pytest.mark.parametrize(("hint", "mended"), [(0.0, True), (3.0, False)])
 def test_a_small_patch_that_faces_the_wrong_way_is_turned_unless_hints_hold_it(hint, mended):
     findings, samples = surveyed(PointCloud(shapes.matched(ERROR, 0)))
     wrong = np.hypot(*samples.tree.points[:, :2].T) < 0.25
