@@ -215,6 +215,8 @@ def _without_false_handles(surface: Surface, cells: Cells) -> Surface:
     def is_false(loop: np.ndarray) -> bool:
         # The mean cosine of the plane that suits the samples best.
         plane = np.linalg.norm(closest.normals[loop].mean(axis=0))
-        return bool(1 - cosines[loop].mean() > _REAL_HANDLE * (1 - plane))
+        # Noise turns normals every way, so that a few of them can suit a handle by chance.
+        chance = np.mean(closest.variances[loop] / closest.areas[loop])
+        return bool(1 - cosines[loop].mean() + chance > _REAL_HANDLE * (1 - plane))
 
     return surface.changed(*cut_handles(vertices, faces, longest, is_false, surface.seam))
