@@ -9,16 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon.cloud.roughness import NEIGHBOURS
 from surfrecon.cloud.samples import Samples
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.rays import blocked
 from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 _SCATTER = 0.4  # of the log density: counting twenty neighbours alone gives 0.23
-_EVEN = 0.35  # so a misfit below this leaves nothing to explain
-_EXPLAINED = 0.6  # of the misfit of an even density or a trend: the most that real stations leave
-_GAIN = 0.88  # and the most that a further one leaves of what was left
-_SEEN = 0.5  # the share of the points that they must see
+_EXPLAINED = 0.37  # of the misfit of an even density or a trend: the least that real stations do
 GRAZING = 0.15  # the cosine below which a view tells little: the normal's error can turn it
 
 
@@ -80,6 +78,25 @@ class _Density(NamedTuple):
             )
         return place
 
+    def candidates(
+        self, count: int, masses: np.ndarray, origin: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `count` stations: as first guessed, and as a search has moved them.
+
+        The density fixes a place only roughly, so the search can drift behind a scanner's tripod.
+        """
+        # Most points lie close around the stations, so the means of their clusters are a start.
+        start = _k_means(self.points, masses, count)
+        if count == 1:  # or the origin, which many files are centred on
+            start[0] = self.best(start[:0], np.vstack([origin.clip(-1e3, 1e3), start]))
+        moved = start.copy()
+        for number in 2 * list(range(count)):
+            moved[number] = self.refined(np.delete(moved, number, axis=0), moved[number], random)
+        # A station too many drifts off to some corner, where it would turn a wall.
+        owned = np.bincount(self.light(moved).argmax(axis=0), masses, count)
+        used = owned > owned.max() / 10
+        return start[used], moved[used]
+
 
 def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.ndarray:
     """The places where a scanner stood, if the density bears them out.
@@ -95,32 +112,20 @@ def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.nd
     columns = (points - middle) / size, samples.normals[rows], np.log(masses[rows] / areas), weights
     density = _Density(GRAZING if enclosed else 1, *(part.astype(np.float32) for part in columns))
     # Stations can mimic a density that merely falls from one end of an object to the other.
-    rival = left = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
-    found: list[np.ndarray] = []
+    rival = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
+    # The areas come from counting neighbours, whose chance error nothing can explain.
+    explicable = 1 - np.log1p(1 / (NEIGHBOURS * _SCATTER**2)) / (rival + 1e-30)
+    stations, best = np.empty((0, 3)), _EXPLAINED
     for count in range(1, 5 if enclosed else 2):
-        if left < _EVEN:
+        if best > explicable:
             break
-        # Most points lie close around the stations, so the means of their clusters are a start.
-        tried = _k_means(density.points, masses[rows], count)
-        if count == 1:  # or the origin, which many files are centred on
-            tried[0] = density.best(
-                tried[:0], np.vstack([np.clip(-middle / size, -1e3, 1e3), tried])
-            )
-        start = tried.copy()
-        for number in 2 * list(range(count)):
-            tried[number] = density.refined(np.delete(tried, number, axis=0), tried[number], random)
-        # A station too many drifts off to some corner, where it would turn a wall.
-        owned = np.bincount(density.light(tried).argmax(axis=0), masses[rows], count)
-        used = owned > owned.max() / 10
-        if (now := density.unexplained(tried[used])) < _GAIN * left:
-            found, left = [tried[used], start[used]], now
-    # The density fixes a place only roughly, so the search can drift behind the scanner's tripod.
-    for places in found:
-        if density.unexplained(places) < _EXPLAINED * rival:
-            stations = middle + size * places
-            if np.average(facing(samples, stations, rows) != 0, weights=masses[rows]) > _SEEN:
-                return stations
-    return np.empty((0, 3))
+        for places in density.candidates(count, masses[rows], -middle / size, random):
+            # Stations get credit only for the points that they see.
+            if (explained := 1 - density.unexplained(places) / rival) > best:
+                seen = facing(samples, middle + size * places, rows) != 0
+                if (explained := explained * np.average(seen, weights=masses[rows])) > best:
+                    stations, best = middle + size * places, explained
+    return stations
 
 
 def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
