@@ -9,9 +9,6 @@ from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.triples import dot, minus, row
 
 _VOTERS = 8  # neighbours of each sample
-_PLAIN = 0.7  # a vote that leaves no doubt
-_SCRAMBLED = 0.1  # the share of votes against, above which given sides mean nothing
-_SEAM = 0.5  # of the typical vote: how strongly a region's border must ask for it to be turned
 CLEAR = 0.3  # a mean cosine, or a margin of votes, that decides a side
 
 
@@ -60,24 +57,24 @@ class Ballot:
         """Signs for normals that were given with sides, where `known`. Most keep theirs."""
         rows, votes = self._rows, self._votes
         both = known[:, None] & known[rows]
-        against, strength = (
-            -votes[both].clip(max=0).sum(dtype=float),
-            np.abs(votes[both]).sum(dtype=float),
-        )
+        against = -votes[both].clip(max=0).sum(dtype=float)
         if not against and known.all():
             return np.ones(len(rows))
-        agreed = self._components(both & (votes > _PLAIN * self._trust[:, None] ** 2))
+        support = votes[both].clip(0).sum(dtype=float)
+        typical = (support + against) / max(both.sum(), 1)
+        # Given sides hold where votes bear them out, except at samples that are outvoted.
+        sound = known & (np.einsum("nk->n", votes) > 0)
+        agreed = self._components(sound[:, None] & sound[rows] & (votes > typical))
         pieces, signs = merge_groups(agreed, rows, votes)
         signs = signs * np.where(np.bincount(pieces, signs * known) < 0, -1, 1)[pieces]
-        if against > _SCRAMBLED * strength:
-            return signs
 
-        # On thin parts the votes are weak and often wrong, so only a clear seam overrules.
+        # On thin parts the votes are weak and often wrong. So a region is turned only if its border
+        # outweighs the log odds of the given sides, in typical votes. Scrambled sides have none.
         turned = (signs < 0) & known
         inside = turned[:, None] & turned[rows]
         regions, border = self._components(inside), turned[:, None] & both & ~inside
         asked = -np.bincount(regions, (votes * border).sum(axis=1))
-        needed = _SEAM * strength / max(both.sum(), 1) * np.bincount(regions, border.sum(axis=1))
+        needed = typical * np.log((support + 1) / (against + 1))
         return np.where(turned & (asked < needed)[regions], 1.0, signs)
 
     def _components(self, linked: np.ndarray) -> np.ndarray:

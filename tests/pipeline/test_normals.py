@@ -190,3 +190,18 @@ def test_a_room_called_open_keeps_its_inward_normals():
     mesh = reconstruct(PointCloud(points, normals=-normals), surface="open", voxel_size=0.1)
     assert mesh.report["normals"] == "given"
     assert mesh.volume < 0
+
+
+@pytest.mark.parametrize("towards", ["the sky", "the middle"])
+def test_sides_that_were_chosen_by_a_direction_are_mended_at_creases_too(towards):
+    # Two bars in an L, whose inner faces look at its middle. Each seam runs along a crease.
+    bar, outward = shapes.box(8000, (1, 0.3, 0.3))
+    points = np.vstack([bar - [0, 0.7, 0], bar[:, [1, 0, 2]] - [0.7, 0, 0]])
+    outward = np.vstack([outward, outward[:, [1, 0, 2]]])
+    own = np.r_[points[:8000, 0] > points[:8000, 1], points[8000:, 0] < points[8000:, 1]]
+    points, outward = points[own], outward[own]
+    wanted = [0.02, 0.01, 1] if towards == "the sky" else points - points.mean(axis=0)
+    given = outward * np.sign(np.sum(outward * wanted, axis=1))[:, None]
+    mesh = reconstruct(PointCloud(points, normals=given))
+    assert mesh.topology == solid()
+    assert mesh.volume == pytest.approx(0.36 * (2 + 1.4), rel=0.01)
