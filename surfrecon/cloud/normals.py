@@ -32,10 +32,8 @@ def choose_normals(layer: Layer) -> Normals:
     cosines = np.abs(dots(directions[rows], planes.normals[rows]))
     if np.ptp(directions[rows], axis=0).max() < 1e-6:
         # One normal for all points can only say which side of a level sheet is its front.
-        if np.quantile(cosines, 0.1) < _MEANINGFUL:
-            return unknown
         sides = np.where(dots(planes.normals, directions) < 0, -1, 1)
-        return Normals(planes.normals * sides[:, None], known, False)
+        return Normals(planes.normals * sides[:, None], known, False) if _fit(cosines) else unknown
     # A high quantile too, so that the creases count on a part whose flat faces both fit exactly.
     ours, theirs = (
         np.quantile(pair_scatter(hoods, n, rows), (0.5, 0.9)) for n in (planes.normals, directions)
@@ -43,5 +41,9 @@ def choose_normals(layer: Layer) -> Normals:
     advantage = np.max((ours + 1e-5 * hoods.spacing) / (theirs + 1e-5 * hoods.spacing))
     exact = bool(advantage * known.mean() > _EXACT)
     flat = planes.roughness[rows] <= np.median(planes.roughness[rows])
-    meaningful = exact or np.median(cosines[flat]) > _MEANINGFUL
-    return Normals(directions, known, exact) if meaningful else unknown
+    return Normals(directions, known, exact) if exact or _fit(cosines[flat]) else unknown
+
+
+def _fit(cosines: np.ndarray) -> bool:
+    """Whether nine in ten given normals suit their planes. With two axes swapped, many still do."""
+    return bool(np.quantile(cosines, 0.1) > _MEANINGFUL)

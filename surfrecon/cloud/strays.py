@@ -8,6 +8,7 @@ import numpy as np
 from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.layer import Layer, make_layer, thick_sheets
+from surfrecon.cloud.normals import choose_normals
 from surfrecon.cloud.roughness import (
     FLAT,
     NEAR,
@@ -50,7 +51,7 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
         ratios *= ~thick_sheets(layer.hoods, layer.means.thickness)[rows]
         parts[rows] = sound * (2 * ratios).clip(1, NEIGHBOURS)
         normals = normals.copy()
-        normals[rows] = alone.planes.normals[alone.places]
+        normals[rows] = choose_normals(alone).directions[alone.places]
     if (parts == 1).all():
         return layer
     layer = _split(layer, parts, normals)
