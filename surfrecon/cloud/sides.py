@@ -17,7 +17,7 @@ from surfrecon.cloud.survey import Survey
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 Kind = Literal["auto", "closed", "open"]
@@ -46,7 +46,7 @@ def settle_sides(survey: Survey, surface: Kind, viewpoint: np.ndarray | None) ->
         fronts = (
             np.where(solid & (np.arange(len(signs)) != main), signs, -signs) if enclosed else signs
         )
-        stations = find_stations(_turned(survey, fronts), survey.masses, enclosed)
+        stations = _stations(survey, fronts, enclosed)
     hints = facing(survey.samples, stations)
     seen = np.where(sensed, 1.0, np.sign(_share(survey, hints)))
     if viewpoint is None and (surface == "open" or not enclosed):
@@ -90,16 +90,32 @@ def _as_solids(
     return signs, solid, enclosed
 
 
+def _stations(survey: Survey, fronts: np.ndarray, enclosed: bool) -> np.ndarray:
+    """The places of the stations that explain most, if any. `fronts` is a guess of the signs."""
+    guesses = [(fronts, True)]
+    # A station's mirror image under the ground leaves the same density, so land keeps its side.
+    if not enclosed and not _is_land(survey.samples):
+        guesses += [(-fronts, True), (fronts, False)]  # the last, for a patchwork of sides
+    found = (find_stations(_turned(survey, s), survey.masses, sided) for s, sided in guesses)
+    return max(found, key=lambda stations: stations.explained).places
+
+
 def _is_room(survey: Survey, few: Survey, outward: np.ndarray, given_inward: bool) -> bool:
     """Whether a shell of walls and floors has normals that say so, or furniture.
 
     Furniture is flat surface with the inside of the shell on both its sides, which no solid has.
     """
-    level = np.abs(survey.samples.normals[:, 2])
-    if np.average((level < 0.1) | (level > 0.99), weights=survey.samples.areas) < _LAND:
+    # A hand-held scanner's frame can be tilted, so the normals of some samples are tried as up.
+    normals = few.samples.normals
+    level = np.abs(normals[spread_rows(len(normals), 100)] @ normals.T)
+    if np.average((level < 0.1) | (level > 0.99), axis=1, weights=few.samples.areas).max() < _LAND:
         return False
     within = (np.abs(_windings(survey, outward, few) - 1) < 0.15) & (few.trust > 0.9)
     return given_inward or bool(np.average(within, weights=few.samples.areas) > _FURNISHED)
+
+
+def _is_land(samples: Samples) -> bool:
+    return bool(np.average(np.abs(samples.normals[:, 2]), weights=samples.areas) > _LAND)
 
 
 def _share(survey: Survey, values: np.ndarray) -> np.ndarray:
@@ -167,7 +183,7 @@ def _from_afar(samples: Samples) -> np.ndarray:
     For land that side is the sky. For other scans it is a guess, which only decides weak seams.
     """
     direction, say = np.array([0.0, 0.0, 1.0]), 1.0
-    if np.average(np.abs(samples.normals[:, 2]), weights=samples.areas) < _LAND:
+    if not _is_land(samples):
         direction, seen = best_view(samples)
         say = CLEAR * (seen > _LAND)
     cosines = facing(samples, far_off(samples, direction))

@@ -20,6 +20,11 @@ _EXPLAINED = 0.37  # of the misfit of an even density or a trend: the least that
 GRAZING = 0.15  # the cosine below which a view tells little: the normal's error can turn it
 
 
+class Stations(NamedTuple):
+    places: np.ndarray  # (n, 3), where n may be 0
+    explained: float  # the share of the density's misfit, times that of the points in sight
+
+
 class _Density(NamedTuple):
     """The density at some samples, about their middle, and how well stations explain it."""
 
@@ -80,7 +85,7 @@ class _Density(NamedTuple):
 
     def candidates(
         self, count: int, masses: np.ndarray, origin: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> list[np.ndarray]:
         """Up to `count` stations: as first guessed, and as a search has moved them.
 
         The density fixes a place only roughly, so the search can drift behind a scanner's tripod.
@@ -92,40 +97,41 @@ class _Density(NamedTuple):
         moved = start.copy()
         for number in 2 * list(range(count)):
             moved[number] = self.refined(np.delete(moved, number, axis=0), moved[number], random)
-        # A station too many drifts off to some corner, where it would turn a wall.
-        owned = np.bincount(self.light(moved).argmax(axis=0), masses, count)
-        used = owned > owned.max() / 10
-        return start[used], moved[used]
+        # A station too many drifts off to some corner or under the floor, which it would turn.
+        owners = self.light(moved).argmax(axis=0)
+        lit = (dots(moved[owners] - self.points, self.normals) > 0) | (self.back == 1)
+        used = np.bincount(owners, masses * lit, count) > np.bincount(owners, masses).max() / 10
+        return [start[used], moved[used]] if used.any() else []
 
 
-def find_stations(samples: Samples, masses: np.ndarray, enclosed: bool) -> np.ndarray:
+def find_stations(samples: Samples, masses: np.ndarray, sided: bool) -> Stations:
     """The places where a scanner stood, if the density bears them out.
 
-    A few are sought in front of samples that are `enclosed`, as by a room's walls. Other scans get
-    one, on either side, since their pieces can face any way so far.
+    Up to four are sought in front of samples that are `sided`. Else one is, on either side.
     """
     rows, random = spread_rows(len(masses), 1000), np.random.default_rng(0)
-    points, areas = samples.tree.points[rows], samples.areas[rows]
+    points, areas, masses = samples.tree.points[rows], samples.areas[rows], masses[rows]
     middle, size = points.mean(axis=0), points.std(axis=0).max()
     # By points, the scanner's own surroundings would decide, and by area a few far samples.
     weights = np.sqrt(areas) / np.sqrt(areas).sum()
-    columns = (points - middle) / size, samples.normals[rows], np.log(masses[rows] / areas), weights
-    density = _Density(GRAZING if enclosed else 1, *(part.astype(np.float32) for part in columns))
+    columns = (points - middle) / size, samples.normals[rows], np.log(masses / areas), weights
+    density = _Density(GRAZING if sided else 1, *(part.astype(np.float32) for part in columns))
     # Stations can mimic a density that merely falls from one end of an object to the other.
     rival = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
     # The areas come from counting neighbours, whose chance error nothing can explain.
     explicable = 1 - np.log1p(1 / (NEIGHBOURS * _SCATTER**2)) / (rival + 1e-30)
-    stations, best = np.empty((0, 3)), _EXPLAINED
-    for count in range(1, 5 if enclosed else 2):
-        if best > explicable:
+    best = Stations(np.empty((0, 3)), _EXPLAINED)
+    for count in range(1, 5 if sided else 2):
+        if best.explained > explicable:
             break
-        for places in density.candidates(count, masses[rows], -middle / size, random):
-            # Stations get credit only for the points that they see.
-            if (explained := 1 - density.unexplained(places) / rival) > best:
+        for places in density.candidates(count, masses, -middle / size, random):
+            if (explained := 1 - density.unexplained(places) / rival) > best.explained:
+                # Stations get credit only for the points that they see.
                 seen = facing(samples, middle + size * places, rows) != 0
-                if (explained := explained * np.average(seen, weights=masses[rows])) > best:
-                    stations, best = middle + size * places, explained
-    return stations
+                explained *= np.average(seen, weights=masses)
+                if explained > best.explained:
+                    best = Stations(middle + size * places, float(explained))
+    return best
 
 
 def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from surfrecon.cloud.consolidate import consolidate
 from surfrecon.cloud.layer import Layer, make_layer
 from surfrecon.cloud.noise import estimate_noise
 from surfrecon.cloud.normals import choose_normals
-from surfrecon.cloud.orientation import Ballot, smooth_sides
+from surfrecon.cloud.orientation import CLEAR, Ballot, smooth_sides
 from surfrecon.cloud.points import Points
 from surfrecon.cloud.roughness import plane_trust
 from surfrecon.cloud.samples import Samples, joined_samples
@@ -98,8 +98,10 @@ def survey_cloud(
 
     colors = None if means.colors is None else means.colors.round().astype(np.uint8)
     samples = Samples(hoods.tree, normals, hoods.areas, scatter**2, np.zeros_like(known), colors)
-    given = known & (cloud.normals is not None)
     pieces = ballot.pieces(means.points, normals)
+    # Where about half of a piece's given sides had to be turned, they say nothing of the whole.
+    agreed = np.bincount(pieces, signs * known) > CLEAR * np.bincount(pieces, known)
+    given = known & agreed[pieces] & (cloud.normals is not None)
     survey = Survey(samples, means.masses, trust, pieces, sensed, given)
     return Findings(survey, hoods, points, layer.places, exact, means.thickness, keep_outliers)
 

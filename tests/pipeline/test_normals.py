@@ -51,6 +51,19 @@ def test_meaningless_normals_are_replaced(normals):
     assert shapes.off_sphere(mesh.vertices).max() < 0.01  # a tenth of the spacing
 
 
+def test_normals_with_two_axes_swapped_are_replaced_though_most_faces_suit_them():
+    points, normals = shapes.box(6000, (0.25, 1, 1))
+    cloud = PointCloud(points, normals=normals[:, [0, 2, 1]])
+    np.testing.assert_allclose(clean_cloud(cloud).normals, clean_cloud(points).normals, atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_scrambled_sides_do_not_choose_the_side_of_land(seed):
+    points, rng = shapes.square(), np.random.default_rng(seed)
+    normals = rng.choice([-1, 1], (len(points), 1)) * [0, 0, 1]
+    assert (clean_cloud(PointCloud(points, normals=normals)).normals[:, 2] > 0).all()
+
+
 def test_the_clean_cloud_keeps_its_order_and_its_colours():
     points = np.vstack([[[9, 9, 9]], POINTS])
     colors = np.random.default_rng(0).integers(256, size=points.shape, dtype=np.uint8)

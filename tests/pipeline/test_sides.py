@@ -12,6 +12,7 @@ from surfrecon.cloud.survey import survey_cloud
 
 ROOM = np.array([4, 3, 1.4])
 SHIFT = np.array([50, -20, 7])
+FRAMES = {"level": np.eye(3), "tilted": np.array([[2, -1, 2], [2, 2, -1], [-1, 2, 2]]) / 3}
 
 
 def inward(cloud):
@@ -42,7 +43,7 @@ def test_a_search_that_drifts_into_the_scanners_own_base_keeps_its_start(monkeyp
         return place - [0, 0, 0.1 * np.ptp(density.points[:, 2]) / (2 * ROOM[2])]
 
     monkeypatch.setattr("surfrecon.cloud.stations._Density.refined", sink)
-    (station,) = find_stations(survey.samples, survey.masses, enclosed=True)
+    (station,) = find_stations(survey.samples, survey.masses, sided=True).places
     assert station == pytest.approx([0, 0, 0], abs=1e-3)
 
 
@@ -53,14 +54,28 @@ def test_the_walls_of_a_street_face_a_sweep_that_never_saw_the_ground():
     assert inward(clean_cloud(points[np.abs(points[:, 0]) < 30] + SHIFT)) > 0.99
 
 
-def test_furniture_makes_an_even_shell_a_room():
+@pytest.mark.parametrize("seed", range(4))
+def test_a_field_does_not_face_the_mirror_images_of_its_stations(seed):
+    rng, stations = np.random.default_rng(seed), np.array([[0, 0, 1.5], [2, 1, 1.7]])
+    turn, tilt = rng.uniform([0, -1], [2 * np.pi, -0.1], (12_000, 2)).T
+    rays, starts = (
+        np.column_stack([np.cos(turn), np.sin(turn), np.tan(tilt)]),
+        stations[[0, 1] * 6000],
+    )
+    points = starts - rays * starts[:, 2:] / rays[:, 2:] + rng.normal(0, 0.002, rays.shape)
+    assert np.mean(clean_cloud(points + SHIFT).normals[:, 2] > 0) > 0.99
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_furniture_makes_an_even_shell_a_room(frame):
     walls, table = shapes.box(6000, ROOM)[0], shapes.square(160) - [0, 0, 0.6]
-    assert inward(clean_cloud(walls + SHIFT)) < 0.01
-    assert inward(clean_cloud(np.vstack([walls, table]) + SHIFT)) > 0.98
+    assert inward(clean_cloud(walls @ FRAMES[frame] + SHIFT)) < 0.01
+    assert inward(clean_cloud(np.vstack([walls, table]) @ FRAMES[frame] + SHIFT)) > 0.98
 
 
-def test_inward_normals_make_an_upright_shell_a_room():
-    points, normals = shapes.box(3000, ROOM)
+@pytest.mark.parametrize("frame", FRAMES)
+def test_inward_normals_make_a_shell_of_walls_and_floors_a_room(frame):
+    points, normals = (part @ FRAMES[frame] for part in shapes.box(3000, ROOM))
     assert inward(clean_cloud(PointCloud(points + SHIFT, normals=-normals))) > 0.99
 
 
