@@ -6,9 +6,9 @@ import numpy as np
 
 from surfrecon.cloud.layer import Layer
 from surfrecon.cloud.noise import pair_scatter
+from surfrecon.cloud.orientation import CLEAR
 from surfrecon.spatial.vectors import dots, spread_rows, unit
 
-_MEANINGFUL = 0.7  # the cosine with a flat neighbourhood's plane: ½ for random normals
 _EXACT = 1.5  # how many times better than planes given normals must fit, to count as exact
 
 
@@ -45,5 +45,8 @@ def choose_normals(layer: Layer) -> Normals:
 
 
 def _fit(cosines: np.ndarray) -> bool:
-    """Whether nine in ten given normals suit their planes. With two axes swapped, many still do."""
-    return bool(np.quantile(cosines, 0.1) > _MEANINGFUL)
+    """Whether nine in ten given normals show a side of their planes.
+
+    Seven in ten random ones do, and with two axes swapped, most can be right all the same.
+    """
+    return bool(np.quantile(cosines, 0.1) > CLEAR)

@@ -70,11 +70,13 @@ class Ballot:
 
         # On thin parts the votes are weak and often wrong. So a region is turned only if its border
         # outweighs the log odds of the given sides, in typical votes. Scrambled sides have none.
+        # A longer border gathers more wrong votes, so it needs a little more. A seam has far more.
         turned = (signs < 0) & known
         inside = turned[:, None] & turned[rows]
         regions, border = self._components(inside), turned[:, None] & both & ~inside
         asked = -np.bincount(regions, (votes * border).sum(axis=1))
-        needed = typical * np.log((support + 1) / (against + 1))
+        lengths = np.bincount(regions, border.any(axis=1)).clip(1)
+        needed = typical * np.log((support + 1) / (against + 1)) * (1 + np.log(lengths))
         return np.where(turned & (asked < needed)[regions], 1.0, signs)
 
     def _components(self, linked: np.ndarray) -> np.ndarray:
