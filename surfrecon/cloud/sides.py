@@ -91,13 +91,18 @@ def _as_solids(
 
 
 def _stations(survey: Survey, fronts: np.ndarray, enclosed: bool) -> np.ndarray:
-    """The places of the stations that explain most, if any. `fronts` is a guess of the signs."""
+    """The places of the stations, if any are found. `fronts` is a guess of the pieces' signs."""
     guesses = [(fronts, True)]
     # A station's mirror image under the ground leaves the same density, so land keeps its side.
     if not enclosed and not _is_land(survey.samples):
-        guesses += [(-fronts, True), (fronts, False)]  # the last, for a patchwork of sides
-    found = (find_stations(_turned(survey, s), survey.masses, sided) for s, sided in guesses)
-    return max(found, key=lambda stations: stations.explained).places
+        # The guess holds, or its opposite does, only if most of the scan is one piece.
+        areas = np.bincount(survey.pieces, survey.samples.areas)
+        guesses = [*guesses, (-fronts, True)] if areas.max() > _LAND * areas.sum() else []
+        guesses.append((fronts, False))
+    for signs, sided in guesses:
+        if len(stations := find_stations(_turned(survey, signs), survey.masses, sided)):
+            break
+    return stations
 
 
 def _is_room(survey: Survey, few: Survey, outward: np.ndarray, given_inward: bool) -> bool:

@@ -20,11 +20,6 @@ _EXPLAINED = 0.37  # of the misfit of an even density or a trend: the least that
 GRAZING = 0.15  # the cosine below which a view tells little: the normal's error can turn it
 
 
-class Stations(NamedTuple):
-    places: np.ndarray  # (n, 3), where n may be 0
-    explained: float  # the share of the density's misfit, times that of the points in sight
-
-
 class _Density(NamedTuple):
     """The density at some samples, about their middle, and how well stations explain it."""
 
@@ -86,7 +81,7 @@ class _Density(NamedTuple):
     def candidates(
         self, count: int, masses: np.ndarray, origin: np.ndarray, random: np.random.Generator
     ) -> list[np.ndarray]:
-        """Up to `count` stations: as first guessed, and as a search has moved them.
+        """Up to `count` stations: as a search has moved them, and as first guessed.
 
         The density fixes a place only roughly, so the search can drift behind a scanner's tripod.
         """
@@ -101,11 +96,11 @@ class _Density(NamedTuple):
         owners = self.light(moved).argmax(axis=0)
         lit = (dots(moved[owners] - self.points, self.normals) > 0) | (self.back == 1)
         used = np.bincount(owners, masses * lit, count) > np.bincount(owners, masses).max() / 10
-        return [start[used], moved[used]] if used.any() else []
+        return [moved[used], start[used]] if used.any() else []
 
 
-def find_stations(samples: Samples, masses: np.ndarray, sided: bool) -> Stations:
-    """The places where a scanner stood, if the density bears them out.
+def find_stations(samples: Samples, masses: np.ndarray, sided: bool) -> np.ndarray:
+    """The fewest places of a scanner that explain the density, if any do.
 
     Up to four are sought in front of samples that are `sided`. Else one is, on either side.
     """
@@ -119,19 +114,16 @@ def find_stations(samples: Samples, masses: np.ndarray, sided: bool) -> Stations
     # Stations can mimic a density that merely falls from one end of an object to the other.
     rival = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
     # The areas come from counting neighbours, whose chance error nothing can explain.
-    explicable = 1 - np.log1p(1 / (NEIGHBOURS * _SCATTER**2)) / (rival + 1e-30)
-    best = Stations(np.empty((0, 3)), _EXPLAINED)
+    if (1 - _EXPLAINED) * rival < np.log1p(1 / (NEIGHBOURS * _SCATTER**2)):
+        return np.empty((0, 3))
     for count in range(1, 5 if sided else 2):
-        if best.explained > explicable:
-            break
         for places in density.candidates(count, masses, -middle / size, random):
-            if (explained := 1 - density.unexplained(places) / rival) > best.explained:
-                # Stations get credit only for the points that they see.
+            # Stations get credit only for the points that they see.
+            if (explained := 1 - density.unexplained(places) / rival) > _EXPLAINED:
                 seen = facing(samples, middle + size * places, rows) != 0
-                explained *= np.average(seen, weights=masses)
-                if explained > best.explained:
-                    best = Stations(middle + size * places, float(explained))
-    return best
+                if explained * np.average(seen, weights=masses) > _EXPLAINED:
+                    return middle + size * places
+    return np.empty((0, 3))
 
 
 def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:

@@ -43,7 +43,7 @@ def test_a_search_that_drifts_into_the_scanners_own_base_keeps_its_start(monkeyp
         return place - [0, 0, 0.1 * np.ptp(density.points[:, 2]) / (2 * ROOM[2])]
 
     monkeypatch.setattr("surfrecon.cloud.stations._Density.refined", sink)
-    (station,) = find_stations(survey.samples, survey.masses, sided=True).places
+    (station,) = find_stations(survey.samples, survey.masses, sided=True)
     assert station == pytest.approx([0, 0, 0], abs=1e-3)
 
 
