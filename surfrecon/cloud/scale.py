@@ -111,8 +111,10 @@ def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.nda
     Limbs that lie side by side look like one very thick sheet, and a few clumps like a thin one.
     """
     thick = ~flat | (scales[:, 1] > levels[0].scales[:, 1] + np.log(2))
-    shares, sums = _regional(levels, np.column_stack([thick, thick * scales[:, 0]])).T
-    excess = scales[:, 0] - sums / (shares + 1e-300)
+    # What is far thinner than its own neighbourhood has that scale from a sharp sheet beside it.
+    weights = thick * np.exp((scales[:, 0] - levels[0].scales[:, 0]).clip(max=0))
+    shares, totals, sums = _regional(levels, np.c_[thick, weights, weights * scales[:, 0]]).T
+    excess = scales[:, 0] - sums / (totals + 1e-300)
     excess -= excess.clip(-np.log(_EVEN), np.log(_EVEN))
     return scales - np.where(shares > np.where(thick, 0.5, _MOST), excess, 0)[:, None]
 

@@ -45,13 +45,16 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
         # Beside a dense sheet, a thinly scanned one looks like outliers, until it is seen alone.
         alone = layer._replace(places=rows).select(strays)
         sound = ~(_find_strays(alone) | _find_flying(alone, viewpoint, usual))[alone.places]
+        # The tails of a thick sheet's noise look like one too, above all where they meet in a wall.
+        thick = thick_sheets(layer.hoods, layer.means.thickness)
+        tails = thick & (_relative_masses(layer.hoods, layer.means.masses, thick) < _LIGHT)
+        sound &= ~tails[rows]
         # It would still be outvoted in every neighbourhood and patch, so its samples are split up.
-        ratios = alone.hoods.areas[alone.places] / layer.hoods.areas[rows]
-        # Beside a thick sheet, they may be the tails of its noise.
-        ratios *= ~thick_sheets(layer.hoods, layer.means.thickness)[rows]
+        ratios = ~thick[rows] * alone.hoods.areas[alone.places] / layer.hoods.areas[rows]
         parts[rows] = sound * (2 * ratios).clip(1, NEIGHBOURS)
-        normals = normals.copy()
-        normals[rows] = choose_normals(alone).directions[alone.places]
+        normals, known, _ = choose_normals(layer)
+        normals, bare = normals.copy(), ~known[rows]
+        normals[rows[bare]] = alone.planes.normals[alone.places[bare]]
     if (parts == 1).all():
         return layer
     layer = _split(layer, parts, normals)
@@ -108,7 +111,7 @@ def _find_strays(layer: Layer) -> np.ndarray:
     # The long tails of a thick sheet leave samples beside it, each of a few points among many.
     # Those past its rim lie in its plane, where only the very lightest are sure to be tails.
     light = _LIGHT * np.minimum(slopes / SMOOTH, 1)
-    strays |= limb & (means.masses / hoods.average(means.masses) < light)
+    strays |= limb & (_relative_masses(hoods, means.masses, limb) < light)
 
     pieces = _pieces(hoods, strays | lonely)
     # Means of several points on a thick sheet may be as rough as a limb. A haze has none.
@@ -117,6 +120,17 @@ def _find_strays(layer: Layer) -> np.ndarray:
     strays |= ~lonely & false[pieces]
     # What has lost its neighbours goes with them.
     return strays | (hoods.average(strays) > np.where(lonely, 0.25, 0.6))
+
+
+def _relative_masses(hoods: Neighbourhoods, masses: np.ndarray, thick: np.ndarray) -> np.ndarray:
+    """The mass of each sample over the mean around it, for use in `thick` sheets.
+
+    One or two dense clumps span no sheet that could have tails. So none counts for more than the
+    third heaviest sample of its own neighbourhood.
+    """
+    capped = masses.copy()
+    capped[thick] = np.minimum(masses[thick], np.sort(masses[hoods.rows[thick]])[:, -3])
+    return masses / hoods.average(capped)
 
 
 def _pieces(hoods: Neighbourhoods, apart: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from surfrecon import (
     fit_surface,
     reconstruct,
 )
+from surfrecon.extract import finish
 from surfrecon.surface.blend import Blending
 
 SPACING = shapes.spacing(4 * np.pi, 3000)
@@ -251,6 +252,18 @@ def test_a_noisy_thin_ring_keeps_only_its_own_handle():
 def test_the_handles_that_unsmoothed_noise_makes_are_removed(seed):
     mesh = reconstruct(shapes.sphere(noise=0.02, seed=seed), smooth=0, voxel_size=0.04)
     assert mesh.topology == solid()
+
+
+@pytest.mark.parametrize(("noise", "genus"), [(0, 1), (0.8, 0)])
+def test_noisy_samples_do_not_vouch_for_a_short_handle(monkeypatch, noise, genus):
+    def noisier(surface, cells, cut=finish._without_false_handles):
+        closest = surface.closest._replace(variances=noise**2 * surface.closest.areas)
+        return cut(surface._replace(closest=closest), cells)
+
+    monkeypatch.setattr(finish, "_without_false_handles", noisier)
+    points = shapes.torus(3000, tube=0.03)
+    centres = shapes.unit(points * [1, 1, 0])
+    assert reconstruct(PointCloud(points, normals=points - centres)).topology == solid(genus=genus)
 
 
 def test_a_real_small_hole_stays_open():

@@ -6,6 +6,7 @@ import shapes
 from shapes import BALL, solid
 
 from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
+from surfrecon.cloud.survey import survey_cloud
 
 POINTS = shapes.sphere()
 CHANCE = np.random.default_rng(1).random((len(POINTS), 1))
@@ -218,3 +219,16 @@ def test_sides_that_were_chosen_by_a_direction_are_mended_at_creases_too(towards
     mesh = reconstruct(PointCloud(points, normals=given))
     assert mesh.topology == solid()
     assert mesh.volume == pytest.approx(0.36 * (2 + 1.4), rel=0.01)
+
+
+def test_sparse_points_with_normals_are_spread_along_their_own_planes():
+    # As a mesh's vertices do: dense near the edges, and a few between that alone span no plane.
+    points, normals = shapes.box(40_000, (1, 1, 0.1))
+    sparse = (np.abs(points[:, :2]) % 0.5 < 0.35).all(axis=1)
+    kept = ~sparse | (np.random.default_rng(0).random(len(points)) < 0.012)
+    survey = survey_cloud(
+        PointCloud(points[kept], normals=normals[kept]), None, False, None, 1.0
+    ).survey
+    parts = survey.samples.tree.points[survey.masses < 1]
+    assert len(parts) > 100
+    assert np.abs(np.abs(parts) - [1, 1, 0.1]).min(axis=1).max() < 1e-6

@@ -8,8 +8,10 @@ from shapes import off_sphere, rms, sheet, solid
 
 from surfrecon import InputWarning, PointCloud, clean_cloud, extract_mesh, fit_surface, reconstruct
 from surfrecon.cloud.consolidate import Means
+from surfrecon.cloud.hierarchy import build_levels
 from surfrecon.cloud.layer import make_layer
 from surfrecon.cloud.probes import probe_noise
+from surfrecon.cloud.scale import find_scale
 from surfrecon.cloud.strays import without_strays
 from surfrecon.spatial.tree import build_tree
 
@@ -39,6 +41,33 @@ def test_a_sheet_of_dense_clumps_among_sparse_points_is_no_blob():
     mesh = reconstruct(jitter(points, 0.012))
     assert mesh.topology == solid()
     assert mesh.volume == pytest.approx(shapes.BALL, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(2, 5))
+def test_the_few_points_between_clumps_of_thousands_are_no_tails(seed):
+    points = np.vstack(
+        [shapes.box(60, seed=seed)[0].repeat(2000, axis=0), shapes.box(14_000, seed=1)[0]]
+    )
+    mesh = reconstruct(jitter(points, 0.01))
+    assert mesh.topology == solid()
+    assert mesh.volume == pytest.approx(8, rel=0.01)
+    assert not mesh.report["warnings"]
+
+
+def test_the_tails_that_meet_within_a_noisy_wall_leave_no_cavities():
+    mesh = reconstruct(jitter(shapes.box(200_000, (1, 1, 0.14))[0], 0.05))
+    assert mesh.topology == solid()
+    assert np.abs(mesh.vertices[np.abs(mesh.vertices[:, :2]).max(axis=1) < 0.8, 2]).min() > 0.1
+
+
+def test_a_thick_side_keeps_its_scale_beside_a_sharp_one():
+    points = shapes.sphere(150_000) * [1.2, 0.7, 0.5]
+    rough = points[:, 0] > 0
+    tree = build_tree(np.where(rough[:, None], jitter(points, 0.03), points))
+    ones = np.ones(len(points))
+    thickness = find_scale(tree, ones, build_levels(tree, ones, None)).thickness
+    near = np.abs(tree.points[:, 0] - 0.2) < 0.1
+    assert np.median(thickness[near]) == pytest.approx(0.03, rel=0.2)
 
 
 def test_a_thick_side_does_not_blur_a_sharp_one():
