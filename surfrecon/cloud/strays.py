@@ -52,9 +52,10 @@ def without_strays(layer: Layer, viewpoint: np.ndarray | None) -> Layer:
         # It would still be outvoted in every neighbourhood and patch, so its samples are split up.
         ratios = ~thick[rows] * alone.hoods.areas[alone.places] / layer.hoods.areas[rows]
         parts[rows] = sound * (2 * ratios).clip(1, NEIGHBOURS)
-        normals, known, _ = choose_normals(layer)
-        normals, bare = normals.copy(), ~known[rows]
-        normals[rows[bare]] = alone.planes.normals[alone.places[bare]]
+        if parts.max() > 1:  # Parts spread across the given normal, or else in their own sheet.
+            normals, known, _ = choose_normals(layer)
+            normals, bare = normals.copy(), ~known[rows]
+            normals[rows[bare]] = alone.planes.normals[alone.places[bare]]
     if (parts == 1).all():
         return layer
     layer = _split(layer, parts, normals)
