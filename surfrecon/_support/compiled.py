@@ -9,7 +9,10 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.ccallback import CFunc
 from numba.extending import is_jitted
+
+from surfrecon._support.code_cache import code_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,23 +20,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
 
 
-def cached(compiler: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
-    """Apply a numba decorator with its disk cache, or without where that cannot be used.
-
-    No folder may be writable, or cached code may name a user's module that is not importable here.
-    """
-    try:
-        return compiler(cache=True, **options)(function)
-    except (RuntimeError, ImportError):
-        return compiler(**options)(function)
-
-
 def jit(function: Function, **options: Any) -> Function:
     """Compile `function` on first use. It runs without the GIL."""
     # numba files a cached loop under its name, and watches only the loop's own file. A name that
     # holds a digest of all that can be inlined makes a change anywhere else count too.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    return cached(numba.njit, function, nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)
+    compiler: Callable[..., Any] = numba.njit
+    loop = compiler(nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
+    loop._cache = code_cache(function)
+    return loop
 
 
 def uncounted(function: Function) -> Function:
@@ -46,6 +41,14 @@ def inner(function: Function) -> Function:
     hidden = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     compiler: Callable[..., Any] = numba.njit
     return compiler(forceinline=True, **hidden, **OPTIONS)(function)
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile `function` now, as a C function. Its name must hold a digest of what it inlines."""
+    compiled = CFunc(function, (signature.args, signature.return_type), {}, dict(OPTIONS))
+    compiled._cache = code_cache(function)
+    compiled.compile()
+    return compiled
 
 
 @cache

@@ -7,7 +7,7 @@ kernels and is found in the disk cache.
 
 import re
 import threading
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from surfrecon._support.arguments import Floats
-from surfrecon._support.compiled import OPTIONS, cached, inner, uncounted
+from surfrecon._support.compiled import OPTIONS, callback, inner, uncounted
 from surfrecon.errors import InputError
 from surfrecon.kernels.exponential import _exp, vectorizable
 from surfrecon.kernels.profile import Profile, Term, digest, freeze, rebuilt
@@ -140,7 +140,7 @@ def _compile(profile: Profile) -> Any:
     flag = numba.types.CPointer(numba.intp)
     signature = numba.void(pointer, numba.intp, numba.float64, numba.float64, pointer, flag)
     try:
-        return cached(partial(numba.cfunc, signature), loop, **OPTIONS)
+        return callback(loop, signature)
     except Exception as error:  # numba's errors have no common base class
         raise InputError(
             f"the radial formula {formula.__name__} cannot be compiled ({_reason(error)}). It must "

@@ -1,9 +1,13 @@
-"""Cached machine code is made again when anything that it inlines changes."""
+"""Cached machine code is made again when anything that it inlines changes, or it is damaged."""
 
+import errno
 import subprocess
 import sys
 
+import numba
 import pytest
+
+from surfrecon._support.code_cache import code_cache
 
 FILES = {
     "constants.py": "STEP = 1\n",
@@ -19,17 +23,60 @@ FILES = {
 }
 
 
+def write(folder, file, text):
+    (folder / file).write_text(f"from surfrecon._support.compiled import inner, jit\n{text}")
+
+
+def run(folder):
+    script = f"import sys; sys.path.append({str(folder)!r}); import loops"
+    return subprocess.check_output([sys.executable, "-B", "-c", script], text=True).split()
+
+
 @pytest.mark.parametrize(("name", "value"), [("deep.py", 201), ("constants.py", 30)])
 def test_a_change_in_another_file_is_compiled(tmp_path, name, value):
-    def write(file, text):
-        (tmp_path / file).write_text(f"from surfrecon._support.compiled import inner, jit\n{text}")
-
-    def run():
-        script = f"import sys; sys.path.append({str(tmp_path)!r}); import loops"
-        return subprocess.check_output([sys.executable, "-B", "-c", script], text=True).split()
-
     for file, text in FILES.items():
-        write(file, text)
-    assert [run(), run()] == [["11", "0"], ["11", "1"]]
-    write(name, FILES[name].replace("1", "20"))
-    assert run() == [str(value), "0"]
+        write(tmp_path, file, text)
+    assert [run(tmp_path), run(tmp_path)] == [["11", "0"], ["11", "1"]]
+    write(tmp_path, name, FILES[name].replace("1", "20"))
+    assert run(tmp_path) == [str(value), "0"]
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Call a loop as a new process would, and return its value and whether it was in the cache."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def call():
+        def double(x):
+            return 2 * x
+
+        loop = numba.njit(double)
+        loop._cache = code_cache(double)
+        return loop(21), bool(loop.stats.cache_hits)
+
+    return call
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda old: b"",
+        lambda old: old[: len(old) // 2],
+        lambda old: bytes(len(old)),
+        lambda old: old[:150] + bytes(20) + old[170:],
+    ],
+)
+def test_a_damaged_file_is_compiled_and_saved_again(start, tmp_path, suffix, damage):
+    start()
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(damage(path.read_bytes()))
+    assert [start(), start()] == [(42, False), (42, True)]
+
+
+def test_a_full_cache_folder_does_not_stop_the_run(start, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.replace", full)
+    assert start() == (42, False)
