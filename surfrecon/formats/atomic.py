@@ -77,7 +77,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     check_writable(path)
     target = Path(os.path.realpath(path))
     draft = _beside(target)
-    with all_or_none(), _errors_naming(path, draft):
+    with all_or_none(), errors_naming(path, draft):
         drafts = _waiting.get()
         assert drafts is not None
         try:
@@ -103,7 +103,7 @@ def _swap_in(drafts: dict[Path, Path]) -> None:
     asides = {draft: _beside(target) for draft, target in drafts.items() if draft != last}
     try:
         for draft, target in drafts.items():
-            with _errors_naming(target, draft):
+            with errors_naming(target, draft):
                 if draft != last and target.exists():
                     os.replace(target, asides[draft])
                 os.replace(draft, target)
@@ -119,8 +119,8 @@ def _swap_in(drafts: dict[Path, Path]) -> None:
 
 
 @contextmanager
-def _errors_naming(path: PathLike, draft: Path) -> Iterator[None]:
-    """Blame the file that the user named for what goes wrong with its draft."""
+def errors_naming(path: PathLike, draft: Path | None = None) -> Iterator[None]:
+    """Name `path` in an error that names no file, such as a full disk, or only its `draft`."""
     try:
         yield
     except OSError as error:

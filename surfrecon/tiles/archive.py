@@ -4,6 +4,7 @@ The arrays come first, then a JSON description of the value, then where that sta
 last a mark by which a file that was cut short is known.
 """
 
+import io
 import json
 import mmap
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from surfrecon.formats.atomic import replacing
+from surfrecon.formats.atomic import errors_naming, replacing
 
 _ALIGNMENT = 64
 END = b"complete"
@@ -39,6 +40,16 @@ def save(path: Path, value: Any) -> None:
         file.write(text + file.tell().to_bytes(8, "little") + END)
 
 
+def append(path: Path, content: np.ndarray | bytes) -> None:
+    """Add bytes, or an array in NumPy's format, to the end of a file."""
+    if isinstance(content, np.ndarray):
+        # Straight into the file, NumPy would report a full disk as a mere count of items.
+        np.save(buffer := io.BytesIO(), content)
+        content = buffer.getvalue()
+    with errors_naming(path), path.open("ab") as file:
+        file.write(content)
+
+
 def is_complete(path: Path) -> bool:
     """Whether a file ends as it was written."""
     with path.open("rb") as file:
@@ -49,17 +60,26 @@ def is_complete(path: Path) -> bool:
 def load(path: Path) -> Any:
     """The value that was saved.
 
-    The file stays mapped for as long as any of its arrays is held.
+    The file stays mapped for as long as any of its arrays is held, and Windows cannot delete it
+    until then. Use `read` for a value that is held to the end of the run.
     """
     with path.open("rb") as file:
         # Compiled loops would compile again for arrays that cannot be written to.
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        return _value(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+
+
+def read(path: Path) -> Any:
+    """The value that was saved, all of it in memory."""
+    return _value(bytearray(path.read_bytes()))
+
+
+def _value(content: mmap.mmap | bytearray) -> Any:
     stop = -8 - len(END)
     description = json.loads(content[int.from_bytes(content[stop : stop + 8], "little") : stop])
     return _built(description, content)
 
 
-def _built(item: Any, content: mmap.mmap) -> Any:
+def _built(item: Any, content: mmap.mmap | bytearray) -> Any:
     # Not a closure: one that calls itself is a cycle, which would keep the file in memory.
     if isinstance(item, list):
         return [_built(part, content) for part in item]

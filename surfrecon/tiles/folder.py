@@ -1,9 +1,7 @@
 """The working folder of one run, which outlives it only if it is interrupted."""
 
-import errno
 import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,7 +38,10 @@ def working_folder(parent: Path, key: str) -> Iterator[Path]:
             locked = True
             _discard_damaged(folder)
             yield folder
-            clear(folder)
+            # On Windows a file that any program has open, such as a virus scanner, cannot be
+            # deleted. The result is written by now, so that must not fail the run.
+            with suppress(PermissionError):
+                clear(folder)
     finally:
         with suppress(OSError):
             if locked and os.listdir(folder) == [MARKER]:
@@ -66,13 +67,9 @@ def _discard_damaged(folder: Path) -> None:
 
 
 def _lock(marker: BinaryIO, folder: Path) -> None:
-    if sys.platform == "win32":
-        return
-    import fcntl
+    """Hold the lock until `marker` is closed."""
+    from filelock import lock_descriptor
 
-    try:
-        fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Other errors come from file systems without locks.
-        if error.errno in (errno.EAGAIN, errno.EACCES):
-            raise InputError(f"the same reconstruction is already running in {folder}") from None
+    with suppress(OSError):  # Some file systems have no locks.
+        if not lock_descriptor(marker.fileno(), blocking=False):
+            raise InputError(f"the same reconstruction is already running in {folder}")

@@ -62,10 +62,9 @@ def make_plan(folder: Path, source: Source, capacity: int, slots: int, voxel: fl
     A `voxel` size whose mesh would not fit on the disk is refused.
     """
     if (path := tile_file(folder, "plan")).exists():
-        plan = archive.load(path)
+        plan = archive.read(path)
         if plan.capacity <= _LEEWAY * capacity:
-            return plan._replace(boxes=np.array(plan.boxes), counts=np.array(plan.counts))
-        del plan
+            return plan
     clear(folder)
     subsample, count = source.subsample(min(capacity, max(_SUBSAMPLE, source.declared() // 1000)))
     if slots > 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from surfrecon.cloud.cloud import PointCloud, merge
 from surfrecon.spatial.boxes import route
-from surfrecon.tiles.archive import END
+from surfrecon.tiles.archive import END, append
 from surfrecon.tiles.folder import tile_file
 
 _FIELDS = {"points": "3f8", "normals": "3f4", "colors": "3u1", "viewpoints": "3f8"}
@@ -25,12 +25,10 @@ def spill(
         for name in names:
             records[name] = getattr(cloud, name)
         for number, rows in route(boxes, cloud.points, halos):
-            with tile_file(folder, "points", number).open("ab") as file:
-                np.save(file, records[rows])
+            append(tile_file(folder, "points", number), records[rows])
             counts[number] += len(rows)
     for number in range(len(boxes)):
-        with tile_file(folder, "points", number).open("ab") as file:
-            file.write(END)
+        append(tile_file(folder, "points", number), END)
     return counts
 
 

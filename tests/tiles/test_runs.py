@@ -1,9 +1,11 @@
 """The choice of tiles, their memory, their working folder, and going on after an interruption."""
 
+import errno
 import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,7 +157,37 @@ def test_the_working_folder_loses_nothing_that_is_not_ours(run, tmp_path):
         run(workdir=notes[0])
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs file locks")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the maps from /proc")
+def test_no_file_is_deleted_while_it_is_in_use(run, tmp_path, monkeypatch):
+    """Windows refuses to delete a file that is mapped or open."""
+
+    def unlink(path, **options):
+        opened = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+        if str(path) in opened or str(path) in Path("/proc/self/maps").read_text():
+            raise PermissionError(errno.EACCES, "used by another process", str(path))
+        remove(path, **options)
+
+    remove = Path.unlink
+    monkeypatch.setattr(Path, "unlink", unlink)
+    with pytest.raises(KeyboardInterrupt):
+        run(("Surveying tiles", 1))
+    assert run(save_surface=tmp_path / "a.surface", preview=tmp_path / "a.png")["closed"]
+    assert not list(tmp_path.glob("surfrecon-tiles-*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the size of files")
+def test_a_failed_write_names_the_file_and_the_cause(run):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"File too large.*points-\d+\.tile"):
+            run()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with working_folder(tmp_path, "same") as folder:
         with pytest.raises(InputError, match="already running"), working_folder(tmp_path, "same"):
