@@ -45,7 +45,7 @@ def inner(function: Function) -> Function:
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """Compile `function` now, as a C function. Its name must hold a digest of what it inlines."""
-    compiled = CFunc(function, (signature.args, signature.return_type), {}, dict(OPTIONS))
+    compiled: Any = CFunc(function, (signature.args, signature.return_type), {}, dict(OPTIONS))
     compiled._cache = code_cache(function)
     compiled.compile()
     return compiled
