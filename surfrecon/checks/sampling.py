@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon._support.chance import generator
 from surfrecon.mesh.measures import face_areas
 from surfrecon.spatial.vectors import dots, unit
 
@@ -37,7 +38,7 @@ class MeshSample(NamedTuple):
 
 def sample_scan(points: np.ndarray, weights: np.ndarray | None = None) -> ScanSample:
     """Draw about `SIZE` points, favouring sparse places and seldom taking one of low weight."""
-    random = np.random.default_rng(0)
+    random = generator("points to check")
     rows: slice | np.ndarray = slice(None)
     if len(points) > 2 * _POOL:
         rows = np.sort(random.integers(0, len(points), _POOL))
@@ -72,7 +73,7 @@ def sample_mesh(vertices: np.ndarray, faces: np.ndarray, count: int = SIZE) -> M
     areas = face_areas(vertices, faces)
     if not areas.any():
         return MeshSample(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
-    random = np.random.default_rng(0)
+    random = generator("places to check")
     chances = (areas / areas.sum() + (areas > 0) / np.count_nonzero(areas)) / 2
     marks = (np.arange(count) + random.random(count)) / count
     rows = np.searchsorted(np.cumsum(chances)[:-1], marks)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from surfrecon._support.chance import generator
 from surfrecon.cloud.cloud import PointCloud, merge
 from surfrecon.spatial.boxes import route
 from surfrecon.tiles.archive import END, append
@@ -34,7 +35,7 @@ def spill(
 
 def read_spilled(path: Path, share: float) -> PointCloud:
     """The points of a tile's file, or a random `share` of them."""
-    random, clouds = np.random.default_rng(0), []
+    random, clouds = generator("points of a crowded tile"), []
     with path.open("rb") as file:
         while file.tell() < path.stat().st_size - len(END):
             records = np.load(file)

@@ -20,6 +20,15 @@ def test_both_ways():
     assert (found["missed"], found["unsupported"]) == pytest.approx((0, 0.47), abs=0.02)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_covered_mesh_is_supported_whatever_drew_its_points(seed):
+    heights, turns = np.random.default_rng(seed).random((2, 60_000))
+    z, angles = 2 * heights - 1, 2 * np.pi * turns
+    points = np.column_stack([*np.sqrt(1 - z * z) * [np.cos(angles), np.sin(angles)], z])
+    for ordered in (points, points[np.argsort(z)]):
+        assert compare(BALL, ordered)["unsupported"] < 0.005
+
+
 def test_a_recorded_move_is_undone_and_another_is_named(tmp_path):
     moved = BALL.transformed(origin=(9, 0, 0), scale=2)
     moved.save(tmp_path / "a.ply")
