@@ -1,10 +1,13 @@
 """Finish a mesh for its purpose, and write its files."""
 
+import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from surfrecon._support.chance import generator
 from surfrecon._support.parallel import report
 from surfrecon.checks.compare import measure
 from surfrecon.cloud.cloud import PointCloud, merge
@@ -12,6 +15,7 @@ from surfrecon.cloud.read import as_cloud
 from surfrecon.export.options import OutputOptions
 from surfrecon.formats.atomic import PathLike, all_or_none
 from surfrecon.formats.write_file import up_axis
+from surfrecon.formats.write_obj import companions
 from surfrecon.mesh.clip import checked_box
 from surfrecon.mesh.fields import fields_at
 from surfrecon.mesh.halfedges import link
@@ -42,6 +46,11 @@ def write_result(
         report("Carrying the fields", 0, 0)
         placed.fields = fields_at(mesh.vertices, (as_cloud(c, fields=names) for c in scan()))
     facts = dict(placed.report)
+    beside = (
+        companions(Path(output)) if placed.texture and Path(output).suffix.lower() == ".obj" else ()
+    )
+    if others := [os.fspath(path) for path in (*beside, scan and options.preview) if path]:
+        facts["other_files"] = others
     with all_or_none():
         report("Writing", 0, 0)
         placed.save(output, ascii=options.ascii)
@@ -99,7 +108,7 @@ def _placed(mesh: Mesh, options: OutputOptions, up: str) -> Mesh:
 def _points_to_draw(scan: Chunks, options: OutputOptions) -> PointCloud:
     """The points inside the clip: all of a scan in one piece, and a sample of a long stream."""
     box = checked_box([-np.inf] * 3 + [np.inf] * 3 if options.clip is None else options.clip)
-    random, share = np.random.default_rng(0), 1.0
+    random, share = generator("points to draw"), 1.0
     kept: list[PointCloud] = []
     for cloud in scan():
         if sum(map(len, kept)) > _PREVIEW_POINTS:

@@ -4,32 +4,68 @@ trimesh's writer is not used: it holds every number of the file as a Python obje
 swallows a Ctrl-C that comes while it formats the normals.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
+from surfrecon.formats.text import decode
 from surfrecon.formats.write_arrays import Geometry, Texture, encode_png
 from surfrecon.formats.write_text import BLOCK, comment_lines, position_format, text_rows
 
 
 def companions(path: Path) -> tuple[Path, Path]:
-    """The MTL and PNG files of a textured OBJ.
+    """Where the MTL and PNG files of a textured OBJ go, so that no other file is lost.
 
-    They are named in statements that have no quoting, so only letters, digits, _ . and - are kept.
+    They take the place of the old OBJ's own, and else the first names that are free. They are named
+    in statements that have no quoting, so only letters, digits, _ . and - are kept.
     """
     stem = re.sub(r"[^\w.-]|^-", "_", path.stem)
-    return path.with_name(f"{stem}.mtl"), path.with_name(f"{stem}.png")
+    numbered = (f"{stem}-{number}" for number in count(2))
+    names = (name for name in chain([stem], numbered) if _is_free(path, name))
+    name = _own_name(path, stem) or next(names)
+    return path.with_name(f"{name}.mtl"), path.with_name(f"{name}.png")
+
+
+def _is_free(path: Path, name: str) -> bool:
+    return not any(os.path.lexists(path.with_name(name + end)) for end in (".mtl", ".png"))
+
+
+def _own_name(path: Path, stem: str) -> str | None:
+    """The name of the files that surfrecon wrote with the OBJ at `path`, unless they are shared."""
+    head = _head(path)
+    found = re.search(rf"(?m)^mtllib ({re.escape(stem)}(-\d+)?)\.mtl$", head)
+    if not found or not head.startswith("# generator surfrecon\n"):
+        return None
+    if _head(path.with_name(f"{found[1]}.mtl")) != _material(f"{found[1]}.png"):
+        return None
+    others = (p for p in path.parent.glob("*.[oO][bB][jJ]") if p.is_file() and not p.samefile(path))
+    return None if any(found[0] in _head(other) for other in others) else found[1]
+
+
+def _head(path: Path) -> str:
+    """The start of a file, or nothing if there is none to read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return decode(file.read(1 << 16))
+    return ""
+
+
+def _material(image: str) -> str:
+    return f"newmtl scan\nKa 1 1 1\nKd 1 1 1\nKs 0 0 0\nillum 1\nmap_Kd {image}\n"
 
 
 def textured_files(path: Path, geometry: Geometry, texture: Texture) -> dict[Path, Iterable[bytes]]:
     """The content of the OBJ file at `path`, and of its companions."""
     library, image = companions(path)
-    material = f"newmtl scan\nKa 1 1 1\nKd 1 1 1\nKs 0 0 0\nillum 1\nmap_Kd {image.name}\n"
     return {
         image: [encode_png(texture.image)],
-        library: [material.encode()],
+        library: [_material(image.name).encode()],
         path: encode_obj(geometry, True, library.name),
     }
 

@@ -120,9 +120,8 @@ def test_a_texture_keeps_detail_that_the_faces_lack(name, chunks, monkeypatch):
 def test_the_files_of_a_result_are_all_replaced_or_none(monkeypatch):
     pytest.importorskip("xatlas")
     mesh, replace = sphere(1).textured(painted_ball(500), 64), os.replace
-    old = {"a.mtl": b"old", "a.obj": b"old"}
-    for name, data in old.items():
-        Path(name).write_bytes(data)
+    sphere(2).textured(painted_ball(400), 64).save("a.obj")
+    old = {path.name: path.read_bytes() for path in Path().iterdir()}
 
     def refuse_the_last(source, target):
         if Path(target).name == "a.obj":
@@ -136,6 +135,29 @@ def test_the_files_of_a_result_are_all_replaced_or_none(monkeypatch):
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == old
     mesh.save("a.obj")
     assert sorted(os.listdir()) == ["a.mtl", "a.obj", "a.png"]
+
+
+def test_a_textured_obj_replaces_no_file_but_its_own():
+    pytest.importorskip("xatlas")
+
+    def saved(name):
+        before = {path: path.read_bytes() for path in Path().iterdir()}
+        files = write(sphere(1), name, painted_ball(200 + len(before)), texture=64)["other_files"]
+        assert f"mtllib {files[0]}" in Path(name).read_text()
+        assert f"map_Kd {files[1]}" in Path(files[0]).read_text()
+        changed = {path.name for path, content in before.items() if path.read_bytes() != content}
+        assert changed <= {name, *files}
+        return files
+
+    Path("statue.png").write_text("a photograph")
+    assert saved("statue.obj") == saved("statue.obj") == ["statue-2.mtl", "statue-2.png"]
+    Path("backup.obj").write_bytes(Path("statue.obj").read_bytes())
+    assert saved("statue.obj") == ["statue-3.mtl", "statue-3.png"]
+    assert saved("site (1).obj") == ["site__1_.mtl", "site__1_.png"]
+    assert saved("site [1].obj") == ["site__1_-2.mtl", "site__1_-2.png"]
+    assert saved("site (1).obj") == ["site__1_.mtl", "site__1_.png"]
+    Path("site__1_.mtl").write_text("newmtl scan\nmap_Kd statue.png\n")
+    assert saved("site (1).obj") == ["site__1_-3.mtl", "site__1_-3.png"]
 
 
 def test_glb_is_matte_with_linear_colour_and_sharp_creases():
