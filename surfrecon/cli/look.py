@@ -47,7 +47,8 @@ def info(
         facts["fields"] = [name for name in names if getattr(content, name) is not None]
         facts["fields"] += list(content.fields)
         facts["bounds"] = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
-    show({"file": str(file), **facts}, as_json=run.json)
+    unit = [("Unit", facts["unit"])] if "unit" in facts else []
+    show({"file": str(file), **facts}, as_json=run.json, more=unit)
 
 
 def compare(
@@ -83,7 +84,7 @@ def compare(
             raise InputError(f"{mesh}: it has no faces; name the mesh first and the scan second")
         surface = _in_scan_frame(surface, mesh, frame)
         facts = checks.compare(surface, reading.read(scans), preview=preview)
-    show(facts, as_json=run.json)
+    show(facts, as_json=run.json, more=[("Preview", str(preview))] if preview else [])
 
 
 def view(
@@ -147,7 +148,8 @@ def _read_mesh(path: Path) -> "Mesh | None":
     found = read_mesh(path)
     if found is None:
         return None
-    return surfrecon.Mesh(found.vertices, found.faces, colors=found.colors, report=found.frame)
+    facts = found.frame | ({"unit": found.unit} if found.unit else {})
+    return surfrecon.Mesh(found.vertices, found.faces, colors=found.colors, report=facts)
 
 
 def _describe(cloud: "PointCloud") -> dict[str, Any]:

@@ -129,12 +129,12 @@ def _scan(node: Any, columns: dict[str, np.ndarray], crs: str | None) -> Scan:
 
 def _pose(node: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the rotation matrix and translation. Children go by name, not by order."""
-    w, *vector = (_number(node, f"pose/rotation/{name}") for name in "wxyz")
+    from scipy.spatial.transform import Rotation
+
+    quaternion = np.array([_number(node, f"pose/rotation/{name}") for name in "xyzw"])
     translation = np.array([_number(node, f"pose/translation/{name}") for name in "xyz"])
-    square = w * w + np.dot(vector, vector)
-    cross = np.cross(np.eye(3), vector)
-    turn = 2 * (w * cross + cross @ cross) / square if square else 0
-    return np.eye(3) + turn, translation
+    rotation = Rotation.from_quat(quaternion).as_matrix() if quaternion.any() else np.eye(3)
+    return rotation, translation
 
 
 def _bytes(node: Any, colors: np.ndarray | None) -> np.ndarray | None:

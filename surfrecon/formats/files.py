@@ -26,6 +26,7 @@ _SIGNATURES = {
     rb"\x93NUMPY": "npy",
     rb"\x1f\x8b\x08": "gzip",
     rb"LASF": "las",
+    rb"glTF[\x01\x02]\0": "glb",
     rb"ASTM-E57": "e57",
     rb"# \.PCD": "pcd",
 }
@@ -56,6 +57,8 @@ def identify(path: Path) -> str:
     for pattern, name in _SIGNATURES.items():
         if re.match(pattern, head):
             return name
+    if re.fullmatch(r"(?i)points3d.*\.bin", path.name):
+        return "colmap"
     name = _SUFFIXES.get(path.suffix[1:].lower(), "")
     if not name:
         known = ", ".join(f".{suffix}" for suffix in _SUFFIXES)
@@ -71,9 +74,11 @@ def unpacked(path: Path) -> Iterator[Path]:
     if identify(path) != "gzip":
         yield path
         return
-    suffix = path.with_suffix("").suffix if path.suffix.lower() == ".gz" else path.suffix
-    with tempfile.TemporaryDirectory(prefix="surfrecon-") as folder:
-        plain = Path(folder, f"unpacked{suffix}")
+    name = path.stem if path.suffix.lower() == ".gz" else path.name
+    # After an error a reader may still have the file open, and Windows cannot delete it then.
+    # That must not take the place of the error.
+    with tempfile.TemporaryDirectory(prefix="surfrecon-", ignore_cleanup_errors=True) as folder:
+        plain = Path(folder, name if name.strip(".") else "unpacked")
         with gzip.open(path) as source, plain.open("wb") as target:
             try:
                 while target.write(source.read(1 << 20)):

@@ -1,7 +1,6 @@
-"""Meshes from files: PLY through our own parser, 3MF as XML, and the rest through trimesh."""
+"""Meshes from files: PLY, GLB and 3MF through our own parsers, and the rest through trimesh."""
 
 import io
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -17,8 +16,9 @@ from surfrecon.formats.notes import noted_frame, title_lines
 from surfrecon.formats.ply import vertex_scan
 from surfrecon.formats.ply_body import read_rows
 from surfrecon.formats.ply_header import read_header
+from surfrecon.formats.read_glb import read_glb
 from surfrecon.formats.scan import Scan
-from surfrecon.formats.srgb import from_linear
+from surfrecon.formats.scene import Part, fans, joined, strips
 from surfrecon.formats.text import decode, padded_rows, quote
 
 
@@ -33,6 +33,10 @@ class MeshArrays(NamedTuple):
     """(n, 3) uint8."""
     notes: Sequence[str] = ()
     """The lines of its header or its comments."""
+    unit: str | None = None
+    """The unit of length, if the file names one."""
+    normals: np.ndarray | None = None
+    """(n, 3), for a file of points."""
 
     @property
     def frame(self) -> dict[str, Any]:
@@ -41,8 +45,6 @@ class MeshArrays(NamedTuple):
 
 
 _TRIANGLE_FORMATS = ("obj", "stl", "glb", "off", "3mf")
-# trimesh rounds COLOR_0 to bytes, which loses dark linear colours, but keeps a custom attribute.
-_RAW_COLOR = "_COLOR0"
 
 
 def read_mesh(path: str | os.PathLike[str]) -> MeshArrays | None:
@@ -64,14 +66,14 @@ def read_mesh(path: str | os.PathLike[str]) -> MeshArrays | None:
                 raise InputError("damaged: a face has a corner that is not finite")
             renumbered = (np.cumsum(finite) - 1)[faces.astype(np.int64)]
             colors = None if mesh.colors is None else mesh.colors[finite]
-            return MeshArrays(vertices[finite], renumbered, colors, mesh.notes)
+            return MeshArrays(vertices[finite], renumbered, colors, mesh.notes, mesh.unit)
         return mesh._replace(vertices=vertices, faces=np.ascontiguousarray(faces, np.int64))
 
 
 def read(path: Path) -> Iterator[Scan]:
     """Yield the vertices of an STL, GLB, OFF or 3MF file as points."""
     mesh = _other(path, identify(path))
-    yield Scan(mesh.vertices, colors=mesh.colors)
+    yield Scan(mesh.vertices, mesh.normals, mesh.colors)
 
 
 def _ply(path: Path) -> MeshArrays | None:
@@ -88,30 +90,11 @@ def _ply(path: Path) -> MeshArrays | None:
         corners = rows.lists.get("vertex_indices") or rows.lists.get("vertex_index")
         if corners is None:
             raise InputError(f"its {name} element has no list called vertex_indices")
-        parts.append(_fans(*corners) if name == "face" else _strips(*corners))
+        parts.append(fans(*corners) if name == "face" else strips(*corners))
     if not parts:
         return None
     faces = parts[0] if len(parts) == 1 else np.concatenate(parts)
     return MeshArrays(scan.points, faces, to_bytes(scan.colors), header.comments)
-
-
-def _fans(lengths: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    if (lengths == 3).all():
-        return corners.reshape(-1, 3)
-    counts = np.maximum(lengths - 2, 0)
-    hubs = np.repeat(np.cumsum(lengths) - lengths, counts)
-    turns = np.arange(len(hubs)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return corners[np.column_stack([hubs, hubs + turns + 1, hubs + turns + 2])]
-
-
-def _strips(lengths: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """Unroll strips, which end with their row or at -1. Every other triangle is turned over."""
-    corners = np.insert(corners.astype(np.int64), np.cumsum(lengths), -1)
-    at = np.arange(len(corners))
-    is_odd = (at - np.maximum.accumulate(np.where(corners == -1, at + 1, 0))) % 2 == 1
-    faces = np.column_stack([corners[:-2], corners[1:-1], corners[2:]])
-    faces = np.where(is_odd[:-2, None], faces[:, [1, 0, 2]], faces)
-    return faces[((faces != -1) & (faces != np.roll(faces, 1, axis=1))).all(axis=1)]
 
 
 def _other(path: Path, name: str) -> MeshArrays:
@@ -119,10 +102,14 @@ def _other(path: Path, name: str) -> MeshArrays:
         from surfrecon.formats.read_3mf import read_3mf
 
         with library_errors():
-            parts, notes = read_3mf(path)
-        return _joined(parts)._replace(notes=notes)
+            parts, notes, unit = read_3mf(path)
+        return _joined(parts)._replace(notes=notes, unit=unit)
     data = path.read_bytes()
-    return _glb(data) if name == "glb" else _stl(data) if name == "stl" else _text(data, name)
+    if name == "glb":
+        with library_errors():
+            parts, notes = read_glb(data)
+        return _welded(_joined(parts))._replace(notes=notes)
+    return _stl(data) if name == "stl" else _text(data, name)
 
 
 def _text(data: bytes, name: str) -> MeshArrays:
@@ -147,20 +134,6 @@ def _stl(data: bytes) -> MeshArrays:
     return _welded(_load(data, "stl"))._replace(colors=None, notes=title_lines(title))
 
 
-def _glb(data: bytes) -> MeshArrays:
-    end = 20 + int.from_bytes(data[12:16], "little")
-    with library_errors():
-        header = json.loads(data[20:end])
-        extras = (header.get("meshes") or [{}])[0].get("extras")
-        # Colours are linear by the specification. trimesh, which wrote our first files, stores
-        # the bytes of sRGB.
-        if "trimesh" not in header.get("asset", {}).get("generator", ""):
-            renamed = data[20:end].replace(b'"COLOR_0"', f'"{_RAW_COLOR}"'.encode())
-            data = data[:20] + renamed + data[end:]
-    notes = [f"{k} {v}" for k, v in extras.items()] if isinstance(extras, dict) else []
-    return _welded(_load(data, "glb"))._replace(notes=notes)
-
-
 def _welded(mesh: MeshArrays) -> MeshArrays:
     """Join the vertices that a format repeats, for each face or at creases and seams."""
     if not len(mesh.faces) or mesh.faces.max() >= len(mesh.vertices):
@@ -176,7 +149,7 @@ def _welded(mesh: MeshArrays) -> MeshArrays:
 
 
 def _load(data: bytes, name: str) -> MeshArrays:
-    """The placed parts of a scene, as trimesh reads it."""
+    """An OBJ, OFF or STL file, as trimesh reads it."""
     import trimesh
 
     with library_errors():
@@ -190,36 +163,17 @@ def _load(data: bytes, name: str) -> MeshArrays:
         )
         assert isinstance(scene, trimesh.Scene)
         parts = []
-        for node in scene.graph.nodes_geometry:
-            matrix, key = scene.graph[node]
-            part = scene.geometry[key]
-            if isinstance(part, trimesh.Trimesh | trimesh.PointCloud):
-                vertices = np.asarray(part.vertices) @ matrix[:3, :3].T + matrix[:3, 3]
-                faces = np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3)
-                winding = -1 if np.linalg.det(matrix[:3, :3]) < 0 else 1
-                parts.append((vertices, faces[:, ::winding], _colors(part)))
+        for part in scene.geometry.values():
+            faces = np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3)
+            painted = part.visual is not None and part.visual.kind == "vertex"
+            colors = np.reshape(part.visual.vertex_colors, (-1, 4))[:, :3] if painted else None
+            parts.append(Part(np.asarray(part.vertices).reshape(-1, 3), faces, colors))
         return _joined(parts)
 
 
-def _colors(part: Any) -> np.ndarray | None:
-    if (linear := getattr(part, "vertex_attributes", {}).get(_RAW_COLOR)) is not None:
-        full = 1 if linear.dtype.kind == "f" else np.iinfo(linear.dtype).max
-        return from_linear(linear[:, :3] / full)
-    if part.visual is not None and part.visual.kind == "vertex":
-        return np.asarray(part.visual.vertex_colors).reshape(-1, 4)[:, :3]
-    return None
-
-
-def _joined(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray | None]]) -> MeshArrays:
-    """One mesh from the vertices, faces and colours of several. It has colour if they all do."""
-    vertices, faces, colors, total = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], [], 0
-    for corners, triangles, paint in parts:
-        vertices.append(corners)
-        faces.append(triangles + total)
-        colors += [] if paint is None else [paint]
-        total += len(corners)
-    all_colors = np.concatenate(colors) if 0 < total == sum(map(len, colors)) else None
-    return MeshArrays(np.concatenate(vertices), np.concatenate(faces), all_colors)
+def _joined(parts: Sequence[Part]) -> MeshArrays:
+    vertices, faces, colors, normals = joined(parts)
+    return MeshArrays(vertices, faces, colors, normals=normals)
 
 
 def _plain_obj(text: str) -> str:

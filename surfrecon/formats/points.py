@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from surfrecon.formats import e57, las, meshes, npy, obj, pcd, ply, ptx, xyz
+from surfrecon.formats import colmap, e57, las, meshes, npy, obj, pcd, ply, ptx, xyz
 from surfrecon.formats.colors import full_scale, to_bytes
 from surfrecon.formats.crs import distortion
 from surfrecon.formats.fields import FieldChoice
@@ -15,7 +15,7 @@ from surfrecon.formats.rounding import float32_damage
 from surfrecon.formats.scan import Scan
 
 _STREAMING = {"ply": ply, "las": las}
-_WHOLE = {"ptx": ptx, "obj": obj, "pcd": pcd, "npy": npy} | dict.fromkeys(
+_WHOLE = {"ptx": ptx, "obj": obj, "pcd": pcd, "npy": npy, "colmap": colmap} | dict.fromkeys(
     ("stl", "glb", "off", "3mf"), meshes
 )
 

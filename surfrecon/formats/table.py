@@ -10,6 +10,7 @@ import numpy as np
 from surfrecon.errors import InputError
 from surfrecon.formats.dialect import ANY, Dialect, sniff
 from surfrecon.formats.text import blocks, quote, regular_rows, whole_number
+from surfrecon.formats.totals import STATISTIC, TOTAL, may_hold_total, without_sums
 
 REMARK = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|//|%|!)')
 _EMPTY = re.compile(r'[\s,;|"]*|[\s|+]*[-=_*]{3}[-=_*\s|+,;]*|```\w*')
@@ -57,7 +58,7 @@ class Table:
                     # A quoted note may run over several lines.
                     is_note = in_quotes and self.dialect.kinds(line).count("n") < 3
                     in_quotes = is_note != (line.count('"') % 2 == 1)
-                    if is_note or _is_aside(line):
+                    if is_note or _is_aside(line) or _is_total(line, self.dialect):
                         continue
                     count = _count(line)
                     # Each scan of a PTS file has a count of its own.
@@ -74,9 +75,11 @@ class Table:
                 f"truncated: it ends at line {last}, after {total:,} of the {declared:,} points "
                 "that its count declares"
             )
-        return np.concatenate(parts)
+        return without_sums(np.concatenate(parts))
 
     def _regular(self, block: str, columns: Sequence[int]) -> np.ndarray | None:
+        if self.kinds.strip("n") and may_hold_total(block):
+            return None
         delimiter = self.dialect.delimiter
         if delimiter == ANY:
             block, delimiter = block.replace(",", " ").replace(";", " "), None
@@ -150,7 +153,8 @@ def find_table(text: str) -> Table:
     for found_line in re.finditer(".+", text):
         start, line = found_line.start(), found_line[0]
         is_nameless = dialect.cells(line) in (nameless, ["", *nameless[:-1]])
-        if not (_is_aside(line) or is_nameless) and _is_row(line, dialect, kinds):
+        is_row = not (_is_aside(line) or is_nameless) and _is_row(line, dialect, kinds)
+        if is_row and not _is_summary(line, dialect, text):
             break
         if not _EMPTY.fullmatch(line):
             preamble.append(line)
@@ -179,6 +183,18 @@ def _sample(text: str) -> list[str]:
 
 def _is_aside(line: str) -> bool:
     return bool(_EMPTY.fullmatch(line) or REMARK.match(line))
+
+
+def _is_total(line: str, dialect: Dialect) -> bool:
+    return may_hold_total(line) and any(map(TOTAL.search, dialect.cells(line)))
+
+
+def _is_summary(line: str, dialect: Dialect, text: str) -> bool:
+    """Whether a line at either end of the rows is labelled as their total, mean or the like."""
+    labels = filter(STATISTIC.fullmatch, dialect.cells(line))
+    # A word that other rows have too is a code for points.
+    uses = (re.findall(rf"(?<!\w){re.escape(label)}(?!\w)", text) for label in labels)
+    return _is_total(line, dialect) or any(len(found) == 1 for found in uses)
 
 
 def _count(line: str) -> int | None:
@@ -211,7 +227,7 @@ def _end(text: str, start: int, dialect: Dialect) -> int:
             kinds.count("n") < 2 or kinds.count("w") > kinds.count("n") == 2
         )
         is_closing = is_prose and re.search(r"[^\W\d]{3}", line)
-        if not begin or not (_is_aside(line) or is_closing):
+        if not begin or not (_is_aside(line) or is_closing or _is_summary(line, dialect, text)):
             break
         end = begin
     return end

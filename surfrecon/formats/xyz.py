@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from surfrecon.errors import InputError
+from surfrecon.formats import colmap
 from surfrecon.formats.dialect import Dialect
 from surfrecon.formats.fields import FieldChoice, as_declared
 from surfrecon.formats.guess import ADVICE, guess_fields, is_unit
@@ -33,6 +34,8 @@ _BY_SUFFIX = {".xyzn": POINT + NORMAL, ".xyzrgb": POINT + COLOR}
 def read(path: Path, columns: dict[str, int] | None, wanted: FieldChoice) -> Iterator[Scan]:
     """Yield the table, by `columns`, else by its header, else by what its values look like."""
     text, suffix = decode(path.read_bytes()), path.suffix.lower()
+    if (table := colmap.without_tracks(text, path)) is not None:
+        text, columns = table, columns or colmap.COLUMNS
     for part in _pts_parts(text) if suffix == ".pts" else [text]:
         yield _scan(find_table(part), suffix, columns, wanted)
 
