@@ -15,9 +15,11 @@ from surfrecon.cloud.sides import Kind
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing
+from surfrecon.extract.surface import local_meshing
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
-from surfrecon.pipeline import checked_mesh, fit_surface, split_viewpoint
+from surfrecon.mesh.local import in_scan_coordinates
+from surfrecon.pipeline import checked_mesh, fit_surface, local_fitting, split_viewpoint
 from surfrecon.surface.options import Fitting, checked_fitting
 from surfrecon.tiles.budget import memory_budget
 from surfrecon.tiles.source import Source, as_source
@@ -170,12 +172,17 @@ def _in_tiles(
 
     if writing.needs_scan:
         writing.check_scan(next(source.stream(_CHUNK, "Reading")))
-    with in_tiles(source, output, fitting, meshing, tiling) as (open_field, welded, facts):
-        streamed = must_stream(welded.faces, tiling.budget, output, writing)
+    local, crs = source.localised()
+    frame, bounds = local.frame, meshing.bounds
+    fitting, meshing = local_fitting(fitting, frame), local_meshing(meshing, frame)
+    with in_tiles(local, output, fitting, meshing, tiling) as (open_field, welded, facts):
+        facts, cut = facts | {"crs": crs}, bounds is not None and not frame.keeps_boxes
+        streamed = must_stream(welded.faces, tiling.budget, output, writing, cut)
         if save_surface is not None:
             report("Saving the surface", 0, 0)
             open_field().whole(facts, tiling.budget).save(save_surface)
         if streamed:
             return stream_ply(welded, output, writing, facts)
         scan = partial(source.stream, _CHUNK, "Reading")
-        return write_result(welded.whole(facts), scan, output, writing)
+        mesh = in_scan_coordinates(welded.whole(facts), frame, bounds)
+        return write_result(mesh, scan, output, writing)

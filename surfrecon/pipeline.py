@@ -18,11 +18,14 @@ from surfrecon.cloud.blocks import Block, reading_facts
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud
 from surfrecon.cloud.sides import Kind
+from surfrecon.cloud.systems import in_local_frame, normal_matrix
 from surfrecon.errors import InputError
 from surfrecon.extract.function import mesh_function
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing, require_room, rough_area
 from surfrecon.extract.surface import mesh_surface
+from surfrecon.formats.local_frame import LocalFrame, local_frame
 from surfrecon.kernels import Kernel
+from surfrecon.mesh.local import in_scan_coordinates
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.spatial.vectors import dots
@@ -66,7 +69,8 @@ def reconstruct(
         viewpoint, viewpoints = split_viewpoint(viewpoint)
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         if options.voxel_size and bounds is None:  # refused now, and not after the fit
-            require_room(rough_area(cloud.points), options.voxel_size)
+            frame = local_frame(cloud.crs, cloud.points)
+            require_room(rough_area(frame.apply(cloud.points)), options.voxel_size)
         theta = fit_surface(
             cloud,
             kernel=kernel,
@@ -107,11 +111,15 @@ def clean_cloud(
     fitting = checked_fitting(keep_outliers=keep_outliers, viewpoint=viewpoint, flip=flip)
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
-        (load,), (sides,), _ = survey_blocks([_whole(cloud)], fitting, InMemory())
+        frame = local_frame(cloud.crs, cloud.points)
+        local, fitting = in_local_frame(cloud, frame), local_fitting(fitting, frame)
+        (load,), (sides,), _ = survey_blocks([_whole(local)], fitting, InMemory())
         normals, findings = final_samples(load(), sides, fitting)[1], load().findings
     kept = np.append(normals.any(axis=1), False)[findings.points.places]
     rows = findings.points.places[kept]
     cloud, normals = cloud.select(kept), normals[rows]
+    if not frame.is_identity:
+        normals = normals @ np.linalg.inv(normal_matrix(cloud.crs, frame))
     if cloud.normals is not None:
         # A normal that was given and means something stays, but for its side.
         given = np.append(findings.survey.given, False)[findings.places[rows]]
@@ -155,17 +163,25 @@ def fit_surface(
     )
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
+        frame = local_frame(cloud.crs, cloud.points)
+        facts = reading_facts(cloud, len(cloud)) | frame.record()
+        cloud = in_local_frame(cloud, frame)
         with (check := Check(cloud)).explaining():
-            theta = _fitted(cloud, fitting)
+            theta = _fitted(cloud, local_fitting(fitting, frame), facts)
     theta.report["seconds"] = time.perf_counter() - start
     _CHECKS[theta] = check
     return theta
 
 
-def _fitted(cloud: PointCloud, fitting: Fitting) -> ImplicitSurface:
+def _fitted(cloud: PointCloud, fitting: Fitting, facts: dict[str, Any]) -> ImplicitSurface:
     fit = fit_blocks([_whole(cloud)], fitting, InMemory())
-    facts = reading_facts(cloud, len(cloud)) | fit.report
-    return ImplicitSurface(fit._replace(report=facts).model(fitting.kernel))
+    return ImplicitSurface(fit._replace(report=facts | fit.report).model(fitting.kernel))
+
+
+def local_fitting(fitting: Fitting, frame: LocalFrame) -> Fitting:
+    """The options with their viewpoint in the local frame."""
+    viewpoint = fitting.viewpoint
+    return fitting if viewpoint is None else fitting._replace(viewpoint=frame.apply(viewpoint))
 
 
 def _whole(cloud: PointCloud) -> Block:
@@ -222,7 +238,7 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
         mesh, scraps = mesh_surface(theta, options)
     sample = sample_mesh(mesh.vertices, mesh.faces)
     mesh._history |= check.judge(sample, scraps, partial=options.partial, leeway=options.leeway)
-    return mesh
+    return in_scan_coordinates(mesh, theta._frame, options.bounds)
 
 
 def split_viewpoint(viewpoint: ArrayLike | None) -> tuple[ArrayLike | None, ArrayLike | None]:

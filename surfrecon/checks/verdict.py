@@ -11,7 +11,6 @@ from surfrecon.checks.agreement import Agreement, find_agreement
 from surfrecon.checks.sampling import FARTHEST, SIZE, MeshSample, sample_scan
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.formats.crs import units_of
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
@@ -37,10 +36,7 @@ class Check:
         # The sample will not do here: it merges a plan that is minute beside its heights.
         rows = np.random.default_rng(0).choice(len(cloud), min(len(cloud), SIZE), replace=False)
         self._doubts = _doubts_about_units(cloud.points[rows].clip(-FARTHEST, FARTHEST))
-        self._heard = list(cloud.warnings)
-        # The reader has warned already of a coordinate system in degrees.
-        if not (self._doubts and (units := units_of(cloud.crs)) and units.is_geographic):
-            self._heard += _say(self._doubts)
+        self._heard = [*cloud.warnings, *_say(self._doubts)]
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

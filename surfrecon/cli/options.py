@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from typer import Argument, BadParameter, Option
 
-import surfrecon
 from surfrecon._support.parallel import report
 from surfrecon.errors import InputError
 
@@ -96,8 +95,10 @@ class Reading:
     def read(self, paths: list[Path], **others: Any) -> "PointCloud":
         """The merged cloud, by default without fields. `others` are keywords of `read_points`."""
         keywords: dict[str, Any] = self.keywords() | {"fields": ()} | others
+        from surfrecon.cloud.read import read_files
+
         report("Reading", 0, 0)
-        return surfrecon.read_points(paths, **keywords)
+        return read_files(paths, **keywords)
 
     def keywords(self) -> dict[str, Any]:
         """Those of `read_points`."""

@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 from surfrecon._support.arguments import floats
 from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
 from surfrecon.cloud.read_filter import PointFilter
+from surfrecon.cloud.systems import in_system
 from surfrecon.errors import InputError, InputWarning
+from surfrecon.formats.crs import distortion
 from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import naming, shown
 from surfrecon.formats.points import count_rows, read_scans
@@ -39,6 +41,9 @@ def read_points(
 ) -> PointCloud:
     """Read one file, or merge several, into a cloud.
 
+    The coordinates are those of the first file, as it stores them. Files in another coordinate
+    system are transformed to its system, which `crop` and `viewpoints` are in too.
+
     Args:
         paths: PLY, XYZ, CSV, TXT, ASC, PTS, PTX, OBJ, PCD, LAS, LAZ, E57 or NPY files.
         columns: The columns of a text table in order, such as "_,y,x,z,r,g,b". The names are
@@ -53,6 +58,23 @@ def read_points(
     Raises:
         InputError: A file is missing, cut, damaged or ambiguous, or no point is left.
     """
+    files = _files(paths)
+    cloud = read_files(files, columns, crop, classes, fields, keep_outliers, viewpoints)
+    if distorted := distortion(cloud.crs, cloud.points):
+        warnings.warn(f"{shown(files[0])}: {distorted}", InputWarning, stacklevel=2)
+    return cloud
+
+
+def read_files(
+    paths: Paths,
+    columns: str | Sequence[str] | None = None,
+    crop: ArrayLike | None = None,
+    classes: int | Iterable[int] | None = None,
+    fields: Names | None = None,
+    keep_outliers: bool = False,
+    viewpoints: ArrayLike | None = None,
+) -> PointCloud:
+    """`read_points` for callers that allow for the units of the CRS, and so need no warning."""
     files, keep = _files(paths), PointFilter(crop, classes, keep_outliers)
     sensors = _sensors(viewpoints, len(files))
     return merge(list(_clouds(files, None, _columns(columns), keep, FieldChoice(fields), sensors)))
@@ -108,18 +130,23 @@ def as_cloud(
     parts = list(source) if _is_list_of_scans(source) else [source]
     if all(map(_is_path, parts)):
         return _usable(
-            read_points(parts, fields=fields, keep_outliers=keep_outliers, viewpoints=viewpoints)
+            read_files(parts, fields=fields, keep_outliers=keep_outliers, viewpoints=viewpoints)
         )
-    wanted, clouds = FieldChoice(fields), []
+    wanted, crs = FieldChoice(fields), None
+    clouds: list[PointCloud] = []
     for part, sensor in zip(parts, _sensors(viewpoints, len(parts)), strict=True):
         if _is_path(part):
-            part = read_points(part, fields=wanted.names, keep_outliers=keep_outliers)
+            part = read_files(part, fields=wanted.names, keep_outliers=keep_outliers)
         elif not isinstance(part, PointCloud):
             arrays = _foreign_fields(part)
             part = PointCloud(**arrays)
             if damage := float32_damage(np.asarray(arrays["points"])[:, :3]):
                 warnings.warn(damage, InputWarning, stacklevel=2)
                 part = with_dropped(part, part.dropped, heard=[damage])
+        part, doubt = in_system(part, crs := crs or part.crs)
+        if doubt:
+            warnings.warn(doubt := f"scan {len(clouds) + 1}: {doubt}", InputWarning, stacklevel=2)
+            part = with_dropped(part, part.dropped, part.classed_as_noise, [doubt])
         clouds.append(part if sensor is None else replace(part, viewpoints=sensor))
     cloud = _usable(merge(clouds))
     if wanted.names:
@@ -176,25 +203,24 @@ def _clouds(
     """Yield the clouds that have points, each with the rows left out since the last."""
     held: PointCloud | None = None
     dropped = noise = 0
-    systems: dict[str, str] = {}
+    crs: str | None = None
     heard: list[str] = []
 
     def warn(path: Path, message: str) -> None:
-        heard.append(f"{shown(path)}: {message}")
-        warnings.warn(heard[-1], InputWarning, stacklevel=2)
+        if (line := f"{shown(path)}: {message}") not in heard:
+            heard.append(line)
+            warnings.warn(line, InputWarning, stacklevel=2)
 
     for path, sensor in zip(files, sensors, strict=True):
         with naming(path):
-            for scan, whole in _file_clouds(read_scans(path, chunk, columns, wanted), sensor):
-                if scan.remark:
-                    warn(path, scan.remark)
-                if whole.crs and whole.crs not in systems:
-                    if first := next(iter(systems.values()), None):
-                        warn(
-                            path,
-                            f"its coordinate system is not that of {first}; check that they agree",
-                        )
-                    systems[whole.crs] = shown(path)
+            for scan, whole in _file_clouds(read_scans(path, chunk, columns, wanted)):
+                whole, doubt = in_system(whole, crs := crs or whole.crs)
+                # Whether the units matter is for the caller to say.
+                remark = (scan.remark or "").replace(distortion(scan.crs, scan.points) or "", "")
+                for message in filter(None, [*remark.split("; also, "), doubt]):
+                    warn(path, message)
+                if sensor is not None:
+                    whole = replace(whole, viewpoints=sensor)
                 cloud = keep.apply(whole, scan.noise_classes)
                 dropped, noise = dropped + cloud.dropped, noise + cloud.classed_as_noise
                 if len(cloud):
@@ -208,16 +234,14 @@ def _clouds(
     yield with_dropped(held, held.dropped + dropped, held.classed_as_noise + noise, heard)
 
 
-def _file_clouds(
-    scans: Iterator[Scan], sensor: np.ndarray | None
-) -> Iterator[tuple[Scan, PointCloud]]:
+def _file_clouds(scans: Iterator[Scan]) -> Iterator[tuple[Scan, PointCloud]]:
     finite = rows = 0
     for scan in scans:
         cloud = PointCloud(
             scan.points,
             normals=scan.normals,
             colors=scan.colors,
-            viewpoints=scan.viewpoint if sensor is None else sensor,
+            viewpoints=scan.viewpoint,
             classes=scan.classes,
             weights=scan.weights,
             fields=scan.fields,

@@ -15,17 +15,25 @@ from surfrecon.extract.finish import finish_block
 from surfrecon.extract.options import FACES_PER_AREA, Meshing, require_room
 from surfrecon.extract.seams import settle
 from surfrecon.extract.weld import Welded
+from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.spatial.boxes import EVERYWHERE, holds
 from surfrecon.surface.implicit import ImplicitSurface
 
 
 def mesh_surface(theta: ImplicitSurface, options: Meshing) -> tuple[Mesh, np.ndarray]:
-    """See `surfrecon.extract_mesh`. Also returns the `scraps` of `Welded`."""
+    """The mesh of `surfrecon.extract_mesh` in θ's local frame, and the `scraps` of `Welded`."""
+    theta, options = theta._in_local_frame(), local_meshing(options, theta._frame)
     cells = choose_cells(FieldInMemory(theta), options)
     require_room(cells.faces / FACES_PER_AREA * cells.grid.size**2, cells.grid.size)
     welded = mesh_blocks(partial(FieldInMemory, theta), cells, [EVERYWHERE], InMemory())
     return welded.whole(theta.report | {"voxel_size": cells.grid.size}), welded.scraps
+
+
+def local_meshing(options: Meshing, frame: LocalFrame) -> Meshing:
+    """The options with bounds in the local frame, which hold those that were given."""
+    bounds = options.bounds
+    return options if bounds is None else options._replace(bounds=frame.box_around(bounds))
 
 
 def mesh_blocks(

@@ -9,18 +9,16 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.formats.crs import in_units
+from surfrecon.formats.crs import describes, parsed, units_of
 from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import library_errors
+from surfrecon.formats.geokeys import height_unit, in_units, keyed_crs
 from surfrecon.formats.scan import NORMAL, Scan, locate
 
 # Points decoded at once. A compressed file's size does not bound its count, so a false count
 # must fail in the decoder before it can claim memory.
 _PIECE = 1 << 20
-# GeoTIFF keys, and the codes from which on they are not EPSG's.
-_MODEL, _GEOGRAPHIC, _PROJECTED, _VERTICAL = 1024, 2048, 3072, 4096
-_PLAN_UNIT, _HEIGHT_UNIT = 3076, 4099
-_USER_DEFINED = 32767
+_DOUBLES = 34736  # the record that holds the GeoTIFF keys' real numbers
 _NOISE = (7, 18)  # The specification's "low point" and "high noise".
 _NOT_FIELDS = ("X", "Y", "Z", "red", "green", "blue", "classification", "withheld")
 
@@ -38,19 +36,21 @@ def read(path: Path, chunk: int | None, wanted: FieldChoice) -> Iterator[Scan]:
         others = [n for n in others if header.point_format.dimension_by_name(n).num_elements == 1]
         field_names = wanted.pick(others, has_classes=True).values()
         crs, step = _crs(header), min(chunk or _PIECE, _PIECE)
+        blanks = _no_data(header)
         for done in range(0, header.point_count, step):
             records = reader.read_points(step)
             if len(records) < min(step, header.point_count - done):
                 raise _truncated(header.point_count)
             if (withheld := np.asarray(records["withheld"], bool)).any():
                 records = records[~withheld]
+            normals = [_values(records, name, blanks) for name in normal_names]
             yield Scan(
                 _stack(records, ["x", "y", "z"]),
-                normals=_stack(records, normal_names) if len(normal_names) == 3 else None,
+                normals=np.column_stack(normals) if len(normals) == 3 else None,
                 colors=_stack(records, ["red", "green", "blue"]) if "red" in names else None,
                 classes=np.array(records["classification"], np.uint8),
                 noise_classes=_NOISE,
-                fields={name: np.array(records[name]) for name in field_names},
+                fields={name: _values(records, name, blanks) for name in field_names},
                 crs=crs,
             )
 
@@ -63,6 +63,25 @@ def count(path: Path) -> int:
 
 def _stack(records: Any, names: list[str]) -> np.ndarray:
     return np.column_stack([np.asarray(records[name]) for name in names])
+
+
+def _no_data(header: Any) -> dict[str, Any]:
+    """For each field in the extra bytes that has one, the stored value that stands for none."""
+    return {
+        field.format_name(): field.no_data[0]
+        for record in header.vlrs.get("ExtraBytesVlr")
+        for field in record.extra_bytes_structs
+        if field.data_type and field.no_data is not None
+    }
+
+
+def _values(records: Any, name: str, blanks: dict[str, Any]) -> np.ndarray:
+    """A field, with NaN for no data. The mark is compared before the field's scale is applied."""
+    values = np.array(records[name])
+    if name in blanks and (blank := records.array[name] == blanks[name]).any():
+        values = values.astype(np.result_type(values, np.float32))
+        values[blank] = np.nan
+    return values
 
 
 @contextmanager
@@ -123,27 +142,26 @@ def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
 
 
 def _crs(header: Any) -> str | None:
-    """Return the WKT, or else the EPSG codes of the GeoTIFF keys."""
+    """Return the WKT, or the system of the GeoTIFF keys where there is none that can be read."""
     records = [*header.vlrs, *(header.evlrs or [])]
-    for record in records:
-        if record.record_id == 2112 and (wkt := getattr(record, "string", "").strip("\0 \r\n'")):
-            return str(wkt)
-    keys = {
-        key.id: key.value_offset
-        for record in records
-        for key in getattr(record, "geo_keys", [])
-        if key.tiff_tag_location == 0
-    }
-    # Under a projection, or in geocentric coordinates, the geographic code is only the datum.
-    is_geographic = _PROJECTED not in keys and keys.get(_MODEL, 2) == 2
-    plane, height = (
-        keys.get(_GEOGRAPHIC if is_geographic else _PROJECTED, 0),
-        keys.get(_VERTICAL, 0),
-    )
-    if not 0 < plane < _USER_DEFINED:
-        return None
-    crs = f"EPSG:{plane}+{height}" if 0 < height < _USER_DEFINED else f"EPSG:{plane}"
-    return in_units(crs, keys.get(_PLAN_UNIT), keys.get(_HEIGHT_UNIT))
+    texts = (getattr(r, "string", "").strip("\0 \r\n'") for r in records if r.record_id == 2112)
+    wkt = next(filter(None, texts), None)
+    doubles = [double.value for record in records for double in getattr(record, "doubles", [])]
+    keys = {}
+    for key in (key for record in records for key in getattr(record, "geo_keys", [])):
+        if key.tiff_tag_location == 0:
+            keys[key.id] = key.value_offset
+        elif key.tiff_tag_location == _DOUBLES and key.value_offset < len(doubles):
+            keys[key.id] = doubles[key.value_offset]
+    keys = {key: value for key, value in keys.items() if np.isfinite(value)}
+    if wkt and (system := parsed(wkt)):
+        # Where the WKT has only the plan, a key may still give the unit of heights.
+        return in_units(wkt, None, height_unit(keys)) if len(system.axis_info) == 2 else wkt
+    crs = keyed_crs(keys)
+    # Some programs write the model "geocentric" for points that they have not placed at all.
+    if (units := units_of(crs)) and units.is_geocentric and not describes(crs, header.mins):
+        return wkt
+    return crs or wkt
 
 
 def _truncated(points: int) -> InputError:

@@ -9,13 +9,27 @@ import numpy as np
 
 FRAME_KEYS = ("origin", "scale", "axes")
 UNTURNED = "x y z"
+_AXIS = r"-?([1-9]\d{0,8}(\.\d+)?|0\.\d{0,8}[1-9]\d*)?[xyz]"
 _TITLE_LENGTH = 79  # of STL's 80 bytes: a title that fills them all may have been cut
 
 
 def axes_matrix(axes: str) -> np.ndarray:
-    """One unit row for each word such as "x" or "-z": a file's axes, in the scan's frame."""
-    rows = [np.eye(3)["xyz".index(word[-1])] * (-1 if "-" in word else 1) for word in axes.split()]
+    """One row for each word such as "x", "-z" or "0.3048z": a file's axes, in the scan's frame."""
+    rows = [
+        np.eye(3)["xyz".index(word[-1])] * float({"": "1", "-": "-1"}.get(word[:-1], word[:-1]))
+        for word in axes.split()
+    ]
     return np.array(rows)
+
+
+def axes_words(matrix: np.ndarray) -> str:
+    """The inverse of `axes_matrix`."""
+    words = []
+    for row in matrix:
+        axis = np.abs(row).argmax()
+        factor = np.format_float_positional(row[axis], 9, fractional=False, trim="-")
+        words.append({"1": "", "-1": "-"}.get(factor, factor) + "xyz"[axis])
+    return " ".join(words)
 
 
 def header_notes(report: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
@@ -46,7 +60,7 @@ def noted_frame(lines: Iterable[str]) -> dict[str, Any]:
         scale = float(notes.get("scale", "1"))
     except ValueError:
         x = y = z = scale = math.nan
-    if not re.fullmatch(r"-?[xyz]( -?[xyz]){2}", axes) or not set("xyz") <= set(axes):
+    if not re.fullmatch(f"{_AXIS} {_AXIS} {_AXIS}", axes) or not set("xyz") <= set(axes):
         return {"origin": None}
     frame: dict[str, Any] = {} if axes == UNTURNED else {"axes": axes}
     if math.isfinite(x + y + z) and 0 < scale < math.inf:

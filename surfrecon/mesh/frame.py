@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.formats.notes import UNTURNED, axes_matrix
+from surfrecon.formats.notes import UNTURNED, axes_matrix, axes_words
 
 AXES = ("x", "y", "z", "-x", "-y", "-z")
 # Single precision, in which other programs take areas from a mesh, holds the square of this.
@@ -14,7 +14,10 @@ LARGEST = 1e18
 
 
 class Frame(NamedTuple):
-    """A point p of the scan lies at `turn @ (p - origin) * scale`."""
+    """A point p of the scan lies at `turn @ (p - origin) * scale`.
+
+    `turn` also stretches the axes, where the scan's coordinates did not have its true shape.
+    """
 
     origin: np.ndarray = np.zeros(3)
     scale: float = 1.0
@@ -28,13 +31,13 @@ class Frame(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         """The keys of a report. `axes` is there only for a mesh that is turned."""
-        axes = " ".join(AXES[np.r_[row, -row].argmax()] for row in self.turn)
+        axes = axes_words(self.turn)
         record = {"origin": (self.origin + 0.0).tolist(), "scale": float(self.scale)}
         return record if axes == UNTURNED else record | {"axes": axes}
 
     def then(self, step: "Frame") -> "Frame":
         """This frame, followed by another."""
-        origin = self.origin + step.origin @ self.turn / self.scale
+        origin = self.undo(step.origin)
         return Frame(origin, self.scale * step.scale, step.turn @ self.turn)
 
     def check(self, points: np.ndarray) -> None:
@@ -61,7 +64,7 @@ class Frame(NamedTuple):
 
     def undo(self, points: np.ndarray) -> np.ndarray:
         """(n, 3) points in this frame, in the scan's."""
-        return points @ self.turn / self.scale + self.origin
+        return points @ np.linalg.inv(self.turn).T / self.scale + self.origin
 
 
 def direction(name: str, axis: str) -> np.ndarray:

@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from surfrecon._support.arguments import number
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.atomic import PathLike
+from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.formats.notes import FRAME_KEYS, header_notes
 from surfrecon.formats.write_arrays import Geometry, Texture, encode_png
 from surfrecon.formats.write_file import MESH_SUFFIXES, check_format, write_file
 from surfrecon.formats.write_trimesh import as_trimesh
+from surfrecon.mesh.arrays import checked_array
 from surfrecon.mesh.frame import LARGEST, Frame, direction, turn_between
 from surfrecon.mesh.measures import fill_normals, signed_volume
 from surfrecon.mesh.topology import Topology, drop_unused, mesh_topology, used_vertices
@@ -48,14 +50,14 @@ class Mesh:
         report: Mapping[str, Any] | None = None,
         fields: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        self.vertices = _checked("vertices", vertices, np.float64, (None, 3))
+        self.vertices = checked_array("vertices", vertices, np.float64, (None, 3))
         count = len(self.vertices)
-        self.faces = _checked("faces", faces, np.int32, (None, 3), 0, count - 1)
+        self.faces = checked_array("faces", faces, np.int32, (None, 3), 0, count - 1)
         self.colors = self.quality = None
         if colors is not None:
-            self.colors = _checked("colors", colors, np.uint8, (count, 3), 0, 255)
+            self.colors = checked_array("colors", colors, np.uint8, (count, 3), 0, 255)
         if quality is not None:
-            self.quality = _checked("quality", quality, np.float32, (count,), 0, 1)
+            self.quality = checked_array("quality", quality, np.float32, (count,), 0, 1)
         self.fields = {name: np.asarray(values) for name, values in (fields or {}).items()}
         for name, values in self.fields.items():
             if values.shape != (count,) or values.dtype.kind not in "biuf":
@@ -76,9 +78,9 @@ class Mesh:
 
         if not len(self.faces):
             return None
-        (front, *_), up = views(self.vertices, self.normals, self.topology.closed)
-        paint = self.texture or self.colors
-        picture = render(self.vertices, self.faces, direction=front, up=up, size=480, colors=paint)
+        mesh, paint = self._undistorted(), self.texture or self.colors
+        (front, *_), up = views(mesh.vertices, mesh.normals, self.topology.closed)
+        picture = render(mesh.vertices, self.faces, direction=front, up=up, size=480, colors=paint)
         return encode_png(picture)
 
     @cached_property
@@ -95,14 +97,21 @@ class Mesh:
 
     @cached_property
     def volume(self) -> float | None:
-        """The volume enclosed, negative if the faces point inward. None unless closed."""
-        return signed_volume(self.vertices, self.faces) if self.topology.closed else None
+        """The volume enclosed, negative if the faces point inward. None unless closed.
+
+        It is the true one, also where the scan's CRS distorts the vertices.
+        """
+        if not self.topology.closed:
+            return None
+        return signed_volume(self.vertices, self.faces) * float(abs(np.linalg.det(self._shape)))
 
     @cached_property
     def report(self) -> dict[str, Any]:
         """How the mesh was made, then its counts, topology and volume, as values for JSON."""
         counts = {"vertices": len(self.vertices), "faces": len(self.faces)}
-        return self._history | counts | self.topology._asdict() | {"volume": self.volume}
+        facts = self._history | counts | self.topology._asdict() | {"volume": self.volume}
+        # A GIS would lay a turned mesh on its side.
+        return facts | {"crs": None} if "axes" in facts and "crs" in facts else facts
 
     def simplified(self, faces: int) -> "Mesh":
         """A mesh of at most `faces` faces with the same parts, holes and genus.
@@ -118,7 +127,8 @@ class Mesh:
             raise InputError(f"faces must be a whole number of at least 1, not {faces!r}")
         if len(self.faces) <= faces:
             return self
-        vertices, fewer = simplify(self.vertices, self.faces, int(faces))
+        true = self.vertices * self._stretch
+        vertices, fewer = simplify(true, self.faces, int(faces))
         if len(fewer) > faces:
             warnings.warn(
                 f"stopped at {len(fewer):,} faces instead of {faces:,}, "
@@ -126,8 +136,9 @@ class Mesh:
                 InputWarning,
                 stacklevel=2,
             )
-        tree = build_tree(self.vertices)
-        return self._derived(vertices, fewer, tree.order[nearest(tree, vertices, 1)[0][:, 0]], {})
+        tree = build_tree(true)
+        rows = tree.order[nearest(tree, vertices, 1)[0][:, 0]]
+        return self._derived(vertices / self._stretch, fewer, rows, {})
 
     def clipped(self, box: ArrayLike) -> "Mesh":
         """The part between the corners `(low, high)`, which may be infinite.
@@ -156,8 +167,9 @@ class Mesh:
             return self
         if self.topology.genus is None:
             raise InputError("cannot thicken a mesh with an edge whose faces do not pair up")
-        vertices, faces, rows = thicken(self.vertices, self.faces, number("thickness", thickness))
-        mesh = self._derived(vertices, faces, rows, {})
+        true = self.vertices * self._stretch
+        vertices, faces, rows = thicken(true, self.faces, number("thickness", thickness))
+        mesh = self._derived(vertices / self._stretch, faces, rows, {})
         if mesh.quality is not None:  # The second vertex from each old one is on the unseen back.
             mesh.quality[np.delete(np.arange(len(rows)), np.unique(rows, return_index=True)[1])] = 0
         return mesh
@@ -168,22 +180,24 @@ class Mesh:
         The report and saved files record this and every other move, so that `untransformed` and
         `surfrecon compare` can undo them all.
         """
-        shift = _checked("origin", origin, np.float64, (3,), -LARGEST, LARGEST)
+        shift = checked_array("origin", origin, np.float64, (3,), -LARGEST, LARGEST)
         return self._moved(Frame(shift, number("scale", scale)))
 
     def turned(self, up: str, to: str = "z") -> "Mesh":
         """The mesh turned so that its axis `up`, such as "y" or "-z", points along `to`."""
-        return self._moved(Frame(turn=turn_between(direction("up", up), direction("to", to))))
+        turn = turn_between(direction("up", up), direction("to", to))
+        return self._undistorted()._moved(Frame(turn=turn))
 
     def resized(self, size: float) -> "Mesh":
         """The mesh scaled so that the longest side of its box is `size`."""
-        return self._moved(Frame(scale=number("size", size) / np.ptp(self._box(), axis=0).max()))
+        mesh = self._undistorted()
+        return mesh._moved(Frame(scale=number("size", size) / np.ptp(mesh._box(), axis=0).max()))
 
     def on_bed(self, up: str = "z") -> "Mesh":
         """The mesh centred on the axis `up`, with its lowest point at zero."""
         (low, high), axis = self._box(), direction("up", up)
         origin = np.select([axis > 0, axis < 0], [low, high], (low + high) / 2)
-        return self._moved(Frame(origin))
+        return self._moved(Frame(origin))._undistorted()
 
     def untransformed(self) -> "Mesh":
         """The mesh back in the scan's coordinates, with every recorded move undone."""
@@ -197,19 +211,22 @@ class Mesh:
         clipping and thickening drop the texture, so do them first.
         """
         from surfrecon.cloud.read import as_cloud
+        from surfrecon.mesh.local import side_by_side
         from surfrecon.mesh.texture import bake, checked_pixels
 
         pixels, mesh = checked_pixels(pixels), copy.copy(self)
-        mesh.texture = bake(self.untransformed().vertices, self.faces, [as_cloud(cloud)], pixels)
+        true, scan = side_by_side(self, [as_cloud(cloud)])
+        mesh.texture = bake(true.vertices, self.faces, scan, pixels)
         return mesh
 
     def with_fields(self, cloud: Any, names: str | Iterable[str] | None = None) -> "Mesh":
         """The mesh with the scan's fields `names`, or all, at its vertices. PLY holds them."""
         from surfrecon.cloud.read import as_cloud
         from surfrecon.mesh.fields import fields_at
+        from surfrecon.mesh.local import side_by_side
 
-        scan, mesh = as_cloud(cloud, fields=names), copy.copy(self)
-        mesh.fields = self.fields | fields_at(self.untransformed().vertices, [scan])
+        (true, scan), mesh = side_by_side(self, [as_cloud(cloud, fields=names)]), copy.copy(self)
+        mesh.fields = self.fields | fields_at(true.vertices, scan)
         return mesh
 
     def save(self, path: PathLike, *, ascii: bool = False) -> None:
@@ -251,6 +268,22 @@ class Mesh:
             mesh.vertex_colors = vectors(self.colors / 255)
         return mesh
 
+    @property
+    def _shape(self) -> np.ndarray:
+        """The matrix that gives the vertices their true shape, which the scan's CRS may distort."""
+        turn = Frame.recorded(self._history).turn
+        return LocalFrame.recorded(self._history).matrix @ np.linalg.inv(turn)
+
+    @property
+    def _stretch(self) -> np.ndarray:
+        """The true length of a unit along each axis, to the digits that a file records."""
+        return np.array([float(f"{length:.8g}") for length in np.linalg.norm(self._shape, axis=0)])
+
+    def _undistorted(self) -> "Mesh":
+        """The mesh in its true proportions, for uses in which its place on the Earth is lost."""
+        is_true = np.abs(self._stretch - 1).max() < 1e-6
+        return self if is_true else self._moved(Frame(turn=np.diag(self._stretch)))
+
     def _geometry(self) -> Geometry:
         arrays = self.vertices, self.faces, self.normals, self.colors, self.quality
         return Geometry(*arrays, header_notes(self.report), tuple(self.fields.items()))
@@ -282,39 +315,16 @@ class Mesh:
         record: dict[str, Any],
     ) -> "Mesh":
         """A mesh whose vertices take their colour, quality and fields from `rows` of this one."""
+        crs = (
+            {"crs": self._history["crs"]}
+            if "axes" in self._history and "crs" in self._history
+            else {}
+        )
         return Mesh(
             vertices,
             faces,
             colors=None if self.colors is None else self.colors[rows],
             quality=None if self.quality is None else self.quality[rows],
-            report=self.report | record,
+            report=self.report | crs | record,
             fields={name: values[rows] for name, values in self.fields.items()},
         )
-
-
-def _checked(
-    name: str,
-    values: ArrayLike,
-    dtype: type,
-    shape: tuple[int | None, ...],
-    low: float = -np.inf,
-    high: float = np.inf,
-) -> np.ndarray:
-    """`values` as the compiled loops need them. Those check no index, so this must."""
-    array = np.asarray(values)
-    if array.ndim != len(shape) or any(
-        wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
-    ):
-        raise InputError(f"{name} must have shape {shape}, not {array.shape}".replace("None", "n"))
-    whole = np.issubdtype(dtype, np.integer)
-    if array.size:
-        if array.dtype.kind not in ("iu" if whole else "iuf"):
-            raise InputError(
-                f"{name} must be {'integers' if whole else 'numbers'}, not {array.dtype}"
-            )
-        least, most = float(array.min()), float(array.max())
-        if not np.isfinite([least, most]).all():
-            raise InputError(f"{name} must be finite")
-        if least < low or most > high:
-            raise InputError(f"{name} must lie in {low}..{high}, not {least:.10g}..{most:.10g}")
-    return np.require(array, dtype, ["C", "W", "E"])

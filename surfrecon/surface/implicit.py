@@ -1,5 +1,6 @@
 """The fitted function θ."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 
@@ -10,6 +11,7 @@ from surfrecon._support.arguments import floats
 from surfrecon._support.parallel import map_blocks
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike
+from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.kernels import Kernel
 from surfrecon.surface.blend import Blend, find_closest, make_guard, whole_level
 from surfrecon.surface.store import Model, read_model, write_model
@@ -18,7 +20,8 @@ from surfrecon.surface.store import Model, read_model, write_model
 class ImplicitSurface:
     """θ(x): negative inside, positive outside, and near the data about the signed distance.
 
-    Made by `fit_surface` or `load_surface`. Points have shape (..., 3), in the cloud's units.
+    Made by `fit_surface` or `load_surface`. Points have shape (..., 3), in the cloud's coordinates.
+    Where its CRS distorts those, the values are still true lengths.
     `closed` says whether all of θ = 0 bounds solids. On a sheet, inside is behind it.
     `kernel` is the kernel of the fit, and `report` says what was found in the cloud.
     """
@@ -26,6 +29,7 @@ class ImplicitSurface:
     def __init__(self, model: Model) -> None:
         self.kernel, self.report, self._samples = model.kernel, model.report, model.samples
         self.closed, self._model = bool(model.samples.solid.all()), model
+        self._frame = LocalFrame.recorded(model.report)
         self._blend = Blend(
             [partial(whole_level, parts) for parts in model.levels],
             model.kernel,
@@ -40,7 +44,7 @@ class ImplicitSurface:
 
     def __call__(self, points: ArrayLike) -> np.ndarray:
         """θ at each point."""
-        return _pointwise(self._blend.values, points, 4096)
+        return _pointwise(self._blend.values, self._local(points), 4096)
 
     def contains(self, points: ArrayLike) -> np.ndarray:
         """Whether each point is inside."""
@@ -49,16 +53,26 @@ class ImplicitSurface:
     def gradient(self, points: ArrayLike) -> np.ndarray:
         """∇θ at each point, by central differences. On the surface it is the outward normal."""
         places, step = _points(points), self.report["spacing"] / 100
-        slopes = [self(places + move) - self(places - move) for move in step * np.eye(3)]
-        return np.stack(slopes, axis=-1) / (2 * step)
+        moves = self._frame.undo(step * np.eye(3))
+        slopes = [self(places + move) - self(places - move) for move in moves]
+        return np.stack(slopes, axis=-1) @ self._frame.matrix / (2 * step)
 
     def std(self, points: ArrayLike) -> np.ndarray:
         """The posterior standard deviation of θ. It refits each patch that the points touch."""
-        return _pointwise(self._blend.deviations, points, 1 << 18)
+        return _pointwise(self._blend.deviations, self._local(points), 1 << 18)
 
     def save(self, path: PathLike) -> None:
         """Write a file from which `load_surface` restores the same function."""
         write_model(self._model, path)
+
+    def _local(self, points: ArrayLike) -> np.ndarray:
+        return self._frame.apply(_points(points))
+
+    def _in_local_frame(self) -> "ImplicitSurface":
+        """The same function, of points in the frame of its samples."""
+        local = copy.copy(self)
+        local._frame = LocalFrame()
+        return local
 
 
 def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSurface:
@@ -77,9 +91,8 @@ def _points(points: ArrayLike) -> np.ndarray:
 
 
 def _pointwise(
-    function: Callable[[np.ndarray], np.ndarray], points: ArrayLike, block: int
+    function: Callable[[np.ndarray], np.ndarray], places: np.ndarray, block: int
 ) -> np.ndarray:
-    places = _points(points)
     flat = np.ascontiguousarray(places.reshape(-1, 3))
     parts = map_blocks(lambda start, stop: function(flat[start:stop]), len(flat), block)
     return np.concatenate([np.empty(0), *parts]).reshape(places.shape[:-1])

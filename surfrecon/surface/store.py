@@ -16,6 +16,7 @@ import numpy as np
 from surfrecon.cloud.samples import Samples
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike, replacing
+from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.parse import is_builtin, parse_kernel
 from surfrecon.solvers.lanes import WIDTH
@@ -25,7 +26,7 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.surface.blend import Blending
 
 FORMAT = "surfrecon surface"
-VERSION = 3
+VERSION = 4
 # Version 1 did not store these. They are what its files mean, and must never change.
 _VERSION_1 = Blending(0.2, 0.15, 0.35, 0.15, 2.0, 0.25, np.inf)
 _LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes", "stretches")
@@ -34,7 +35,7 @@ _DAMAGE = ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.Ba
 
 
 class Model(NamedTuple):
-    """All that defines θ."""
+    """All that defines θ. Its arrays are in the `LocalFrame` that its report records."""
 
     kernel: Kernel
     levels: list[list[Patches]]  # finest first, each in one part for each block that fitted it
@@ -78,6 +79,8 @@ def read_model(path: PathLike, kernel: Kernel | None) -> Model:
             if header["version"] > VERSION:
                 raise InputError(f"it has format version {header['version']}; upgrade surfrecon")
             if not header["supports"] or not header["report"]["spacing"] > 0:
+                raise ValueError
+            if not 0 < abs(LocalFrame.recorded(header["report"]).determinant) < np.inf:
                 raise ValueError
             if header["version"] == 1:
                 header |= {"blending": _VERSION_1._asdict(), "parts": [1] * len(header["supports"])}

@@ -46,7 +46,10 @@ class Tiling(NamedTuple):
 def in_tiles(
     source: Source, output: Path, fitting: Fitting, meshing: Meshing, tiling: Tiling
 ) -> Iterator[tuple[Callable[[], TiledSurface], Welded, dict[str, Any]]]:
-    """What opens θ, its mesh, and their report. Their files go if the context ends well."""
+    """What opens θ, its mesh, and their report. Their files go if the context ends well.
+
+    The options, θ and the mesh are in the frame of the source.
+    """
     declared, budget = source.declared(), tiling.budget
     workers = Workers(tiling.client, tiling.threads)
     capacity = min(
@@ -74,6 +77,7 @@ def in_tiles(
             for mesh, *_ in welded
         ]
         facts = plan.report | fit.report | {"tiles": len(plan.boxes), "voxel_size": size}
+        facts |= source.frame.record()
         facts |= check.judge(
             joined(samples), welded.scraps, partial=meshing.partial, leeway=meshing.leeway
         )

@@ -9,11 +9,13 @@ import numpy as np
 
 from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
-from surfrecon.cloud.read import Paths, _files, count_points, read_points, stream_points
+from surfrecon.cloud.read import Paths, _files, count_points, read_files, stream_points
+from surfrecon.cloud.systems import in_local_frame
 from surfrecon.errors import InputError
 from surfrecon.extract.cells import cell_ratio
 from surfrecon.extract.options import FACES_PER_AREA, Meshing, rough_area
 from surfrecon.formats.files import shown
+from surfrecon.formats.local_frame import LocalFrame, local_frame
 from surfrecon.tiles.budget import BASE, shown_size, tile_capacity, whole_bytes
 
 _CHUNK = 1 << 18
@@ -25,6 +27,15 @@ class Source(NamedTuple):
 
     paths: list[Path]
     reading: dict[str, Any]
+    frame: LocalFrame = LocalFrame()  # of the streamed points
+
+    def localised(self) -> tuple["Source", str | None]:
+        """The source that streams the points in their local frame, and the scan's CRS."""
+        for path in self.paths:
+            first = next(stream_points(path, chunk=_CHUNK // 4, keep_outliers=True))
+            if first.crs:
+                return self._replace(frame=local_frame(first.crs, first.points)), first.crs
+        return self, None
 
     def declared(self) -> int:
         """The points that the headers declare. Refuses a file that cannot be streamed."""
@@ -36,7 +47,7 @@ class Source(NamedTuple):
         done, total = 0, self.declared()
         for cloud in stream_points(self.paths, chunk=min(most, _CHUNK), **self.reading):
             report(stage, done := done + len(cloud), total)
-            yield cloud
+            yield in_local_frame(cloud, self.frame)
 
     def identity(self) -> list[Any]:
         """What changes when the points do."""
@@ -77,7 +88,7 @@ class Source(NamedTuple):
             needed = max(needed, BASE + READING * sum(map(os.path.getsize, unread)))
         if needed <= budget:
             report("Reading", 0, 0)
-            cloud = read_points(self.paths, **self.reading)
+            cloud = read_files(self.paths, **self.reading)
         elif not unread and any(self.reading.get(name) is not None for name in ("crop", "classes")):
             cloud = self._filtered(budget)
         if cloud is not None:
@@ -107,7 +118,8 @@ class Source(NamedTuple):
 def _needed(cloud: PointCloud, voxel_size: float | None) -> float:
     """The memory for a cloud in one piece, with the faces that its surface will have."""
     if voxel_size:
-        voxels = rough_area(cloud.points) / voxel_size / voxel_size
+        points = local_frame(cloud.crs, cloud.points).apply(cloud.points)
+        voxels = rough_area(points) / voxel_size / voxel_size
     else:
         voxels = len(cloud) / cell_ratio(len(cloud), 0.0) ** 2
     return whole_bytes(len(cloud), FACES_PER_AREA * voxels)

@@ -12,10 +12,12 @@ from surfrecon.errors import InputError
 from surfrecon.export.options import OutputOptions
 from surfrecon.extract.weld import Share, Welded
 from surfrecon.formats.atomic import replacing
+from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.formats.notes import header_notes
 from surfrecon.formats.write_arrays import Geometry
 from surfrecon.formats.write_ply import face_records, header, vertex_records
 from surfrecon.mesh.halfedges import link, rim_edges
+from surfrecon.mesh.local import in_scan_coordinates
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.vectors import dots, unit
 from surfrecon.tiles.budget import BASE, BYTES_PER_FINISHED_FACE, shown_size
@@ -23,11 +25,17 @@ from surfrecon.tiles.budget import BASE, BYTES_PER_FINISHED_FACE, shown_size
 _FRAME = ("origin", "scale")
 
 
-def must_stream(faces: int, budget: float, output: Path, options: OutputOptions) -> bool:
-    """Whether the mesh is too large to hold. If so, refuses what cannot be done piece by piece."""
+def must_stream(
+    faces: int, budget: float, output: Path, options: OutputOptions, cut: bool = False
+) -> bool:
+    """Whether the mesh is too large to hold. If so, refuses what cannot be done piece by piece.
+
+    It is to be `cut` if its bounds are askew to its local frame.
+    """
     if (needed := BASE + BYTES_PER_FINISHED_FACE * faces) <= budget:
         return False
     asked = [f.name for f in fields(options) if getattr(options, f.name) is not f.default]
+    asked += ["bounds"] * cut
     refused = [f"the option {name}" for name in asked if name not in (*_FRAME, "ascii")]
     if refused := refused + [f"the format {output.suffix}"] * (output.suffix.lower() != ".ply"):
         raise InputError(
@@ -43,11 +51,13 @@ def stream_ply(
 ) -> dict[str, Any]:
     """Write the mesh in three passes over its pieces, and return its report."""
     frame = {name: value for name in _FRAME if (value := getattr(options, name)) is not None}
+    local = LocalFrame.recorded(facts)
 
     def shares(turn: int) -> Iterator[Share]:
         report("Writing", turn, 3)
         for share in welded:
-            yield share._replace(mesh=share.mesh.transformed(**frame)) if frame else share
+            mesh = in_scan_coordinates(share.mesh, local)
+            yield share._replace(mesh=mesh.transformed(**frame) if frame else mesh)
 
     rims, corners, sides, volume, count, apex = [], [], [], 0.0, 0, None
     for mesh, numbers, new, seam in shares(0):
@@ -77,7 +87,7 @@ def stream_ply(
         for mesh, numbers, _, _ in shares(2):
             file.writelines(face_records(numbers[mesh.faces], options.ascii))
     shape = _shape(np.concatenate(rims), count, welded.faces, welded.parts)
-    return facts | shape | {"volume": volume if shape["closed"] else None}
+    return facts | shape | {"volume": volume * abs(local.determinant) if shape["closed"] else None}
 
 
 def _shape(edges: np.ndarray, vertices: int, faces: int, parts: int) -> dict[str, Any]:

@@ -12,12 +12,15 @@ from laspy.vlrs.vlrlist import VLRList
 from surfrecon import InputError, InputWarning, read_points
 from surfrecon.cloud.read import count_points, stream_points
 from surfrecon.formats.crs import units_of
+from surfrecon.formats.geokeys import keyed_crs
+from surfrecon.formats.reproject import conversion
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 _random = np.random.default_rng(3)
 POINTS = (_random.random((300, 3)) * 40 + [512345, 4212345, 250]).round(3)
 COLORS = _random.integers(0, 256, (300, 3))
+SWISS = pyproj.CRS(2056).to_wkt()
 CLASSES = _random.choice([1, 2, 6], 300)
 
 
@@ -82,7 +85,9 @@ def test_classes_are_picked(tmp_path):
         ({"vlrs": [geo_keys({3072: 26910, 4096: 5703})]}, "EPSG:26910+5703"),
         ({"vlrs": [geo_keys({1024: 2, 2048: 4326})]}, "EPSG:4326"),
         ({"vlrs": [geo_keys({1024: 1, 2048: 4326, 3072: 32767})]}, None),
-        ({"vlrs": [geo_keys({3072: 32610}), WktCoordinateSystemVlr("PROJCS[1]")]}, "PROJCS[1]"),
+        ({"vlrs": [geo_keys({1024: 3, 2048: 4326})]}, None),
+        ({"vlrs": [geo_keys({3072: 32610}), WktCoordinateSystemVlr(SWISS)]}, SWISS),
+        ({"vlrs": [geo_keys({3072: 32610}), WktCoordinateSystemVlr("PROJCS[1]")]}, "EPSG:32610"),
         ({"evlrs": [WktCoordinateSystemVlr("PROJCS[2]")]}, "PROJCS[2]"),
     ],
 )
@@ -132,10 +137,44 @@ def test_a_file_without_chunks_as_laszip_1_wrote_them(tmp_path):
     np.testing.assert_allclose(read_points(path).points, POINTS, rtol=0, atol=1e-8)
 
 
-def test_merging_two_coordinate_systems_warns(tmp_path):
-    paths = [las(tmp_path / f"{code}.las", vlrs=[geo_keys({3072: code})]) for code in (2056, 2154)]
-    with pytest.warns(InputWarning, match=r"2154\.las: its coordinate system is not that of"):
-        assert read_points(paths).crs == "EPSG:2056"
+@pytest.mark.parametrize(
+    "projection", [{}, {2048: 4258, 3074: 16032}, {2048: 4258, 3075: 3}, {3072: 9, 4096: 5703}]
+)
+@pytest.mark.parametrize(("plan", "height", "scale"), [(9001, 9002, 0.3048), (9002, 9001, 3.28084)])
+def test_a_projection_without_a_code_keeps_its_units(tmp_path, projection, plan, height, scale):
+    keys = {1024: 1, 3072: 32767, 3076: plan, 4099: height} | projection
+    with pytest.warns(InputWarning, match="foot"):
+        cloud = read_points(las(tmp_path / "a.las", vlrs=[geo_keys(keys)]))
+    assert units_of(cloud.crs).height_scale == pytest.approx(scale)
+
+
+OREGON = {3075: 8, 3078: 43, 3079: 45.5, 3084: -120.5, 3085: 41.75, 3086: 400_000 / 0.3048}
+
+
+@pytest.mark.parametrize(
+    ("keys", "code"),
+    [
+        ({2048: 4258, 3074: 16032, 3076: 9001}, 25832),
+        ({2048: 4258, 3075: 1, 3080: 9, 3081: 0, 3082: 5e5, 3092: 0.9996, 3076: 9001}, 25832),
+        ({2048: 32767, 2050: 6152, 3074: 32767, 3076: 9002} | OREGON, 2994),
+    ],
+)
+def test_a_projection_that_is_spelled_out_is_the_one_with_a_code(keys, code):
+    crs = keyed_crs({1024: 1, 3072: 32767} | keys)
+    assert units_of(crs) == pytest.approx(units_of(f"EPSG:{code}"))
+    assert conversion(crs, f"EPSG:{code}", np.array([6e5, 8e5, 0])) == conversion(None, None, 0)
+
+
+def test_no_data_in_extra_bytes_is_no_value(tmp_path):
+    data = laspy.read(las(tmp_path / "a.las"))
+    scaled = {"scales": np.array([0.01]), "offsets": np.array([5.0]), "no_data": [-32768]}
+    data.add_extra_dim(laspy.ExtraBytesParams("gain", "i2", **scaled))
+    data.add_extra_dim(laspy.ExtraBytesParams("tree", "u1", no_data=[255]))
+    data.points.array["gain"], data.points.array["tree"] = [-32768, 100] * 150, [7, 255] * 150
+    data.write(tmp_path / "a.las")
+    fields = read_points(tmp_path / "a.las").fields
+    np.testing.assert_array_equal(fields["gain"], [np.nan, 6] * 150)
+    np.testing.assert_array_equal(fields["tree"], [7, np.nan] * 150)
 
 
 @pytest.mark.parametrize("name", ["a.las", "a.laz"])
