@@ -56,6 +56,8 @@ def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterato
         yield "Check", f"misses {missed:.1%} of the points; {unsupported:.1%} of its area has none"
     if "output" in facts:
         yield "Wrote", f"{facts['output']} in {facts['seconds']:.1f} s"
+    for name in facts.get("other_files", ()):
+        yield "Wrote", name
 
 
 def _cloud_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -315,16 +315,13 @@ class Mesh:
         record: dict[str, Any],
     ) -> "Mesh":
         """A mesh whose vertices take their colour, quality and fields from `rows` of this one."""
-        crs = (
-            {"crs": self._history["crs"]}
-            if "axes" in self._history and "crs" in self._history
-            else {}
-        )
+        history = self._history
+        hidden = {"crs": history["crs"]} if history.keys() >= {"axes", "crs"} else {}
         return Mesh(
             vertices,
             faces,
             colors=None if self.colors is None else self.colors[rows],
             quality=None if self.quality is None else self.quality[rows],
-            report=self.report | crs | record,
+            report=self.report | hidden | record,
             fields={name: values[rows] for name, values in self.fields.items()},
         )

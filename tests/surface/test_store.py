@@ -155,7 +155,7 @@ def test_another_archive_is_refused(tmp_path):
         load_surface(tmp_path / "points.npz")
 
 
-@pytest.mark.parametrize("name", ["v1-ball", "v1-dome", "v2-ball", "v2-dome", "v3-ball"])
+@pytest.mark.parametrize("name", ["v1-ball", "v1-dome", "v2-ball", "v2-dome", "v3-ball", "v4-ball"])
 def test_the_files_of_every_format_version_still_open(name):
     """Never write these files again: they stand for what users have stored."""
     folder = Path(__file__).with_name("saved")
