@@ -28,7 +28,7 @@ from surfrecon.mesh.measures import face_areas
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.repair import grown
 from surfrecon.mesh.topology import topology
-from surfrecon.spatial.boxes import EVERYWHERE, box_distances, holds
+from surfrecon.spatial.boxes import box_distances, holds
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
@@ -98,8 +98,12 @@ def finish_block(
     # Handles go first, since one that was to go on through the next block may be a blob's neck.
     surface = _without_false_handles(surface, cells)
     surface, parts, support, evidence = _likely_parts(surface, cells, box)
-    vertices = spanned(surface, cells, surface.seam | around_seam_gaps(surface, cells))
-    _, faces, closest, colors, seam = surface
+    shared = around_seam_gaps(surface, cells)
+    vertices = spanned(surface, cells, surface.seam | shared)
+    marched, faces, closest, colors, seam = surface
+    exempt = None
+    if options.tolerance is not None:
+        exempt = (vertices != marched).any(axis=1) | shared | _on_bounds(surface, cells)
     closest = closest._replace(areas=cells.spacings(closest.areas) ** 2)
     vertices, faces, sources = refine(
         partial(capped_values, field, cells),
@@ -107,6 +111,7 @@ def finish_block(
         faces,
         closest,
         locked=seam,
+        exempt=exempt,
         tolerance=options.tolerance,
         even=bool(options.voxel_size) and options.tolerance is None,
         coarseness=min(cells.samples / _FEW, 1) ** 0.25,
@@ -124,9 +129,15 @@ def spanned(surface: Surface, cells: Cells, locked: np.ndarray) -> np.ndarray:
     """The vertices with the gaps drawn taut, but for those that are `locked` or on the bounds."""
     vertices, closest = surface.vertices, surface.closest
     closest = closest._replace(areas=cells.spacings(closest.areas) ** 2)
-    bounds = EVERYWHERE if cells.options.bounds is None else cells.options.bounds
-    capped = box_distances(bounds, vertices) > -cells.sizes(closest.areas) / 2
-    return span_gaps(vertices, surface.faces, closest, locked | capped)
+    return span_gaps(vertices, surface.faces, closest, locked | _on_bounds(surface, cells))
+
+
+def _on_bounds(surface: Surface, cells: Cells) -> np.ndarray:
+    """A mask of the vertices where the bounds cut or cap the surface."""
+    if (bounds := cells.options.bounds) is None:
+        return np.zeros(len(surface.vertices), bool)
+    sizes = cells.sizes(cells.spacings(surface.closest.areas) ** 2)
+    return box_distances(bounds, surface.vertices) > -sizes / 2
 
 
 def around_seam_gaps(surface: Surface, cells: Cells) -> np.ndarray:

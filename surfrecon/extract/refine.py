@@ -5,10 +5,13 @@ import numpy as np
 from surfrecon._support.compiled import uncounted
 from surfrecon.extract.creases import FARTHEST, sharpened
 from surfrecon.extract.marching import Function
+from surfrecon.extract.subdivide import Target, subdivided
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.simplify import simplify_within
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.undo import Simplified
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.triples import dot, face_normal
 from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.surface.blend import Closest
@@ -31,6 +34,7 @@ def refine(
     closest: Closest,
     *,
     locked: np.ndarray | None = None,
+    exempt: np.ndarray | None = None,
     tolerance: float | None = None,
     even: bool = False,
     coarseness: float = 1.0,
@@ -40,6 +44,7 @@ def refine(
 
     closest: the sample nearest to each vertex.
     locked: a mask of the vertices that must stay as they are, such as those of a seam.
+    exempt: a mask of the vertices to which the tolerance does not apply, as in a exempt gap.
     tolerance: the most that the result may depart from the surface. By default it follows the
         noise and spacing of the samples.
     even: keep all the faces.
@@ -61,9 +66,16 @@ def refine(
             wanted, faces, spacings, strict=False, locked=True, fallback=vertices
         )
     if tolerance is not None:
-        # Where a vertex has been moved, its faces stray from θ = 0 by about as much.
-        left = np.maximum(tolerance - np.linalg.norm(wanted - vertices, axis=1), 0)
-        return simplify_within(wanted, faces, left, strict=True, locked=locked, fallback=vertices)
+        exempt = np.zeros(len(vertices), bool) if exempt is None else exempt
+        # The simplifier gets what the marched faces leave of the tolerance. Where they stray too
+        # far already, it may err as much again: that removes the slivers, which would fold if
+        # they were subdivided.
+        used = _departures(field, wanted, faces) * ~exempt
+        left = np.maximum(tolerance - used, used)
+        lean = simplify_within(wanted, faces, left, strict=True, locked=locked, fallback=vertices)
+        return subdivided(
+            lean, Target(field, tolerance, _among(vertices, exempt)), spacings, locked
+        )
     bends[(wanted != rounded).any(axis=1)] = 0  # A crease is made of planes, and is sure.
     unresolved = (_SPACING**2 + _BENDING**2 * bends) * closest.areas
     errors = coarseness * np.sqrt(_NOISE**2 * closest.variances + unresolved)
@@ -76,6 +88,23 @@ def refine(
         longest=np.inf if colors is None else _even_reach(colors, faces, spacings),
         fallback=vertices,
     )
+
+
+def _departures(field: Function, vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """For each vertex, about how far it or the centre of any of its faces lies from the surface."""
+    departures = np.abs(field(vertices))
+    a, b, c = (vertices.take(corner, axis=0) for corner in faces.T)
+    centres = np.abs(field((a + b + c) / 3))
+    np.maximum.at(departures, faces.ravel(), centres.repeat(3))
+    return np.nan_to_num(departures)
+
+
+def _among(vertices: np.ndarray, chosen: np.ndarray) -> Function:
+    """The function that tells for any places whether the nearest vertex is a `chosen` one."""
+    if not chosen.any():
+        return lambda places: np.zeros(len(places), bool)
+    tree = build_tree(vertices)
+    return lambda places: chosen[tree.order[nearest(tree, places, 1)[0][:, 0]]]
 
 
 def _bends(

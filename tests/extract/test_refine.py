@@ -64,6 +64,29 @@ def test_a_tolerance_holds_all_over_the_faces(tolerance, most):
     assert len(mesh.faces) < most
 
 
+def rounded_cube(places):
+    """Its edges have a radius of a quarter of a cell."""
+    outside = np.abs(places) - 0.2
+    inside = outside.max(axis=1).clip(max=0)
+    return np.linalg.norm(outside.clip(0), axis=1) + inside - SPACING / 4
+
+
+@pytest.mark.parametrize("share", [0.05, 0.01])
+def test_a_tolerance_holds_where_the_cells_are_too_coarse(share):
+    assert np.abs(rounded_cube(places_on(marched(rounded_cube)))).max() > 0.15 * SPACING
+    mesh = refined(rounded_cube, tolerance=share * SPACING)
+    assert np.abs(rounded_cube(places_on(mesh))).max() < 1.05 * share * SPACING
+    assert len(mesh.faces) < 400 / share
+
+
+def test_subdividing_leaves_locked_and_exempt_vertices_alone():
+    before = marched(rounded_cube).vertices
+    locked, exempt = before[:, 2] > 0.1, before[:, 2] < -0.1
+    after = refined(rounded_cube, tolerance=SPACING / 20, locked=locked, exempt=exempt).vertices
+    assert {*map(tuple, after[after[:, 2] > 0.15])} == {*map(tuple, before[before[:, 2] > 0.15])}
+    assert np.sum(after[:, 2] < -0.15) < np.sum(before[:, 2] < -0.15)
+
+
 def test_faces_stay_small_where_the_colour_changes():
     def band(places):
         return np.repeat(255 * (np.abs(places[:, 2:]) < 0.3), 3, axis=1).astype(np.uint8)
