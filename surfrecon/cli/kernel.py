@@ -25,7 +25,7 @@ def kernel_module(path: Path) -> str:
 
 
 def load_kernel(text: str | None) -> "Kernel | None":
-    """The kernel named by an expression of built-ins, or by `file.py:name`."""
+    """The kernel named by an expression of built-ins, or by `file.py:expression`."""
     if text is None:
         return None
     if files := kernel_files(text):
@@ -40,6 +40,10 @@ def load_kernel(text: str | None) -> "Kernel | None":
 def _from_file(path: Path, name: str) -> "Kernel":
     from surfrecon.kernels import Kernel
     from surfrecon.kernels.distance import Family
+    from surfrecon.kernels.parse import parse_kernel
+
+    def makes_kernel(value: object) -> bool:
+        return isinstance(value, Family) or (isinstance(value, type) and issubclass(value, Kernel))
 
     if not path.is_file():
         raise InputError(f"{path}: no such file")
@@ -51,10 +55,15 @@ def _from_file(path: Path, name: str) -> "Kernel":
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     try:
         loader.exec_module(module)
+        if not name.isidentifier():
+            own = {
+                k: v for k, v in vars(module).items() if isinstance(v, Kernel) or makes_kernel(v)
+            }
+            return parse_kernel(name, own)
         if not hasattr(module, name):
             raise InputError(f"it defines no {name!r}")
         kernel = getattr(module, name)
-        if isinstance(kernel, Family) or (isinstance(kernel, type) and issubclass(kernel, Kernel)):
+        if makes_kernel(kernel):
             kernel = kernel()
     except Exception as error:
         lines = [

@@ -240,6 +240,6 @@ def multiply(left: list[Term], right: list[Term]) -> list[Term]:
     weights: dict[Any, float] = defaultdict(float)
     for a in left:
         for b in right:
-            factors = sorted(a.factors + b.factors, key=lambda f: (f[0].digest, f[1]))
+            factors = sorted(a.factors + b.factors, key=lambda f: (f.profile.digest, *f[1:]))
             weights[tuple(factors)] += a.weight * b.weight
     return [Term(weight, factors) for factors, weight in weights.items()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -110,7 +111,7 @@ class Kernel(ABC):
         from surfrecon.kernels.program import assemble
 
         terms = self._terms(dim)
-        return None if terms is None else assemble(terms)
+        return None if terms is None else assemble(terms, dim)
 
     def exp(self) -> Kernel:
         """Return the kernel exp(k(x, x′))."""
@@ -181,6 +182,25 @@ class Kernel(ABC):
         """The kernel in `dim` dimensions as a sum of products of profiles, if it is one."""
         return None
 
+    def _settings(self) -> dict[str, Any]:
+        """What a search may set, by name: by default, the fields of a dataclass."""
+        return {f.name: getattr(self, f.name) for f in _fields(self) if f.init and f.repr}
+
+    def _tunable(self) -> dict[str, Any]:
+        """Those of the settings that vary smoothly: floats, tuples of them, and other kernels."""
+        declared = {field.name for field in _fields(self) if field.type in (float, "float")}
+        return {
+            name: value
+            for name, value in self._settings().items()
+            if isinstance(value, Kernel | float)
+            or (name in declared and isinstance(value, int))
+            or (isinstance(value, tuple) and all(isinstance(item, float) for item in value))
+        }
+
+    def _with(self, changes: dict[str, Any]) -> Kernel:
+        """A copy with other values for some of the settings."""
+        return dataclasses.replace(self, **changes) if changes else self  # type: ignore[type-var]
+
     def _checked(self, values: Any, shape: tuple[int, ...]) -> Floats:
         array = np.asarray(values, dtype=np.float64)
         if array.shape != shape:
@@ -220,6 +240,10 @@ def require_kernel(kernel: Any, name: str = "kernel") -> Kernel:
 def name_of(function: Callable[..., Any]) -> str:
     """What to print for a function inside a kernel's expression."""
     return getattr(function, "__name__", None) or repr(function)
+
+
+def _fields(kernel: Any) -> tuple[dataclasses.Field[Any], ...]:
+    return dataclasses.fields(kernel) if dataclasses.is_dataclass(kernel) else ()
 
 
 def _rules(module: str) -> ModuleType:

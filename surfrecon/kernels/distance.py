@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, update_wrapper
 from typing import Any, overload
 
@@ -13,29 +13,36 @@ from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, Prepared, Rows
 from surfrecon.kernels.inputs import Samples
-from surfrecon.kernels.profile import Formula, Profile, Term, freeze, plain_function
+from surfrecon.kernels.parameters import (
+    REQUIRED,
+    checked_scale,
+    checked_value,
+    parameter_kinds,
+    split_formula,
+)
+from surfrecon.kernels.profile import Factor, Formula, Profile, Term, freeze
 
 
 class Radial(Prepared):
-    """k(x, x′) = profile(‖x − x′‖/scale)."""
+    """k(x, x′) = profile(‖(x − x′)/scale‖), with one scale or one for each axis."""
 
-    scale: float
+    scale: Any
 
     def __post_init__(self) -> None:
-        self._store(scale=number("scale", self.scale))
+        self._store(scale=checked_scale(self.scale))
 
     @abstractmethod
     def _profile(self, dim: int) -> Profile: ...
 
     @property
     def support(self) -> float:
-        return self.scale * self._profile(3).support
+        return float(np.max(self.scale)) * self._profile(3).support
 
     def _against(self, Y: Samples) -> Rows:
         from surfrecon.kernels.program import assemble
         from surfrecon.kernels.rows import panels_of, radial_gram
 
-        program, panels = assemble(self._terms(Y.shape[1])), panels_of(Y)
+        program, panels = assemble(self._terms(Y.shape[1]), Y.shape[1]), panels_of(Y)
         return lambda X: radial_gram(program, X, panels, len(Y))
 
     def _diagonal(self, X: Samples) -> Floats:
@@ -43,7 +50,16 @@ class Radial(Prepared):
         return np.full(len(X), self.gram(origin, origin)[0, 0])
 
     def _terms(self, dim: int) -> list[Term]:
-        return [Term(1.0, ((self._profile(dim), self.scale),))]
+        factor = Factor(self._profile(dim), parameters=self._values())
+        if not isinstance(self.scale, tuple):
+            return [Term(1.0, (factor._replace(scale=self.scale),))]
+        if len(self.scale) != dim:
+            raise InputError(f"{self!r} has {len(self.scale)} scales, but samples of {dim} axes")
+        return [Term(1.0, (factor._replace(axes=self.scale),))]
+
+    def _values(self) -> tuple[float, ...]:
+        """The values of the profile's parameters."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -53,7 +69,19 @@ class Custom(Radial):
     profile: Profile = field(repr=False)
     tail_order: int = field(repr=False)
     is_definite: bool = field(repr=False)
-    scale: float
+    scale: Any
+    parameters: tuple[tuple[str, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        pairs = zip(self.parameters, parameter_kinds(self.profile.formula), strict=True)
+        self._store(parameters=tuple((n, checked_value(n, v, kind)) for (n, v), kind in pairs))
+
+    def __getattr__(self, name: str) -> float:
+        """A parameter of the formula, by its name."""
+        if name not in (values := dict(self.parameters)):
+            raise AttributeError(f"this kernel has no attribute or parameter {name!r}")
+        return values[name]
 
     @property
     def order(self) -> int:
@@ -66,20 +94,42 @@ class Custom(Radial):
     def _profile(self, dim: int) -> Profile:
         return self.profile
 
+    def _values(self) -> tuple[float, ...]:
+        return tuple(value for _, value in self.parameters)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"scale": self.scale, **dict(self.parameters)}
+
+    def _with(self, changes: dict[str, Any]) -> Kernel:
+        settings = self._settings() | changes
+        return replace(self, scale=settings.pop("scale"), parameters=tuple(settings.items()))
+
     def __repr__(self) -> str:
-        return f"{self.profile.formula.__name__}(scale={self.scale})"
+        settings = ", ".join(f"{name}={value}" for name, value in self._settings().items())
+        return f"{self.profile.formula.__name__}({settings})"
 
 
 class Family:
-    """What `radial` makes of a formula: call it with a scale to get the kernel."""
+    """What `radial` makes of a formula: call it with a scale and parameters to get the kernel."""
 
     def __init__(self, formula: Formula, support: float, order: int, definite: bool) -> None:
-        self._formula, self._support = plain_function(formula), support
-        self._order, self._definite = order, definite
-        update_wrapper(self, self._formula, ("__module__", "__name__", "__doc__"), ())
+        self._formula, self._defaults = split_formula(formula)
+        self._support, self._order, self._definite = support, order, definite
+        written = getattr(formula, "py_func", formula)
+        update_wrapper(self, written, ("__module__", "__name__", "__doc__"), ())
 
-    def __call__(self, scale: float = 1.0) -> Kernel:
-        return Custom(freeze(self._formula, self._support), self._order, self._definite, scale)
+    def __call__(self, /, scale: Any = 1.0, **parameters: float) -> Kernel:
+        for name in parameters.keys() - self._defaults.keys():
+            known = ", ".join(["scale", *self._defaults])
+            raise InputError(f"{self!r} has no parameter {name!r}. It has: {known}")
+        values = self._defaults | parameters
+        if missing := [name for name, value in values.items() if value is REQUIRED]:
+            raise InputError(
+                f"{self!r} needs a value for {', '.join(missing)}. Its first argument is the "
+                "radius, and the rest are parameters; Pairwise takes a function of two samples"
+            )
+        profile = freeze(self._formula, self._support)
+        return Custom(profile, self._order, self._definite, scale, tuple(values.items()))
 
     def __repr__(self) -> str:
         return self._formula.__name__
@@ -99,19 +149,20 @@ def radial(
     order: int = 0,
     definite: bool = True,
 ) -> Any:
-    """Turn a formula of r = ‖x − x′‖/scale into a kernel that runs at compiled speed.
+    """Turn a formula of r = ‖(x − x′)/scale‖ into a kernel that runs at compiled speed.
 
-    The formula takes one float and returns one, and numba must be able to compile it. Globals
-    that it reads keep the values they had when the kernel was made.
+    The formula takes r and returns a float, and numba must be able to compile it. Its further
+    arguments are the kernel's parameters: floats, unless annotated as `int`. Another value for one
+    compiles nothing. Globals that it reads keep the values they had when the kernel was made.
 
     support: the r beyond which the kernel is zero.
     order: for a conditionally definite kernel, one more than the degree of the tail it needs.
     definite: False for a smoothing window, which solves then refuse.
 
     >>> @radial(support=1.0)
-    ... def tent_squared(r):
-    ...     return (1.0 - r) ** 2
-    >>> tent_squared(scale=2.0)([[0.0]], [[1.0], [3.0]]).tolist()
+    ... def tent(r, power=1.0):
+    ...     return (1.0 - r) ** power
+    >>> tent(scale=2.0, power=2)([[0.0]], [[1.0], [3.0]]).tolist()
     [[0.25, 0.0]]
     """
     reach = math.inf if support == math.inf else number("support", support)
@@ -123,7 +174,7 @@ def radial(
 class Gaussian(Radial):
     """exp(−r²/(2·scale²)). In scikit-learn's terms, gamma = 1/(2·scale²)."""
 
-    scale: float = 1.0
+    scale: Any = 1.0
 
     def _profile(self, dim: int) -> Profile:
         return _GAUSSIAN
@@ -134,7 +185,7 @@ class Matern(Radial):
     """e⁻ˢ, (1 + s)e⁻ˢ or (1 + s + s²/3)e⁻ˢ for `nu` = 0.5, 1.5 or 2.5, with s = √(2ν)·r/scale."""
 
     nu: float = 2.5
-    scale: float = 1.0
+    scale: Any = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -145,6 +196,9 @@ class Matern(Radial):
     def _profile(self, dim: int) -> Profile:
         return _MATERN[self.nu]
 
+    def _tunable(self) -> dict[str, Any]:
+        return {"scale": self.scale}
+
 
 @dataclass(frozen=True)
 class Wendland(Radial):
@@ -154,7 +208,7 @@ class Wendland(Radial):
     `smoothness` 0, 1 or 2. In more, the exponent grows as definiteness requires.
     """
 
-    scale: float = 1.0
+    scale: Any = 1.0
     smoothness: int = 1
 
     def __post_init__(self) -> None:
@@ -175,7 +229,7 @@ class Polyharmonic(Radial):
     """
 
     power: int = 3
-    scale: float = 1.0
+    scale: Any = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

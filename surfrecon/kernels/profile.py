@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon.errors import InputError
-
-Formula = Callable[[float], float]
+Formula = Callable[..., float]
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A function of one radius, with the globals it reads frozen, and zero beyond `support`."""
+    """A function of a radius, with the globals it reads frozen, and zero beyond `support`.
+
+    Each further argument has a default: `float` or `int` for a parameter, else a constant.
+    """
 
     formula: FunctionType = field(compare=False)
     support: float
@@ -33,30 +34,26 @@ class Profile:
         return self
 
 
+class Factor(NamedTuple):
+    """profile(r, *parameters), where r = ‖(x − x′)/axes‖/scale."""
+
+    profile: Profile
+    scale: float = 1.0
+    axes: tuple[float, ...] = ()  # a length for each, or none where all are 1
+    parameters: tuple[float, ...] = ()
+
+
 class Term(NamedTuple):
-    """weight · Π profile(r / scale), over the (profile, scale) pairs in `factors`."""
+    """A weight times the product of its factors."""
 
     weight: float
-    factors: tuple[tuple[Profile, float], ...]
+    factors: tuple[Factor, ...]
 
 
-def freeze(formula: Formula, support: float) -> Profile:
+def freeze(formula: Any, support: float) -> Profile:
     """Capture `formula` with the present values of the names it reads."""
-    frozen = rebuilt(plain_function(formula), lambda v: v.copy() if type(v) is np.ndarray else v)
+    frozen = rebuilt(formula, lambda v: v.copy() if type(v) is np.ndarray else v)
     return Profile(frozen, support, digest(frozen, support))
-
-
-def plain_function(formula: Any) -> FunctionType:
-    """Return `formula` as a Python function of one argument, taking off a numba decorator."""
-    function = getattr(formula, "py_func", formula)
-    if isinstance(function, FunctionType):
-        arguments = function.__code__.co_argcount
-        if arguments >= 1 >= arguments - len(function.__defaults__ or ()):
-            return function
-    raise InputError(
-        f"radial takes a Python function of one argument, the radius, not {formula!r}. "
-        "Give options by name, as in @radial(support=1.0)"
-    )
 
 
 def rebuilt(function: FunctionType, convert: Callable[[Any], Any]) -> FunctionType:
@@ -65,9 +62,8 @@ def rebuilt(function: FunctionType, convert: Callable[[Any], Any]) -> FunctionTy
     namespace = {n: convert(function.__globals__[n]) for n in names if n in function.__globals__}
     namespace["__name__"] = __name__
     cells = tuple(CellType(convert(cell.cell_contents)) for cell in function.__closure__ or ())
-    return FunctionType(
-        function.__code__, namespace, function.__name__, function.__defaults__, cells
-    )
+    defaults = function.__defaults__ and tuple(map(convert, function.__defaults__))
+    return FunctionType(function.__code__, namespace, function.__name__, defaults, cells)
 
 
 def digest(*values: Any) -> str:

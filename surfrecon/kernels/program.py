@@ -22,51 +22,72 @@ from surfrecon._support.arguments import Floats
 from surfrecon._support.compiled import OPTIONS, callback, inner, uncounted
 from surfrecon.errors import InputError
 from surfrecon.kernels.exponential import _exp, vectorizable
-from surfrecon.kernels.profile import Profile, Term, digest, freeze, rebuilt
+from surfrecon.kernels.profile import Factor, Profile, Term, digest, freeze, rebuilt
 
 
 class RadialProgram(NamedTuple):
-    """A sum of terms, each a product of factors weight · profile(r · inverse_scale).
+    """A sum of terms, each a product of factors weight · profile(r · inverse_scale, *parameters).
 
-    The first three arrays have an entry per factor. Term t holds those in `starts[t]:starts[t+1]`.
+    The first five arrays have a row per factor. Term t holds those in `starts[t]:starts[t+1]`.
+    Each of the `metrics` is one way to measure r: a multiplier for each axis.
     """
 
     addresses: NDArray[np.intp]
     inverse_scales: Floats
     weights: Floats
+    parameters: Floats
+    measures: NDArray[np.intp]  # the row of `metrics` that gives its r
     starts: NDArray[np.intp]
+    metrics: Floats
 
 
-def assemble(terms: list[Term]) -> RadialProgram:
-    """Compile the profiles of `terms`, unless that is done, and lay them out."""
-    addresses, inverse_scales, weights, starts = [], [], [], [0]
-    for weight, factors in terms:
-        for position, (profile, scale) in enumerate(factors or [(_ONE, 1.0)]):
-            addresses.append(_address(profile))
-            inverse_scales.append(1 / scale)
-            weights.append(1.0 if position else weight)
-        starts.append(len(addresses))
+def assemble(terms: list[Term], dim: int) -> RadialProgram:
+    """Compile the profiles of `terms`, unless that is done, and lay them out for `dim` axes."""
+    kinds = list(dict.fromkeys(factor.axes for term in terms for factor in term.factors)) or [()]
+    factors: list[Factor] = []
+    weights, starts = [], [0]
+    for weight, own in terms:
+        factors += own or [Factor(_ONE, axes=kinds[0])]
+        weights += [weight] + [1.0] * (len(own) - 1)
+        starts.append(len(factors))
+    width = max(len(factor.parameters) for factor in factors)
     return RadialProgram(
-        np.array(addresses, np.intp),
-        np.array(inverse_scales, np.float64),
+        np.array([_address(factor.profile) for factor in factors], np.intp),
+        np.array([1 / factor.scale for factor in factors], np.float64),
         np.array(weights, np.float64),
+        np.array([(*factor.parameters, *[0] * width)[:width] for factor in factors], np.float64),
+        np.array([kinds.index(factor.axes) for factor in factors], np.intp),
         np.array(starts, np.intp),
+        1 / np.array([axes or [1] * dim for axes in kinds], np.float64),
     )
 
 
-def _type_call(typing: Any, address: Any, radii: Any, scale: Any, weight: Any, out: Any) -> Any:
-    """Call the compiled `_profile_loop` at `address` on two arrays. Gives 0 if it failed."""
+@inner
+def is_uneven(metrics: Floats) -> bool:
+    """Whether any axis has a multiplier other than 1. Most kernels can skip them."""
+    uneven = False
+    for row in range(len(metrics)):
+        for axis in range(metrics.shape[1]):
+            uneven |= metrics[row, axis] != 1
+    return uneven
+
+
+def _type_call(
+    typing: Any, address: Any, radii: Any, scale: Any, weight: Any, parameters: Any, out: Any
+) -> Any:
+    """Call the compiled `_profile_loop` at `address` on three arrays. Gives 0 if it failed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source = context.make_array(radii)(context, builder, values[1])
-        target = context.make_array(out)(context, builder, values[4])
+        source, given, target = (
+            context.make_array(signature.args[at])(context, builder, values[at]) for at in (1, 4, 5)
+        )
         done = cgutils.alloca_once_value(builder, context.get_constant(numba.intp, 0))
-        arguments = [source.data, source.nitems, values[2], values[3], target.data, done]
+        arguments = [source.data, source.nitems, *values[2:4], given.data, target.data, done]
         kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
         builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
         return builder.load(done)
 
-    return numba.intp(address, radii, scale, weight, out), generate
+    return numba.intp(address, radii, scale, weight, parameters, out), generate
 
 
 _call: Any = intrinsic(_type_call)
@@ -74,22 +95,24 @@ _call: Any = intrinsic(_type_call)
 
 @uncounted
 def apply_profile(program: RadialProgram, radii: Floats, out: Floats, scratch: Floats) -> None:
-    """Set out[i] = k(radii[i]) for i < len(radii).
+    """Set out[i] = k at the i-th pair of samples, for as many as `radii` tells of.
 
-    The arrays are contiguous and do not overlap. `scratch` is at least twice as long as `radii`.
+    `radii` holds the distances of all pairs by the program's first metric, then by the next.
+    The arrays are contiguous and do not overlap. `scratch` has room for twice the pairs.
     """
-    addresses, inverse_scales, weights, starts = program
-    count = len(radii)
+    addresses, inverse_scales, weights, parameters, measures, starts, metrics = program
+    count = len(radii) // len(metrics)
     factor, spare = scratch[:count], scratch[count:]
     done = 1
     for term in range(len(starts) - 1):
         product = spare if term else out
-        first = starts[term]
-        done &= _call(addresses[first], radii, inverse_scales[first], weights[first], product)
-        for f in range(first + 1, starts[term + 1]):
-            done &= _call(addresses[f], radii, inverse_scales[f], weights[f], factor)
-            for i in range(count):
-                product[i] *= factor[i]
+        for f in range(starts[term], starts[term + 1]):
+            own, later = radii[measures[f] * count : (measures[f] + 1) * count], f > starts[term]
+            target = factor if later else product
+            done &= _call(addresses[f], own, inverse_scales[f], weights[f], parameters[f], target)
+            if later:
+                for i in range(count):
+                    product[i] *= factor[i]
         if term:
             for i in range(count):
                 out[i] += product[i]
@@ -98,17 +121,19 @@ def apply_profile(program: RadialProgram, radii: Floats, out: Floats, scratch: F
             out[i] = np.nan
 
 
-# Stand-ins: each profile gets a copy of `_profile_loop` in which these two names are its own.
+# Stand-ins: each profile gets a copy of `_profile_loop` in which these names are its own.
 _formula: Any = None
+_arguments: Any = None
 _support = 0.0
 
 
 def _profile_loop(
-    radii: Any, count: int, inverse_scale: float, weight: float, out: Any, done: Any
+    radii: Any, count: int, inverse_scale: float, weight: float, given: Any, out: Any, done: Any
 ) -> None:
+    arguments = _arguments(given)
     for i in range(count):
         r = radii[i] * inverse_scale
-        out[i] = 0.0 if r > _support else weight * _formula(r)
+        out[i] = 0.0 if r > _support else weight * _formula(r, *arguments)
     # If the formula raises, numba prints the exception and returns without getting here.
     done[0] = 1
 
@@ -133,20 +158,37 @@ def _compile(profile: Profile) -> Any:
     key = digest(profile.formula, profile.support, _build_settings())
     formula = rebuilt(profile.formula, vectorizable)
     formula.__qualname__ = f"formula_{key}"
+    arguments, formula.__defaults__ = _unpacking(formula.__defaults__ or (), key), None
     namespace = {"__name__": __name__, "_formula": inner(formula), "_support": profile.support}
+    namespace["_arguments"] = inner(arguments)
     loop = FunctionType(_profile_loop.__code__, namespace)
     loop.__qualname__ = f"profile_{key}"
     pointer = numba.types.CPointer(numba.float64)
     flag = numba.types.CPointer(numba.intp)
-    signature = numba.void(pointer, numba.intp, numba.float64, numba.float64, pointer, flag)
+    signature = numba.void(pointer, numba.intp, *[numba.float64] * 2, pointer, pointer, flag)
     try:
         return callback(loop, signature)
     except Exception as error:  # numba's errors have no common base class
         raise InputError(
             f"the radial formula {formula.__name__} cannot be compiled ({_reason(error)}). It must "
             "return one real number, using arithmetic, math, NumPy's scalar functions and "
-            "numba.njit helpers. Pairwise takes any Python function"
+            "numba.njit helpers. A parameter is a float unless it is annotated as int. Pairwise "
+            "takes any Python function"
         ) from error
+
+
+def _unpacking(slots: tuple[Any, ...], key: str) -> Any:
+    """The function from the array of a formula's parameters to all its arguments after r."""
+    # numba builds a tuple of mixed types only from source that spells each item out.
+    items, at = [], 0
+    for number, slot in enumerate(slots):
+        is_parameter = slot is float or slot is int
+        items.append(f"slot{number}(given[{at}])," if is_parameter else f"slot{number},")
+        at += is_parameter
+    namespace = {"__name__": __name__} | {f"slot{n}": slot for n, slot in enumerate(slots)}
+    function = eval(f"lambda given: ({''.join(items)})", namespace)
+    function.__qualname__ = f"arguments_{key}"
+    return function
 
 
 @lru_cache

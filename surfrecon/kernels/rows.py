@@ -3,9 +3,9 @@
 import numpy as np
 
 from surfrecon._support.arguments import Floats
-from surfrecon._support.compiled import jit
+from surfrecon._support.compiled import jit, uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.kernels.program import RadialProgram, apply_profile
+from surfrecon.kernels.program import RadialProgram, apply_profile, is_uneven
 
 # Samples per panel. One feature of a panel, its radii and the scratch all stay in the L1 cache.
 PANEL = 256
@@ -42,26 +42,39 @@ def radial_gram(program: RadialProgram, X: Floats, panels: Floats, count: int) -
 @jit
 def fill_rows(program: RadialProgram, X: Floats, panels: Floats, out: Floats) -> None:
     """Set out[i, j] = k(X[i], sample j of `panels`), for as many j as `out` has columns."""
-    dim = X.shape[1]
-    whole_radii, scratch = np.empty(PANEL), np.empty(2 * PANEL)
+    _fill(program, X, panels, out, np.empty(len(program.metrics) * PANEL), np.empty(2 * PANEL))
+
+
+@uncounted
+def _fill(
+    program: RadialProgram,
+    X: Floats,
+    panels: Floats,
+    out: Floats,
+    whole_radii: Floats,
+    scratch: Floats,
+) -> None:
+    dim, metrics = X.shape[1], program.metrics
+    # Where all axes count alike, four features go in each pass, to save loads and stores.
+    plain = 0 if is_uneven(metrics) else dim - dim % 4
     for start in range(0, out.shape[1], PANEL):
         panel = panels[start // PANEL]
         count = min(PANEL, out.shape[1] - start)
-        radii = whole_radii[:count]
         for i in range(len(X)):
-            for j in range(count):
-                radii[j] = 0.0
-            # Four features per pass over the radii, to save loads and stores.
-            for f in range(0, dim - 3, 4):
-                x0, x1, x2, x3 = X[i, f], X[i, f + 1], X[i, f + 2], X[i, f + 3]
-                y0, y1, y2, y3 = panel[f], panel[f + 1], panel[f + 2], panel[f + 3]
+            for m in range(len(metrics)):
+                radii = whole_radii[m * count : (m + 1) * count]
                 for j in range(count):
-                    a, b, c, d = y0[j] - x0, y1[j] - x1, y2[j] - x2, y3[j] - x3
-                    radii[j] += a * a + b * b + c * c + d * d
-            for f in range(dim - dim % 4, dim):
-                x0, y0 = X[i, f], panel[f]
+                    radii[j] = 0.0
+                for f in range(0, plain, 4):
+                    x0, x1, x2, x3 = X[i, f], X[i, f + 1], X[i, f + 2], X[i, f + 3]
+                    y0, y1, y2, y3 = panel[f], panel[f + 1], panel[f + 2], panel[f + 3]
+                    for j in range(count):
+                        a, b, c, d = y0[j] - x0, y1[j] - x1, y2[j] - x2, y3[j] - x3
+                        radii[j] += a * a + b * b + c * c + d * d
+                for f in range(plain, dim):
+                    x0, y0, multiplier = X[i, f], panel[f], metrics[m, f]
+                    for j in range(count):
+                        radii[j] += ((y0[j] - x0) * multiplier) ** 2
                 for j in range(count):
-                    radii[j] += (y0[j] - x0) ** 2
-            for j in range(count):
-                radii[j] = np.sqrt(radii[j])
-            apply_profile(program, radii, out[i, start:], scratch)
+                    radii[j] = np.sqrt(radii[j])
+            apply_profile(program, whole_radii[: len(metrics) * count], out[i, start:], scratch)

@@ -5,7 +5,7 @@ The compact ones are not positive definite in three dimensions, so solves refuse
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from surfrecon.kernels.distance import Radial
 from surfrecon.kernels.profile import Profile, freeze
@@ -15,7 +15,7 @@ from surfrecon.kernels.profile import Profile, freeze
 class Window(Radial):
     """A window of half-width `scale`."""
 
-    scale: float = 1.0
+    scale: Any = 1.0
     _shape: ClassVar[Profile]
 
     @property

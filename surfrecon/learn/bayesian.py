@@ -37,7 +37,7 @@ class BayesianLinearRegression(Regressor, Estimator):
         if not (self.basis is None or callable(self.basis)) or isinstance(self.basis, Kernel):
             raise InputError(f"basis must be a function such as kernel.features: {self.basis!r}")
         self._basis = self.basis
-        design = self._design(self._begin_fit(vectors_or_objects(X) if self.basis else vectors(X)))
+        design = self._design(self._begin_fit(X, vectors_or_objects if self.basis else vectors))
         t = targets(y, len(design))
         alpha, self._beta = number("alpha", self.alpha, zero=True), number("beta", self.beta)
         size = design.shape[1]
@@ -53,7 +53,7 @@ class BayesianLinearRegression(Regressor, Estimator):
     def predict(self, X: Any, *, return_std: bool = False) -> Any:
         """Return mᵀφ(x), and on request the (n,) deviation of a new target, √(1/β + φᵀSφ)."""
         self._require_fit()
-        X = self._same_width(vectors_or_objects(X) if self._basis else vectors(X))
+        X = self._same_features(X, vectors_or_objects if self._basis else vectors)
         design = matching(self._design(X), self.covariance_)
         mean = design @ self.coef_.T
         if not return_std:

@@ -11,6 +11,7 @@ from surfrecon.errors import InputError
 from surfrecon.kernels.base import Kernel, require_kernel
 from surfrecon.kernels.inputs import Samples, vectors_or_objects
 from surfrecon.learn.estimator import Machine
+from surfrecon.learn.names import Transformer
 from surfrecon.solvers.eigen import leading_eigenpairs, signs
 from surfrecon.solvers.gram import gram_of
 
@@ -41,7 +42,7 @@ class _Axes:
 
 
 @dataclass(eq=False)
-class KernelPCA(Machine):
+class KernelPCA(Transformer, Machine):
     """Principal components in feature space, in quadratic memory.
 
     n_components: how many to keep. None keeps all that have variance; any beyond those are zero.
@@ -62,21 +63,22 @@ class KernelPCA(Machine):
         missing = min(wanted, len(X)) - len(axes.values) if wanted else 0
         self.eigenvalues_ = np.pad(axes.values, (0, missing))
         self.eigenvectors_ = np.pad(axes.vectors, ((0, 0), (0, missing)))
+        self._n_features_out = len(self.eigenvalues_)
         return self
 
     def transform(self, X: Any) -> Floats:
         """Return the (n, n_components) coordinates along the components."""
-        X = self._queries(X)
+        samples = self._queries(X)
         roots = np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, 1.0))
-        return self._axes.project(X, self.eigenvectors_ / roots)
+        return self._output(self._axes.project(samples, self.eigenvectors_ / roots), X)
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Fit, and return the coordinates of the training samples."""
-        return self.fit(X).eigenvectors_ * np.sqrt(self.eigenvalues_)
+        return self._output(self.fit(X).eigenvectors_ * np.sqrt(self.eigenvalues_), X)
 
 
 @dataclass(eq=False)
-class KernelCCA(Machine):
+class KernelCCA(Transformer, Machine):
     """Functions u of X and v of y that are as correlated as can be, in cubic time.
 
     It maximises uᵀv/√((uᵀu + α‖u‖²)(vᵀv + α‖v‖²)) over the centred values at the samples, where
@@ -118,14 +120,15 @@ class KernelCCA(Machine):
             * (signs(u) / values.std(axis=0))
             for view, direction, values in zip(self._views, directions, (u, v), strict=True)
         ]
+        self._n_features_out = count
         self.correlations_ = (u * v).mean(axis=0) / (u.std(axis=0) * v.std(axis=0))
         return self
 
     def transform(self, X: Any, y: Any = None) -> Any:
         """Return u(X), or (u(X), v(y)) if `y` is given. Each has variance 1 in training."""
-        X = self._queries(X)
+        samples = self._queries(X)
         first, second = self._views
-        u = first.project(X, self._duals[0])
+        u = self._output(first.project(samples, self._duals[0]), X)
         if y is None:
             return u
         return u, second.project(_second_view(second.kernel, y), self._duals[1])
@@ -136,7 +139,7 @@ class KernelCCA(Machine):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the mean correlation of the pairs on these samples."""
-        u, v = self.transform(X, y)
+        u, v = map(np.asarray, self.transform(X, y))
         return float(np.mean([np.corrcoef(a, b)[0, 1] for a, b in zip(u.T, v.T, strict=True)]))
 
 

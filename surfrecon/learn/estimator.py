@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +17,8 @@ from surfrecon.errors import InputError, InputWarning
 from surfrecon.kernels.base import Kernel, require_kernel
 from surfrecon.kernels.distance import Gaussian
 from surfrecon.kernels.inputs import Samples
+from surfrecon.learn.names import column_names, require_names
+from surfrecon.learn.routing import Routed
 
 DEFAULT_KERNEL = Gaussian()
 
@@ -30,7 +32,7 @@ class DataConversionWarning(InputWarning):
 
 
 @dataclasses.dataclass(eq=False)
-class Estimator:
+class Estimator(Routed):
     """Parameters are dataclass fields, checked in `fit`. Fitted state ends in an underscore."""
 
     _estimator_type: ClassVar[str | None] = None
@@ -45,7 +47,7 @@ class Estimator:
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(name.endswith("_") and name != "n_features_in_" for name in vars(self))
+        return any(name.endswith("_") and not name.endswith("_in_") for name in vars(self))
 
     def __sklearn_tags__(self) -> Any:
         # Only scikit-learn calls this.
@@ -62,14 +64,17 @@ class Estimator:
         tags.target_tags.required = isinstance(self, Classifier | Regressor)
         return tags
 
-    def _begin_fit(self, X: Samples) -> Samples:
-        """Forget the last fit, so that one which fails leaves no mixture, and note X's width."""
+    def _begin_fit(self, given: Any, read: Callable[[Any], Samples]) -> Samples:
+        """Forget the last fit, so that one which fails leaves no mixture, and note the features."""
+        X = read(given)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         if not len(X):
             raise InputError(f"{type(self).__name__} cannot be fitted on 0 samples")
         if X.ndim == 2:
             self.n_features_in_ = X.shape[1]
+        if (names := column_names(given)) is not None:
+            self.feature_names_in_ = names
         return X
 
     def _require_fit(self) -> None:
@@ -77,9 +82,10 @@ class Estimator:
             message = f"this {type(self).__name__} is not fitted yet: call fit first"
             raise _also_sklearns(NotFittedError)(message)
 
-    def _same_width(self, X: Samples) -> Samples:
-        """Return `X`, unless it is a table of numbers with other features than `fit` saw."""
-        expected = getattr(self, "n_features_in_", None)
+    def _same_features(self, given: Any, read: Callable[[Any], Samples]) -> Samples:
+        """Return the samples, unless they are a table with other features than `fit` saw."""
+        require_names(getattr(self, "feature_names_in_", None), given)
+        X, expected = read(given), getattr(self, "n_features_in_", None)
         if X.ndim == 2 and X.dtype.kind == "f" and expected not in (None, X.shape[1]):
             raise InputError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {expected} "
@@ -97,11 +103,14 @@ class Machine(Estimator):
     def _training(self, X: Any) -> Samples:
         """Return a private copy of the training samples."""
         self._kernel = require_kernel(self.kernel)
-        return self._begin_fit(self._kernel.samples(X).copy())
+        return self._begin_fit(X, self._read).copy()
 
     def _queries(self, X: Any) -> Samples:
         self._require_fit()
-        return self._same_width(self._kernel.samples(X))
+        return self._same_features(X, self._read)
+
+    def _read(self, X: Any) -> Samples:
+        return self._kernel.samples(X)
 
     def _require_definite(self, kernel: Kernel) -> None:
         """For machines with a bias or centring, which is all the tail that order 1 needs."""
@@ -233,9 +242,12 @@ def _given(y: Any) -> Any:
 
 
 def _parameters(owner: Any, deep: bool) -> Iterator[tuple[str, Any]]:
-    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
-    for name in (field.name for field in fields if field.init and field.repr):
-        value = getattr(owner, name)
+    if isinstance(owner, Kernel):
+        settings = owner._settings()
+    else:
+        fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+        settings = {field.name: getattr(owner, field.name) for field in fields if field.init}
+    for name, value in settings.items():
         yield name, value
         if deep and isinstance(value, Kernel):
             yield from ((f"{name}__{inner}", v) for inner, v in _parameters(value, deep))
@@ -257,5 +269,6 @@ def _changes(owner: Any, params: dict[str, Any]) -> dict[str, Any]:
             changes[name] = value
     for name, inner in nested.items():
         part = changes.get(name, current[name])
-        changes[name] = dataclasses.replace(part, **_changes(part, inner))
+        edits = _changes(part, inner)
+        changes[name] = part._with(edits)
     return changes

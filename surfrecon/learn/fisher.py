@@ -8,13 +8,14 @@ import numpy as np
 from surfrecon._support.arguments import Floats, number, whole
 from surfrecon.errors import InputError
 from surfrecon.learn.estimator import Classifier, Machine, classes
+from surfrecon.learn.names import Transformer
 from surfrecon.solvers.eigen import leading_eigenpairs, signs
 from surfrecon.solvers.gram import gram_of
 from surfrecon.solvers.ridge import solve_ridge
 
 
 @dataclass(eq=False)
-class KernelFisher(Classifier, Machine):
+class KernelFisher(Classifier, Transformer, Machine):
     """The directions w that maximise wᵀS_B·w / wᵀ(S_W + αI)w, in cubic time.
 
     S_B and S_W are the scatter between and within classes. There is one direction fewer than there
@@ -34,9 +35,10 @@ class KernelFisher(Classifier, Machine):
         self._samples = X = self._training(X)
         names, codes = classes(y, len(X))
         alpha, most = number("alpha", self.alpha), len(names) - 1
-        self._kept = most if self.n_components is None else whole("n_components", self.n_components)
-        if self._kept > most:
-            raise InputError(f"n_components is {self._kept}, but {most + 1} classes allow {most}")
+        kept = most if self.n_components is None else whole("n_components", self.n_components)
+        if kept > most:
+            raise InputError(f"n_components is {kept}, but {most + 1} classes allow {most}")
+        self._n_features_out = kept
         self._require_definite(self._kernel)
         self._require_memory(len(X), 2, "Use SVC, which never holds the matrix, or a subsample")
 
@@ -63,7 +65,7 @@ class KernelFisher(Classifier, Machine):
 
     def transform(self, X: Any) -> Floats:
         """Return the coordinates along the directions, the most telling first."""
-        return self._coordinates(X)[:, : self._kept]
+        return self._output(self._coordinates(X)[:, : self._n_features_out], X)
 
     def fit_transform(self, X: Any, y: Any) -> Floats:
         """Fit, and return the coordinates of the training samples."""

@@ -57,7 +57,7 @@ class LocalKernelRidge(Regressor, Machine):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on (n, dim) samples and (n,) or (n, k) targets."""
-        X = self._training(vectors(X))
+        X = self._training(X)
         X, t, repeats = merge_repeats(X, targets(y, len(X)))
         alphas = candidate_alphas(self.alpha)
         self._kernel.require_definite()
@@ -105,6 +105,9 @@ class LocalKernelRidge(Regressor, Machine):
         X = self._queries(X)
         mean = self._blend(X, self._values)
         return (mean, self._blend(X, self._deviations)) if return_std else mean
+
+    def _read(self, X: Any) -> Floats:
+        return self._kernel.samples(vectors(X))
 
     def _automatic(self, part: slice) -> Floats:
         centres = self._centres[part]

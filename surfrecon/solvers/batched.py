@@ -13,7 +13,7 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon.kernels import Kernel
-from surfrecon.kernels.program import RadialProgram, apply_profile
+from surfrecon.kernels.program import RadialProgram, apply_profile, is_uneven
 from surfrecon.solvers.cholesky import ROW_BLOCK, back_substitute, factorise, log_determinant
 from surfrecon.solvers.lanes import WIDTH, load, root, splat, store, total
 from surfrecon.solvers.tail import exponents
@@ -84,7 +84,8 @@ def predict_batch(
     dimensions, size = sites.shape[1:]
     values = np.empty(len(queries))
     if (program := kernel.program(dimensions)) is not None:
-        _sum_profiles(program, sites, weights, systems, queries, values, np.empty(4 * _RUN * size))
+        work = np.empty((3 + len(program.metrics)) * _RUN * size)
+        _sum_profiles(program, sites, weights, systems, queries, values, work)
     elif len(systems):
         by_system = np.argsort(systems, kind="stable")
         for rows in np.split(by_system, np.flatnonzero(np.diff(systems[by_system])) + 1):
@@ -129,7 +130,7 @@ def _gram_blocks(kernel: Kernel, lanes: np.ndarray) -> np.ndarray:
         blocks = [kernel(sites.T)[lower] for group in lanes for sites in np.moveaxis(group, -1, 0)]
         return _interleave(np.array(blocks)).reshape(len(lanes), -1)
     gram = np.empty((len(lanes), size * (size + 1) // 2 * WIDTH))
-    _radial_blocks(program, lanes, gram, np.empty(3 * gram.shape[1]))
+    _radial_blocks(program, lanes, gram, np.empty((2 + len(program.metrics)) * gram.shape[1]))
     return gram
 
 
@@ -137,18 +138,21 @@ def _gram_blocks(kernel: Kernel, lanes: np.ndarray) -> np.ndarray:
 def _radial_blocks(
     program: RadialProgram, lanes: np.ndarray, gram: np.ndarray, work: np.ndarray
 ) -> None:
-    groups, dimensions, size, _ = lanes.shape
+    (groups, dimensions, size, _), metrics = lanes.shape, program.metrics
+    uneven = is_uneven(metrics)
     for group in range(groups):
         at = 0
-        for i in range(size):
-            for j in range(i + 1):
-                squared = splat(0.0)
-                for axis in range(group * dimensions, (group + 1) * dimensions):
-                    first = axis * size * WIDTH
-                    step = load(lanes, first + i * WIDTH) - load(lanes, first + j * WIDTH)
-                    squared = squared + step * step
-                store(work, at, root(squared))
-                at += WIDTH
+        for m in range(len(metrics)):
+            for i in range(size):
+                for j in range(i + 1):
+                    squared = splat(0.0)
+                    for axis in range(dimensions):
+                        first = (group * dimensions + axis) * size * WIDTH
+                        step = load(lanes, first + i * WIDTH) - load(lanes, first + j * WIDTH)
+                        step = step * splat(metrics[m, axis]) if uneven else step
+                        squared = squared + step * step
+                    store(work, at, root(squared))
+                    at += WIDTH
         apply_profile(program, work[:at], gram[group], work[at:])
 
 
@@ -287,19 +291,23 @@ def _sum_profiles(
     values: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    _, dimensions, size = sites.shape
+    (_, dimensions, size), metrics = sites.shape, program.metrics
+    uneven = is_uneven(metrics)
     for start in range(0, len(systems), _RUN):
         stop, at = min(start + _RUN, len(systems)), 0
-        for query in range(start, stop):
-            first = systems[query] * dimensions * size
-            for i in range(first, first + size, WIDTH):
-                squared = splat(0.0)
-                for axis in range(dimensions):
-                    step = load(sites, i + axis * size) - splat(queries[query, axis])
-                    squared = squared + step * step
-                store(work, at, root(squared))
-                at += WIDTH
-        apply_profile(program, work[:at], work[at : 2 * at], work[2 * at :])
+        for m in range(len(metrics)):
+            for query in range(start, stop):
+                first = systems[query] * dimensions * size
+                for i in range(first, first + size, WIDTH):
+                    squared = splat(0.0)
+                    for axis in range(dimensions):
+                        step = load(sites, i + axis * size) - splat(queries[query, axis])
+                        step = step * splat(metrics[m, axis]) if uneven else step
+                        squared = squared + step * step
+                    store(work, at, root(squared))
+                    at += WIDTH
+        end = at + (stop - start) * size
+        apply_profile(program, work[:at], work[at:end], work[end:])
         for query in range(start, stop):
             first, terms = systems[query] * weights.shape[1], splat(0.0)
             for i in range(first, first + size, WIDTH):

@@ -178,10 +178,12 @@ def _blocks(kernel: Kernel, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """Each patch's Gram matrix, between (patches, dimensions, n) and (patches, dimensions, m)."""
     if (program := kernel.program(X.shape[1])) is None:
         return np.array([kernel(x.T, y.T) for x, y in zip(X, Y, strict=True)])
-    gram = np.zeros((len(X), X.shape[2], Y.shape[2]))
-    for axis in range(X.shape[1]):
-        gram += (X[:, axis, :, None] - Y[:, axis, None]) ** 2
-    apply_profile(program, np.sqrt(gram).ravel(), gram.ravel(), np.empty(2 * gram.size))
+    squares = np.zeros((len(program.metrics), len(X), X.shape[2], Y.shape[2]))
+    for total, metric in zip(squares, program.metrics, strict=True):
+        for axis, multiplier in enumerate(metric):
+            total += ((X[:, axis, :, None] - Y[:, axis, None]) * multiplier) ** 2
+    gram = np.empty(squares.shape[1:])
+    apply_profile(program, np.sqrt(squares).ravel(), gram.ravel(), np.empty(2 * gram.size))
     return gram
 
 

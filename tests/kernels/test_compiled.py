@@ -162,9 +162,9 @@ def test_a_formula_that_raises_gives_no_stale_numbers(monkeypatch):
     assert str(printed[0].exc_value) == "too far"
 
 
-@pytest.mark.parametrize("formula", [1.0, math.exp, lambda x, y: 0.0])
-def test_radial_takes_a_function_of_one_argument(formula):
-    with pytest.raises(InputError, match="one argument"):
+@pytest.mark.parametrize("formula", [1.0, math.exp, lambda: 0.0])
+def test_radial_takes_a_function_of_the_radius(formula):
+    with pytest.raises(InputError, match="first argument is the radius"):
         radial(formula)
 
 

@@ -33,6 +33,11 @@ def cauchy(r):
     return 1.0 / (1.0 + r * r)
 
 
+@radial
+def rational(r, alpha=1):
+    return (1.0 + r * r / (2 * alpha)) ** -alpha
+
+
 def first_coordinate(X):
     return X[:, 0]
 
@@ -71,9 +76,11 @@ BUILT_IN = [
     (3 * Gaussian() + Wendland()).normalized(),
     (0.5 * Linear()).exp().normalized() + 1,
     0 * Gaussian(),
+    Wendland([1, 2, 3]) * Gaussian([2, 1, 1]) + Polyharmonic(scale=[1, 2, 3]) * 0.1,
 ]
 CUSTOM = [
     cauchy(0.5),
+    rational([1, 2, 3], alpha=2) * rational(alpha=0.5),
     cauchy() * Gaussian() + cauchy(2.0),
     Gaussian().weighted(first_coordinate),
     Polynomial().warped(np.tanh),
@@ -124,8 +131,9 @@ def test_only_built_in_kernels_parse_back(kernel):
 
 @pytest.mark.parametrize("kernel", [k for k in BUILT_IN + CUSTOM if k._terms(3)], ids=repr)
 def test_program_gives_the_gram_matrix_and_writes_no_further(kernel):
-    radii, out = np.linalg.norm(X - X[0], axis=1), np.full(75, -7.0)
-    apply_profile(kernel.program(), radii, out, np.empty(140))
+    program, out = kernel.program(), np.full(75, -7.0)
+    radii = np.linalg.norm((X - X[0]) * program.metrics[:, None], axis=2).ravel()
+    apply_profile(program, radii, out, np.empty(140))
     np.testing.assert_allclose(out[:70], kernel(X[:1], X)[0], rtol=1e-12, atol=1e-14)
     assert (out[70:] == -7).all()
 
