@@ -1,6 +1,6 @@
 """Kernel ridge regression, and the Gaussian process whose mean it is."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from surfrecon.kernels.inputs import Samples
 from surfrecon.kernels.monomials import tail_like
 from surfrecon.learn.estimator import Machine, Regressor, targets, weights
 from surfrecon.solvers.gram import gram_of
+from surfrecon.solvers.likelihood import most_likely
 from surfrecon.solvers.ridge import RidgeSolution, leave_one_out_errors, solve_ridge
 
 _INSTEAD = (
@@ -121,11 +122,16 @@ class GaussianProcess(_DualRegression):
     """Regression under the prior f ~ GP(0, kernel), in cubic time and quadratic memory.
 
     noise_variance: the variance of the noise on the targets, one number or one per sample.
+    optimize: take the kernel and the noise as a start, and maximise the marginal likelihood over
+        the noise and every continuous parameter of the kernel. A noise of 0 stays.
 
-    Fitted: `dual_coef_`, and `log_marginal_likelihood_`, which compares kernels of one order.
+    Fitted: `kernel_`, `noise_variance_`, `dual_coef_`, and `log_marginal_likelihood_`, which
+    compares kernels of one order.
     """
 
     noise_variance: Any = 1e-2
+    _: KW_ONLY
+    optimize: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Condition on (n,) or (n, k) targets."""
@@ -134,7 +140,15 @@ class GaussianProcess(_DualRegression):
         noise = floats("noise_variance", self.noise_variance)
         if noise.shape not in ((), (len(X),)) or (noise < 0).any():
             raise InputError(f"noise_variance must be one or {len(X)} numbers of at least 0")
-        self._solution = self._solve(noise)
+        if self.optimize:
+            self._kernel.require_definite()
+            self._require_memory(len(X), 10, _INSTEAD)
+            tuned = most_likely(self._kernel, noise, X, self._targets, self._tail(X))
+            self._kernel, noise, self._solution = tuned[:3]
+        else:
+            self._solution = self._solve(noise)
+        self.kernel_ = self._kernel
+        self.noise_variance_ = noise.copy() if noise.ndim else float(noise)
         self.dual_coef_ = self._solution.weights
         self.log_marginal_likelihood_ = self._solution.log_marginal_likelihood()
         return self

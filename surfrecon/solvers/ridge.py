@@ -59,6 +59,15 @@ class RidgeSolution:
         diagonal = np.einsum("ij,ij->j", inverse, inverse)
         return _held_out(self.weights, diagonal, self._basis, self._shift)
 
+    def precision(self) -> Floats:
+        """Return the matrix that takes targets to weights: A⁻¹, without a tail. Costs 2n³/3."""
+        lower, _ = linalg.lapack.dpotri(self._factor, lower=True)
+        inverse = lower.T + lower
+        inverse.flat[:: len(inverse) + 1] /= 2
+        if self._basis.size:
+            inverse -= self._basis @ (self._basis.T / self._shift)
+        return inverse
+
     def log_marginal_likelihood(self) -> float:
         """Return log N(t; 0, K + Λ), summed over the targets.
 
