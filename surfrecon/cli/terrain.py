@@ -24,7 +24,7 @@ class Site:
     title: ClassVar = "Site"
     boundary: Annotated[
         Path | None,
-        Option(metavar="FILE", readable=False, help="A GeoJSON polygon, in the scan's system."),
+        Option(metavar="FILE", readable=False, help="A GeoJSON polygon."),
     ] = None
     fill_holes: Annotated[
         float | None,
@@ -75,7 +75,6 @@ def terrain(
     """
     started, saving = time.perf_counter(), {"ascii": to.ascii, **vars(frame)}
     with working(run), ExitStack() as stack:
-        from surfrecon.formats.atomic import all_or_none
         from surfrecon.terrain.fit import open_terrain
         from surfrecon.terrain.model import check_target
 
@@ -83,10 +82,7 @@ def terrain(
         check_target(to.output, inputs, detail.cell_size, detail.tolerance, saving)
         keywords = _keywords(stack, reading, site, tiling, run, to.output.parent)
         ground = stack.enter_context(open_terrain(scans, **keywords))
-        with all_or_none():
-            facts = ground.save(to.output, **vars(detail), **saving)
-            if preview:
-                ground.draw(preview)
+        facts = ground.save(to.output, preview=preview, **vars(detail), **saving)
     if run.json or not run.quiet:
         facts |= {"output": str(to.output), "seconds": round(time.perf_counter() - started, 3)}
         show(facts, as_json=run.json, more=_lines(facts))
@@ -128,8 +124,10 @@ def volume(
         if earlier:  # Two surveys are open at once, and share what the program itself leaves.
             keywords["memory"] = (memory_budget(tiling.memory) + BASE) / 2
         ground = stack.enter_context(open_terrain(scans, **keywords))
+        keywords["like"] = ground
         under = stack.enter_context(open_terrain(earlier, **keywords)) if earlier else level
         facts = ground.volume(under, preview=preview)
+    facts |= {"other_files": [str(preview)]} if preview else {}
     facts["seconds"] = round(time.perf_counter() - started, 3)
     show(facts, as_json=run.json, more=_lines(facts))
 
@@ -175,12 +173,22 @@ def _keywords(
 
 def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """What the summary adds for a terrain or a volume."""
+    from surfrecon.formats.crs import name_of
+    from surfrecon.terrain.scans import GROUND
+
     plan, height = (f" {facts[key]}" if facts[key] else "" for key in ("unit", "height_unit"))
     square, cubic = (f" {power}{plan}" if plan else "" for power in ("square", "cubic"))
     if classes := facts["classes_used"]:
-        yield "Classes", ", ".join(map(str, classes)) + " (ground)" * (classes == [2])
+        yield "Classes", ", ".join(map(str, classes)) + " (ground)" * (set(classes) <= set(GROUND))
+    if facts["no_data"]:
+        yield "No data", f"{facts['no_data']:,} of the points have a mark in place of a height"
+    if facts["projected_from"]:
+        yield "Projected", f"from {name_of(facts['projected_from'])} to {name_of(facts['crs'])}"
+    if (scale := facts["ground_scale"]) != 1:
+        yield "Scale", f"1 in the CRS is {scale:.4f} on the ground, where areas and volumes are"
     errors = ", ".join(f"{name} {value:.3g}" for name, value in facts["leave_one_out"].items())
-    yield "Error", f"{errors}{height}, at points left out one at a time"
+    how = "with their stretch of line" if facts["on_lines"] else "one at a time"
+    yield "Error", f"{errors}{height}, at points left out {how}"
     yield "Area", f"{facts['area']:,.7g}{square}"
     if "cell_size" in facts:
         yield (
@@ -200,3 +208,8 @@ def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Fill", f"{fill}{cubic} above the base"
     yield "Cut", f"{cut}{cubic} below the base"
     yield "Net", f"{net} +/- {spread}{cubic} (fill - cut, one standard deviation)"
+    unknown = {
+        "rim": "what the ground under the pile really does",
+        "scan": "any offset between the two surveys",
+    }.get(facts["base"], "any offset of the survey from the level's datum")
+    yield "", f"The +/- leaves out {unknown}, and any error in the survey's scale"

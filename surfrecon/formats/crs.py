@@ -7,6 +7,7 @@ import numpy as np
 
 # Survey grids keep their scale within this of 1, and surveyors work in them as they are.
 _GRID_SCALE = 0.002
+_CODES = ("EPSG:", "ESRI:", "OGC:", "URN:OGC:", "HTTP://WWW.OPENGIS.NET/DEF/CRS/", "+PROJ=")
 _BEYOND_USE = 15.0  # degrees: countries stretch one zone of a grid over several, but no further
 
 
@@ -137,6 +138,17 @@ def parts_of(crs: str | None) -> tuple[Any, Any]:
     return (plan if plan.is_geocentric else plan.to_2d()), vertical
 
 
+def wkt1(system: Any, dialect: str) -> str | None:
+    """A pyproj system in the old WKT of "GDAL" or "ESRI", or None if that has no words for it."""
+    import pyproj
+
+    try:
+        text: str | None = system.to_wkt(f"WKT1_{dialect}")
+    except pyproj.exceptions.CRSError:
+        return None
+    return text
+
+
 def name_of(crs: str | None) -> str:
     """A system's name in quotes, for a message."""
     system = parsed(crs)
@@ -169,7 +181,7 @@ def parsed(crs: str | None) -> Any:
     import pyproj
 
     # A file may hold any text here, and a search by name would find something for most of it.
-    if not (crs.upper().startswith(("EPSG:", "+PROJ=")) or pyproj.crs.is_wkt(crs)):
+    if not (crs.upper().startswith(_CODES) or pyproj.crs.is_wkt(crs)):
         return None
     try:
         return pyproj.CRS(crs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from surfrecon.errors import InputWarning
 from surfrecon.formats.atomic import PathLike, replacing
-from surfrecon.formats.crs import parsed, units_of
+from surfrecon.formats.crs import name_of, parsed, parts_of, units_of, wkt1
 from surfrecon.formats.write_text import position_format, printable, text_rows
 
 _METRIC = (
@@ -36,18 +36,28 @@ date="2000-01-01" time="00:00:00">
 
 
 def write_landxml(path: PathLike, vertices: np.ndarray, faces: np.ndarray, crs: str | None) -> None:
-    """Write points as northing, easting and height, all in the unit of the plan."""
+    """Write points as northing, easting and height upward, all in the unit of the plan."""
     units, system = units_of(crs), parsed(crs)
     element = _UNITS.get(round(units.plan_metres, 9)) if units else None
     if element is None:
-        message = "LandXML must name a unit, and the scan gives none that it knows; it says metres"
+        cause = "the scan gives none that it knows"
+        if crs and not system:
+            cause = f"the scan's CRS, {name_of(crs)}, cannot be read"
+        message = f"LandXML must name a unit, and {cause}; it says metres"
         warnings.warn(message, InputWarning, stacklevel=2)
-    named = ""
+    named, height_scale = "", units.up * units.height_scale if units else 1
     if system:
-        code = f' epsgCode="{epsg}"' if (epsg := system.to_2d().to_epsg()) else ""
-        text = system.to_wkt("WKT1_GDAL") or system.to_wkt()
+        plan = parts_of(crs)[0]
+        code = f' epsgCode="{epsg}"' if (epsg := plan.to_epsg()) else ""
+        # The heights' own system is true of the file only if they are written as they were.
+        whole = system.is_compound and height_scale == 1 and wkt1(system, "GDAL")
+        text = whole or wkt1(plan, "GDAL") or plan.to_wkt()
+        if len(system.axis_info) > 2 and not whole:
+            datum = (parts_of(crs)[1] or system).datum
+            heights = f"Heights above {datum.name if system.is_compound else 'the ellipsoid'}"
+            code += f" desc={quoteattr(printable(heights))}"
         named = f"<CoordinateSystem{code} ogcWktCode={quoteattr(printable(text))}/>\n"
-    points = vertices[:, [1, 0, 2]] * [1, 1, units.height_scale if units else 1]
+    points = vertices[:, [1, 0, 2]] * [1, 1, height_scale]
     name, numbers = quoteattr(printable(Path(path).stem)), np.arange(1, len(points) + 1)
     with replacing(path) as file:
         file.write(_OPENING.format(units=element or _METRIC, system=named, name=name).encode())

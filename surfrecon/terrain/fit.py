@@ -20,8 +20,8 @@ from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels.profile import digest
 from surfrecon.spatial.boxes import EVERYWHERE, divide
+from surfrecon.terrain.boundary import read_boundary
 from surfrecon.terrain.model import Terrain
-from surfrecon.terrain.outline import read_boundary
 from surfrecon.terrain.scans import Scans, paths_of
 from surfrecon.terrain.search import Block, Ground, flat, make_block
 from surfrecon.terrain.windows import Each
@@ -56,10 +56,11 @@ def fit_terrain(
     """Return the height of the ground as a function, h(x, y).
 
     source: files, a `PointCloud` or an (n, 3) array, with z up.
-    boundary: a GeoJSON file or geometry, or a shapely polygon, in the scan's coordinates. By
-        default the terrain covers the convex hull of the points.
+    boundary: a GeoJSON file or mapping, or a shapely polygon. It is in the CRS that it names, else
+        in the scan's coordinates or in longitude and latitude. By default the terrain covers the
+        convex hull of the points.
     fill_holes: gaps wider than this stay void. By default every gap is filled.
-    classes: the LAS classes to use. By default the ground, 2, where a scan has any.
+    classes: the LAS classes to use. By default the ground, 2 and 8, if the survey has any.
     threads: for this call and for those of the result.
 
     The other options are those of `read_points` and `reconstruct`.
@@ -72,7 +73,7 @@ def fit_terrain(
     area, widest = read_boundary(boundary), _checked_size(fill_holes)
     with running(threads, progress):
         scans = Scans(source, columns, crop, classes)
-        return Terrain(_in_memory(list(scans)), scans, area, widest)
+        return Terrain(_in_memory(list(scans)), InMemory(), scans, area, widest)
 
 
 @contextmanager
@@ -82,6 +83,7 @@ def open_terrain(
     memory: str | float | None = None,
     client: "Client | None" = None,
     workdir: PathLike = ".",
+    like: Terrain | None = None,
     boundary: Any = None,
     fill_holes: float | None = None,
     columns: str | Sequence[str] | None = None,
@@ -95,6 +97,7 @@ def open_terrain(
     Points that do not fit in `memory` are streamed into tiles, in a folder in `workdir` that goes
     when the context ends. With a Dask `client` the tiles are worked on by its workers, which must
     share that folder. `memory`, `threads` and `progress` hold for all the work in the context.
+    Give a base for `volume` the terrain that it is `like`, to bring it into the same system.
     """
     area, widest = read_boundary(boundary), _checked_size(fill_holes)
     budget = memory_budget(memory)
@@ -104,10 +107,10 @@ def open_terrain(
     with running(threads, progress):
         workers, spare = Workers(client, threads), _spare(budget)
         with running(min(thread_count(), max(int(spare / 2 / _BYTES_PER_THREAD), 1))):
-            scans = Scans(source, columns, crop, classes)
+            scans = Scans(source, columns, crop, classes, like._placement if like else None)
             held, some = _first_pass(scans, 0 if client else spare / _BYTES_PER_POINT)
             if held:
-                yield Terrain(_in_memory(held), scans, area, widest)
+                yield Terrain(_in_memory(held), InMemory(), scans, area, widest)
                 return
             # Each thread holds the block that it searches.
             room = min(spare / thread_count(), _spare(workers.memory, " for a worker's thread"))
@@ -117,7 +120,7 @@ def open_terrain(
                     store = FolderStore(folder, workers)
                     ground = _in_files(scans, some, capacity, store)
                     each = _each_on(store) if client else None
-                    terrain = Terrain(ground, scans, area, widest, each)
+                    terrain = Terrain(ground, store, scans, area, widest, each)
                     terrain.report["tiles"] = len(ground.loaders)
                     yield terrain
                 finally:

@@ -20,6 +20,7 @@ from surfrecon.solvers.local import fit_local, posterior_variances
 from surfrecon.solvers.patches import ball_overlaps
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, around_balls, build_tree
+from surfrecon.terrain.contours import among_contours, contour_interval, headroom, spread_search
 from surfrecon.terrain.search import OCTANTS, Ground, flat
 
 
@@ -42,6 +43,8 @@ _CLEAR = 8.0  # the swing of −2 log likelihood with direction at which a grain
 _SPLIT, _CELL_POINTS = 1.3, 22
 _TYPICAL_CELL = 3.0  # in spacings: the largest that evenly spread points seldom split
 _SUPPORT = 1.0  # in sides of a cell: every place is well inside some patch
+_ACROSS = 4.0  # among contours, the spacing that the kernel gets, over the distance to most points
+_DRAWN = 0.03  # times the noise: a contour was smoothed when it was drawn
 _QUERIES, _PATCHES = 1 << 15, 512  # at a time
 _CHILDREN = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
 
@@ -57,9 +60,18 @@ class Estimates(NamedTuple):
 class Kriging:
     """The height of the ground anywhere in the plane. Beyond the points it soon levels off."""
 
-    def __init__(self, ground: Ground) -> None:
-        self.ground = ground
+    def __init__(self, ground: Ground, steepness: float = 1.0) -> None:
+        """`steepness` is the length in the plan of one unit of height."""
+        self.ground, self.steepness = ground, steepness
         self.spacing = float(np.median(ground.spacings(ground.sample[:, :2])))
+        self.interval = contour_interval(ground)
+        # Dense, noisy points differ from their neighbours by several spacings. But they all differ
+        # alike, and by little. Points that differ by more than this are at different levels.
+        closest = ground.take(ground.search(ground.sample[:, :2], 1, 1)[0][:, 0])[1]
+        steps = np.abs(closest - ground.sample[:, 2])
+        self.roughness = min(
+            11 * np.quantile(steps, 0.25), np.sqrt(ground.hull.area) / steepness / 100
+        )
 
     def heights(self, places: np.ndarray) -> np.ndarray:
         """h at (n, 2) places."""
@@ -82,17 +94,23 @@ class Kriging:
             # Where patches of two sizes meet, the smaller knows the place better.
             found.weights[:] *= (self.spacing / sides[found.patches]) ** 2
             steps = found.places[:, :2] * sides[found.patches, None]
-            local = self._local(cells.points[:, :2], found.patches, steps, noises, deviations)
+            centres, beyond = cells.points[:, :2], np.zeros(len(sides))
+            local = self._local(centres, beyond, found.patches, steps, noises, deviations)
             means = [found.mean(values, stop - start)[0] for values in local]
             result[:, tree.order[start:stop]] = _bounded(*means)
 
         map_blocks(blend, len(places), _QUERIES)
         return Estimates(*result)
 
-    def left_out(self, places: np.ndarray) -> Estimates:
-        """At places that hold a point, the estimate of one patch that does not see that point."""
-        own = np.arange(len(places))
-        return _bounded(*self._local(places, own, np.zeros_like(places), _NOISES, False))
+    def left_out(self, places: np.ndarray, radii: np.ndarray | float = 0.0) -> Estimates:
+        """At each place, the estimate of one patch that sees no point within its radius."""
+        own, beyond = np.arange(len(places)), np.broadcast_to(radii, len(places))
+        if beyond.any():  # A plane needs three points, which the hull's corners vouch for.
+            corners = np.array(self.ground.hull.exterior.coords[:-1]) @ [1, 1j]
+            corners = corners[:: len(corners) // 16 + 1]
+            outside = np.abs(corners - (places @ [1, 1j])[:, None]) > 1.01 * beyond[:, None]
+            beyond = beyond * (outside.sum(axis=1) >= 3)
+        return _bounded(*self._local(places, beyond, own, np.zeros_like(places), _NOISES, False))
 
     def _cover(self, queries: Tree) -> tuple[Tree, np.ndarray]:
         """The centres and sides of the quadtree's leaves whose patches reach the queries."""
@@ -117,6 +135,7 @@ class Kriging:
     def _local(
         self,
         centres: np.ndarray,
+        beyond: np.ndarray,
         patches: np.ndarray,
         steps: np.ndarray,
         noises: np.ndarray,
@@ -127,7 +146,8 @@ class Kriging:
         firsts = np.arange(0, len(centres), _PATCHES)
         ends = np.searchsorted(patches[by_patch], firsts[1:])
         for first, entries in zip(firsts, np.split(by_patch, ends), strict=True):
-            fitted = _Patches(self.ground, centres[first : first + _PATCHES], noises)
+            some = slice(first, first + _PATCHES)
+            fitted = _Patches(self.ground, centres[some], beyond[some], noises, self.interval)
             own = patches[entries] - first
             result[:, entries] = fitted.estimate(own, steps[entries], deviations)
         return result
@@ -136,21 +156,38 @@ class Kriging:
 class _Patches:
     """The fits around some centres, each in a plan that is shrunk along the ground's grain."""
 
-    def __init__(self, ground: Ground, centres: np.ndarray, noises: np.ndarray) -> None:
-        numbers, distances = ground.search(centres, OCTANTS, _EACH)
+    def __init__(
+        self,
+        ground: Ground,
+        centres: np.ndarray,
+        beyond: np.ndarray,
+        noises: np.ndarray,
+        interval: float,
+    ) -> None:
+        numbers, distances = ground.search(centres, OCTANTS, _EACH, beyond=beyond[:, None])
+        contoured = np.zeros(len(centres), bool)
+        if interval:
+            wide, far = spread_search(ground, centres, _EACH, beyond[:, None])
+            contoured = among_contours(ground, wide, interval)
+            numbers[contoured], distances[contoured] = wide[contoured], far[contoured]
         rows, absent = np.arange(len(centres)), numbers < 0
         closest = distances.argmin(axis=1)
         places, heights, repeats = ground.take(
             np.where(absent, numbers[rows, closest, None], numbers)
         )
-        self._range = heights.min(axis=1), heights.max(axis=1)
+        self._range = np.array([heights.min(axis=1), heights.max(axis=1)])
         self._radii = np.where(absent, 0, distances).max(axis=1)
         steps = (places - centres[:, None]).mT
         self._tail_sites = steps / self._radii[:, None, None]
 
         # The kernel's scale follows the spacing of the points, and not the width of a gap.
         spacings = ground.spacings(places[rows, closest])[:, None, None]
+        if contoured.any():
+            self._range[:, contoured] += headroom(heights[contoured], absent[contoured], interval)
+            lengths = np.where(absent, np.nan, distances)[contoured]
+            spacings[contoured, 0, 0] = _ACROSS * np.nanmedian(lengths, axis=1)
         noise = np.where(absent, np.inf, 1 / repeats)
+        noise[contoured] *= _DRAWN
         self._maps = _grain(steps / spacings, heights, noise, self._tail_sites) / spacings
         self._sites = self._maps @ steps
         self._weights, self._amplitudes, self._factors, _ = fit_local(
@@ -179,7 +216,7 @@ class _Patches:
 
 
 def _bounded(*rows: np.ndarray) -> Estimates:
-    """Held within the heights around it, the ground neither rings at a bank nor sags in a lake."""
+    """Held within what the points around allow, the ground neither rings at a bank nor sags."""
     heights, noises, deviations, lowest, highest = rows
     return Estimates(heights.clip(lowest, highest), noises, deviations)
 

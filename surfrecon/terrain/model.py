@@ -1,6 +1,6 @@
 """The terrain that users hold: h(x, y) within its outline, and all that is made from it."""
 
-import warnings
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
@@ -14,23 +14,26 @@ from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats, number
 from surfrecon._support.extras import require
+from surfrecon._support.jobs import Store
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import report, running, thread_count
-from surfrecon.errors import InputError, InputWarning
+from surfrecon.errors import InputError
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
-from surfrecon.formats.atomic import PathLike, check_outputs
-from surfrecon.formats.crs import units_of
+from surfrecon.formats.atomic import PathLike, all_or_none, check_outputs
+from surfrecon.formats.local_frame import middle
 from surfrecon.formats.write_file import MESH_SUFFIXES, check_format
 from surfrecon.formats.write_raster import GEOTIFF_SUFFIXES, RASTER_SUFFIXES, Raster, write_raster
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.terrain.boundary import Boundary
 from surfrecon.terrain.kriging import Kriging
 from surfrecon.terrain.outline import extent, polygons_of, wide_gaps, within
 from surfrecon.terrain.quality import assess, require_plan
-from surfrecon.terrain.scans import Scans, require_one_system
+from surfrecon.terrain.scans import Scans
 from surfrecon.terrain.search import Ground
+from surfrecon.terrain.strays import without_strays
 from surfrecon.terrain.tin import lean_tin
-from surfrecon.terrain.volume import Base, level_base, measure, taut_base
+from surfrecon.terrain.volume import Base, level_base, measure, survey_base, taut_base
 from surfrecon.terrain.windows import Each, Window, each_here, round_below, window_over
 
 _FEWEST_SAMPLES = 40_000  # of h for a TIN or a volume, so that a sparse survey's curves count
@@ -43,24 +46,30 @@ class Terrain:
     at once.
 
     outline: a shapely geometry.
-    crs: the scan's coordinate system, or None.
+    crs: the system of x, y and h, or None. It is the first scan's, or the local UTM zone where that
+        is in degrees or Earth-centred.
     report: the counts of points, `spacing`, `noise` and the `leave_one_out` error, for JSON.
     """
 
     def __init__(
         self,
         ground: Ground,
+        store: Store,
         scans: Scans,
-        boundary: shapely.Geometry | None,
+        boundary: Boundary | None,
         fill_holes: float | None,
         each: Each | None = None,
     ) -> None:
+        self._placement = placement = scans.placement
+        steepness = placement.steepness(shapely.Point(middle(ground.sample[:, :2])))
+        ground, strays = without_strays(ground, steepness, store)
         require_plan(ground)
-        self._model, self._inputs, self._threads = Kriging(ground), scans.paths, thread_count()
+        self._model, self._inputs = Kriging(ground, steepness), scans.paths
+        self._threads = thread_count()
         self._each = each or partial(each_here, self._threads)
-        self.crs, self._units, spacing = scans.crs, units_of(scans.crs), self._model.spacing
-        self._height_scale = self._units.height_scale if self._units else 1.0
-        self._site = ground.hull if boundary is None else within(ground.hull, boundary, spacing)
+        self.crs, spacing, self._site = placement.crs, self._model.spacing, ground.hull
+        if boundary is not None:
+            self._site = within(ground.hull, boundary.placed(placement, ground.hull), spacing)
         self.outline = self._site
         if fill_holes is not None:
             measured = ground.hull.difference(wide_gaps(ground, fill_holes, spacing))
@@ -70,17 +79,18 @@ class Terrain:
         # Where points crowd around a scanner, the spacing of most of them would make a huge grid.
         self._step = max(spacing, np.sqrt(ground.hull.area / ground.count) / 3)
         report("Checking", 0, 0)
+        quality, self._miss = assess(self._model, scans.classes is not None)
         self.report: dict[str, Any] = {
             "points_read": scans.read,
-            "points_used": scans.used,
+            "points_used": scans.used - strays,
+            "outliers": strays,
+            "no_data": scans.no_data,
             "dropped": scans.dropped,
             "classes_used": scans.classes,
             "spacing": spacing,
-            **assess(self._model, self._height_scale, scans.classes is not None),
-            "area": self.outline.area,
-            "unit": self._units and self._units.plan,
-            "height_unit": self._units and self._units.height,
-            "crs": self.crs,
+            **quality,
+            "area": self.outline.area * placement.area_scale(self.outline),
+            **placement.facts(self.outline),
         }
 
     def __repr__(self) -> str:
@@ -101,12 +111,17 @@ class Terrain:
         return np.vstack(list(self._bands(window))), window.raster
 
     def mesh(self, tolerance: float | None = None) -> Mesh:
-        """A lean TIN whose heights are within `tolerance` of h, cut exactly at the outline."""
+        """A lean TIN whose heights are within `tolerance` of h, cut exactly at the outline.
+
+        Like any mesh, it is in the coordinates of the first scan.
+        """
+        return self._placement.as_stored(self._tin(tolerance))
+
+    def _tin(self, tolerance: float | None) -> Mesh:
         if tolerance is None:
             # Twice the deviation of a normal error with this median, so that noise gets no faces.
-            noise = 3 * self.report["leave_one_out"]["median"]
-            ground = self._model.ground
-            least = np.sqrt(ground.hull.area / ground.count) / 100 / self._height_scale
+            noise, ground = 3 * self._miss, self._model.ground
+            least = np.sqrt(ground.hull.area / ground.count) / 100 / self._model.steepness
             tolerance = float(f"{max(noise, least):.2g}")
         tolerance = number("tolerance", tolerance)
         step = self._sampling(self.outline, 0.5)
@@ -119,31 +134,43 @@ class Terrain:
         *,
         cell_size: float | None = None,
         tolerance: float | None = None,
+        preview: PathLike | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Write GeoTIFF, ESRI ASCII grid, LandXML or a mesh, by the suffix. Returns the report.
 
+        `preview` is a PNG file for the hillshade. Both are written, or neither.
         `options` are for a mesh, as in `reconstruct_file`: `ascii`, `up`, `origin`, `scale`...
         """
         suffix = check_target(path, self._inputs, cell_size, tolerance, options)
-        if suffix in RASTER_SUFFIXES:
-            window = self._window(cell_size)
-            write_raster(path, window.raster, self._bands(window), self.crs)
-            return self.report | window.raster._asdict()
-        mesh = self.mesh(tolerance)
-        if suffix != ".xml":
-            return write_result(mesh, None, path, OutputOptions(**options))
-        from surfrecon.formats.write_landxml import write_landxml
+        check_outputs([path, preview], self._inputs)
+        others: list[Any] = []
+        stale: list[Path] = []
+        with all_or_none():
+            if suffix in RASTER_SUFFIXES:
+                window = self._window(cell_size)
+                others, stale = write_raster(path, window.raster, self._bands(window), self.crs)
+                facts = self.report | window.raster._asdict()
+            elif suffix == ".xml":
+                from surfrecon.formats.write_landxml import write_landxml
 
-        write_landxml(path, mesh.vertices, mesh.faces, self.crs)
-        return dict(mesh.report)
+                facts = dict((tin := self._tin(tolerance)).report)
+                write_landxml(path, tin.vertices, tin.faces, self.crs)
+            else:
+                facts = write_result(self.mesh(tolerance), None, path, OutputOptions(**options))
+            if preview is not None:
+                self.draw(preview)
+                others.append(preview)
+        for old in stale:
+            old.unlink(missing_ok=True)
+        return facts | ({"other_files": list(map(os.fspath, others))} if others else {})
 
     def draw(self, path: PathLike) -> None:
         """Write a PNG of the hillshade, with contours."""
         from surfrecon.terrain.preview import draw_terrain
 
         check_format(path, [".png"])
-        draw_terrain(path, *self._picture(self.outline), self._height_scale)
+        draw_terrain(path, *self._picture(self.outline), self._relief)
 
     def volume(
         self, base: "float | Terrain | None" = None, *, preview: PathLike | None = None
@@ -153,27 +180,37 @@ class Terrain:
         base: a level, or an earlier survey. By default the taut surface through the rim.
         preview: a PNG file, to draw the map of cut and fill in.
 
-        Volumes are in the cube of the plan's unit, and the uncertainty is one standard deviation.
+        Volumes are on the ground, in the cube of the plan's unit. The uncertainty is one standard
+        deviation.
         """
         if preview is not None:
             check_format(preview, [".png"])
         parts = [(area, over) for area, over in self._bases(base) if area.area]
+        areas = [self._placement.area_scale(area) for area, _ in parts]
+        scales = abs(self._placement.height_scale) * np.array(areas)[:, None]
         sums = [
             measure(self._model, over, area, self._sampling(area, 1.0), self._each)
             for area, over in parts
         ]
-        fill, cut, variance = np.sum(sums, axis=0) * self._height_scale ** np.array([1, 1, 2])
+        fill, cut, variance = np.sum(sums * scales ** np.array([1, 1, 2]), axis=0)
+        if self._placement.height_scale < 0:  # More depth is less earth.
+            fill, cut = cut, fill
         facts = self.report | {
             "base": "rim" if base is None else "scan" if isinstance(base, Terrain) else float(base),
             "fill": float(fill),
             "cut": float(cut),
             "net": float(fill - cut),
             "uncertainty": float(variance**0.5),
-            "area": sum(area.area for area, _ in parts),
+            "area": float(np.dot(areas, [area.area for area, _ in parts])),
         }
         if preview is not None:
             self._draw_changes(preview, parts, f"Fill {fill:,.5g}, cut {cut:,.5g}")
         return facts
+
+    @property
+    def _relief(self) -> float:
+        """What turns a z into a height that has true slopes over the plan."""
+        return float(np.sign(self._placement.height_scale) * self._model.steepness)
 
     def _bases(self, base: "float | Terrain | None") -> list[tuple[shapely.Geometry, Base]]:
         """The areas to measure, each with its base."""
@@ -186,18 +223,8 @@ class Terrain:
             return [(self.outline, level_base(float(floats("base", base))))]
         if not isinstance(base, Terrain):
             raise InputError(f"base must be a level or a Terrain, not {type(base).__name__}")
-        require_one_system(self.crs, base.crs, self._model.ground.sample[0], "the two surveys")
-        common = self.outline.intersection(base.outline)
-        if not common.area:
-            raise InputError(
-                f"the two surveys do not overlap: one lies {extent(self.outline)}, and the base "
-                f"{extent(base.outline)}"
-            )
-        # The hulls of two surveys of one site never agree exactly.
-        if (lost := 1 - common.area / self.outline.area) > 0.05:
-            message = f"the base does not cover {lost:.0%} of the area, which is left out"
-            warnings.warn(message, InputWarning, stacklevel=3)
-        return [(common, Base(base._model.unsmoothed, base._model))]
+        site = self.outline, self.crs, self._model.steepness
+        return [survey_base(*site, base._model, base.outline, base.crs)]
 
     def _draw_changes(
         self, path: PathLike, parts: list[tuple[shapely.Geometry, Base]], title: str
@@ -210,7 +237,7 @@ class Terrain:
             inside = window.inside(window.clip(area))
             under = base.model.heights if base.model else base.heights
             changes[inside] = heights[inside] - under(centres[inside])
-        draw_changes(path, window, heights * self._height_scale, changes, title)
+        draw_changes(path, window, heights * self._relief, np.sign(self._relief) * changes, title)
 
     def _picture(self, area: shapely.Geometry) -> tuple[Window, np.ndarray]:
         from surfrecon.terrain.preview import PIXELS
@@ -265,7 +292,7 @@ def check_target(
     if suffix in MESH_SUFFIXES:
         finish = OutputOptions(**options)
         finish.check_files(path, inputs)
-        unused |= {name: options.get(name) for name in ("texture", "fields", "preview")}
+        unused |= {name: options.get(name) for name in ("texture", "fields")}
     else:
         unused |= options
     for name, value in unused.items():

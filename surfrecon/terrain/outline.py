@@ -1,38 +1,16 @@
 """Where there is terrain: the hull of the points or a boundary, less the gaps that stay void."""
 
-import os
 import warnings
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.formats.files import naming
 from surfrecon.terrain.search import OCTANTS, Ground
 
 _OVERREACH = 3.0  # in spacings: how far a boundary is followed past the last points
 _NARROWEST_VOID = 4.0  # in spacings: random points leave narrower gaps all over
-
-
-def read_boundary(boundary: Any) -> shapely.Geometry | None:
-    """The area inside a GeoJSON file, a GeoJSON mapping or a shapely geometry."""
-    if boundary is None:
-        return None
-    if isinstance(boundary, str | os.PathLike):
-        with naming(path := Path(boundary)):
-            try:
-                return _area_of(shapely.from_geojson(path.read_text("utf-8-sig", "replace")))
-            except shapely.errors.ShapelyError as error:
-                raise InputError(f"it is not a GeoJSON polygon ({error})") from None
-    try:
-        return _area_of(shapely.geometry.shape(boundary))
-    except (AttributeError, KeyError, TypeError, shapely.errors.ShapelyError):
-        raise InputError(
-            "boundary must be a GeoJSON file, a GeoJSON geometry or a shapely polygon"
-        ) from None
 
 
 def polygons_of(geometry: shapely.Geometry) -> np.ndarray:
@@ -46,9 +24,9 @@ def within(hull: shapely.Geometry, boundary: shapely.Geometry, spacing: float) -
     if not boundary.intersection(hull).area:
         angles = np.abs(boundary.bounds).max() <= 180 < np.abs(hull.bounds).max()
         raise InputError(
-            f"the boundary, {extent(boundary)}, misses the points, {extent(hull)}; "
-            + "it seems to be in longitude and latitude, but " * bool(angles)
-            + "it must be in the scan's own coordinates"
+            f"the boundary, {extent(boundary)}, misses the points, {extent(hull)}"
+            + "; it seems to be in longitude and latitude, and the scan has no CRS that places it"
+            * bool(angles)
         )
     covered = boundary.intersection(hull.buffer(_OVERREACH * spacing, quad_segs=2))
     if (lost := 1 - covered.area / boundary.area) > 1e-3:
@@ -88,13 +66,3 @@ def wide_gaps(ground: Ground, size: float, spacing: float) -> shapely.Geometry:
 def extent(geometry: shapely.Geometry) -> str:
     """Where a geometry lies, for a message."""
     return "from ({:.9g}, {:.9g}) to ({:.9g}, {:.9g})".format(*geometry.bounds)
-
-
-def _area_of(geometry: shapely.Geometry) -> shapely.Geometry:
-    parts = shapely.get_parts(shapely.get_parts(shapely.force_2d(geometry)))
-    polygons = parts[(shapely.get_dimensions(parts) == 2) & ~shapely.is_empty(parts)]
-    if not len(polygons):
-        raise InputError("the boundary holds no polygon")
-    for polygon in polygons[~shapely.is_valid(polygons)]:
-        raise InputError(f"the boundary is no valid polygon: {shapely.is_valid_reason(polygon)}")
-    return shapely.union_all(polygons)

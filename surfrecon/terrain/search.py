@@ -43,8 +43,28 @@ def make_block(points: np.ndarray) -> Block:
     deviations = np.sqrt(np.maximum(moments[some, 1] - heights[some] ** 2, 0))
     sample = np.column_stack([places[some], heights[some], deviations])
     del powers, moments
-    parts = np.array_split(places, len(places) // _HULL_POINTS + 1)
-    hull = np.concatenate([shapely.get_coordinates(convex_hull(part)) for part in parts])
+    return _indexed(places, heights, repeats, sample)
+
+
+def without(load: Callable[[], Block], rows: np.ndarray) -> Block:
+    """A block less some of its rows. Its sample stays as it was."""
+    block = load()
+    arrays = block.tree.points[:, :2], block.heights, block.repeats
+    places, heights, repeats = (np.delete(array, rows, axis=0) for array in arrays)
+    on_hull = np.isin(block.tree.points[rows, :2] @ [1, 1j], block.hull @ [1, 1j]).any()
+    return _indexed(places, heights, repeats, block.sample, None if on_hull else block.hull)
+
+
+def _indexed(
+    places: np.ndarray,
+    heights: np.ndarray,
+    repeats: np.ndarray,
+    sample: np.ndarray,
+    hull: np.ndarray | None = None,
+) -> Block:
+    if hull is None:
+        parts = np.array_split(places, len(places) // _HULL_POINTS + 1)
+        hull = np.concatenate([shapely.get_coordinates(convex_hull(part)) for part in parts])
     tree = build_tree(flat(places))
     return Block(tree, heights[tree.order], repeats[tree.order].astype(np.int32), hull, sample)
 
@@ -81,7 +101,7 @@ class Ground:
             sizes.append(len(block.heights))
             hulls.append(block.hull.copy())
             samples.append(block.sample.copy())
-        self._boxes, self._firsts = np.array(boxes), np.cumsum([0, *sizes])
+        self._boxes, self.firsts = np.array(boxes), np.cumsum([0, *sizes])
         self.count, self.hull = sum(sizes), convex_hull(np.concatenate(hulls))
         sample = np.concatenate(samples)
         self.sample = sample[sample_rows(sample)]
@@ -91,32 +111,40 @@ class Ground:
         return vars(self) | {"sample": self.sample[:0]}
 
     def search(
-        self, places: np.ndarray, sectors: int, each: int, limit: float = np.inf
+        self,
+        places: np.ndarray,
+        sectors: int,
+        each: int,
+        limit: float = np.inf,
+        beyond: np.ndarray | float = 0.0,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The numbers and distances of the nearest points in 1 or 8 sectors around each place.
 
         Both are (n, sectors · each), nearest first within a sector. Where no more points lie
-        within `limit`, they hold -1 and `limit`. A point exactly at the place is left out.
+        within `limit`, they hold -1 and `limit`. Only points `beyond` a distance count, which can
+        be (n, 1) or (n, sectors). So a point exactly at the place is always left out.
         """
         places = np.ascontiguousarray(places)
         numbers = np.full((len(places), sectors, each), -1)
         squares, stack = np.full(numbers.shape, limit**2, float), np.empty(MAX_DEPTH, np.int64)
+        floors = np.square(beyond, out=np.empty(numbers.shape[:2]))
         low, high = flat(np.array([places.min(axis=0), places.max(axis=0)]))
         gaps = box_gaps(self._boxes, low, high)
         for index in np.argsort(gaps, kind="stable"):
             if gaps[index] and gaps[index] ** 2 > squares.max():
                 break
             tree = self.loaders[index]().tree
-            _search(tree, self._firsts[index], places, numbers, squares, stack)
+            _search(tree, self.firsts[index], places, floors, numbers, squares, stack)
+        squares[numbers < 0] = limit**2
         return numbers.reshape(len(places), -1), np.sqrt(squares).reshape(len(places), -1)
 
     def take(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The places (..., 2), heights and repeats of the points with these numbers."""
         found = np.empty((*numbers.shape, 2)), np.empty(numbers.shape), np.empty(numbers.shape)
-        owners = np.searchsorted(self._firsts, numbers, side="right") - 1
+        owners = np.searchsorted(self.firsts, numbers, side="right") - 1
         for index in np.flatnonzero(np.bincount(owners.ravel())).tolist():
             block, own = self.loaders[index](), owners == index
-            rows = numbers[own] - self._firsts[index]
+            rows = numbers[own] - self.firsts[index]
             found[0][own] = block.tree.points.take(rows, axis=0)[:, :2]
             found[1][own], found[2][own] = block.heights[rows], block.repeats[rows]
         return found
@@ -136,6 +164,7 @@ def _search(
     tree: Tree,
     first: int,
     places: np.ndarray,
+    floors: np.ndarray,
     numbers: np.ndarray,
     squares: np.ndarray,
     stack: np.ndarray,
@@ -145,10 +174,18 @@ def _search(
     sectors, last = squares.shape[1], squares.shape[2] - 1
     for place in range(len(places)):
         x, y, held, found = places[place, 0], places[place, 1], squares[place], numbers[place]
+        least = np.inf
+        for sector in range(sectors):
+            least = min(least, floors[place, sector])
+            # A sector with nothing beyond must not draw the search through the whole tree.
+            if floors[place, sector] == np.inf:
+                held[sector, last] = -1.0
         top, stack[0] = 1, 1
         while top:
             top -= 1
             node = stack[top]
+            if least and _lies_within(boxes, node, x, y, least):
+                continue
             if not _may_improve(boxes, node, x, y, held):
                 continue
             if 2 * node < len(spans):
@@ -162,13 +199,21 @@ def _search(
                 sector = (4 * (dx < 0) + 2 * (dy < 0) + (abs(dx) < abs(dy))) & (sectors - 1)
                 # The slight skew ranks equally distant points the same in any order of search.
                 squared = dx * dx + dy * dy + 1e-9 * (dx + 0.618 * dy) * (abs(dx) + abs(dy))
-                if 0 < squared < held[sector, last]:
+                if floors[place, sector] < squared < held[sector, last]:
                     slot = last
                     while slot and held[sector, slot - 1] > squared:
                         held[sector, slot] = held[sector, slot - 1]
                         found[sector, slot] = found[sector, slot - 1]
                         slot -= 1
                     held[sector, slot], found[sector, slot] = squared, first + i
+
+
+@inner
+def _lies_within(boxes: np.ndarray, node: int, x: float, y: float, squared: float) -> bool:
+    """Whether all of the node's box is nearer to the place than a squared distance."""
+    dx = max(x - boxes[node, 0], boxes[node, 3] - x)
+    dy = max(y - boxes[node, 1], boxes[node, 4] - y)
+    return (1 + 1e-8) * (dx * dx + dy * dy) < squared
 
 
 @inner

@@ -7,6 +7,7 @@ remains at the top is booked by its sign. So the net volume is the plain sum, an
 thinner than the noise but wide is still found.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -14,16 +15,24 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from surfrecon._support.chance import generator
+from surfrecon._support.jobs import InMemory
+from surfrecon.errors import InputError, InputWarning
 from surfrecon.kernels import Polyharmonic
 from surfrecon.solvers.batched import predict_batch
 from surfrecon.solvers.lanes import WIDTH
 from surfrecon.solvers.ridge import solve_ridge
 from surfrecon.solvers.tail import monomials
 from surfrecon.terrain.kriging import Kriging
+from surfrecon.terrain.outline import extent
+from surfrecon.terrain.placement import certain, moved_area
+from surfrecon.terrain.search import Ground, make_block
+from surfrecon.terrain.uncertainty import GAP, doubts
 from surfrecon.terrain.windows import SIDE, Each, Window, window_over
 
 _SIGNIFICANT = 4.0  # standard deviations: noise alone passes this in one sum of 16,000
 _COARSE = 8  # cells along the side of a square in which the uncertainty is estimated once
+_FEW = 0.04  # of the cells: a larger share is met by enough of the lots
 _MOST_RIM_POINTS = 1024
 _MEMBRANE = Polyharmonic(power=1)
 
@@ -67,6 +76,36 @@ def taut_base(model: Kriging, polygon: shapely.Polygon) -> Base:
     return Base(heights, None, float(np.sqrt(np.mean(rim.deviations**2))), float(variance**0.5))
 
 
+def survey_base(
+    site: shapely.Geometry,
+    crs: str | None,
+    steepness: float,
+    model: Kriging,
+    covered: shapely.Geometry,
+    own: str | None,
+) -> tuple[shapely.Geometry, Base]:
+    """The part of a site in `crs` that another survey has `covered`, and that survey as its base.
+
+    If the survey's `own` system is another, its points are transformed, in memory.
+    """
+    ground = model.ground
+    if (way := certain(own, crs, ground.sample[0, :3], "the two surveys")).moves:
+        places, heights, _ = ground.take(np.arange(ground.count))
+        job = partial(make_block, way(np.column_stack([places, heights])))
+        model = Kriging(Ground(InMemory().run("Indexing", {"fit-0": job})), steepness)
+        covered = moved_area(covered, own, crs)
+    if not (common := site.intersection(covered)).area:
+        raise InputError(
+            f"the two surveys do not overlap: one lies {extent(site)}, and the base "
+            f"{extent(covered)}"
+        )
+    # The hulls of two surveys of one site never agree exactly.
+    if (lost := 1 - common.area / site.area) > 0.05:
+        message = f"the base does not cover {lost:.0%} of the area, which is left out"
+        warnings.warn(message, InputWarning, stacklevel=4)
+    return common, Base(model.unsmoothed, model)
+
+
 def measure(
     model: Kriging, base: Base, outline: shapely.Geometry, cell_size: float, each: Each
 ) -> Volumes:
@@ -74,32 +113,50 @@ def measure(
     whole = window_over(outline, cell_size)
     work = partial(_measure_window, model, base, outline)
     results = np.array(list(each("Measuring", work, whole.parts())))
-    sums = results[:, 2:].T.reshape(3, -(-whole.shape[0] // SIDE), -1)
+    sums = results[:, 2:5].T.reshape(3, -(-whole.shape[0] // SIDE), -1)
     fill, cut, rest, variance, area = _book(sums, base.rim_deviation)
     fill, cut = results[:, 0].sum() + fill + max(rest, 0), results[:, 1].sum() + cut - min(rest, 0)
-    return Volumes(float(fill), float(cut), float(variance + (area * base.level_deviation) ** 2))
+    gaps, contours, walls = results[:, 5:].sum(axis=0)
+    # Between contours, the signs that withholding gives can cancel where the true ones do not.
+    # Three deviations cover those errors even if they all add up.
+    shared = area * base.level_deviation, max(abs(gaps), contours / 3), walls
+    return Volumes(float(fill), float(cut), float(variance + np.square(shared).sum()))
 
 
 def _measure_window(
     model: Kriging, base: Base, outline: shapely.Geometry, window: Window
 ) -> np.ndarray:
+    """What `_book` gives, then the sums of the `Doubts` that places share."""
     places, areas = _cells(window, window.clip(outline))
     if not (inside := areas > 0).any():
-        return np.zeros(5)
-    sums = np.zeros((3, *window.shape))
-    sums[0][inside] = (model.unsmoothed(places[inside]) - base.heights(places[inside])) * areas[
-        inside
-    ]
-    # One cell speaks for each coarse square.
+        return np.zeros(8)
+    places, sums = places[inside], np.zeros((3, *window.shape))
+    heights, under = model.unsmoothed(places), base.heights(places)
+    sums[0][inside], sums[2] = (heights - under) * areas[inside], areas
+    in_gap = model.ground.search(places, 1, 1, GAP * model.spacing)[0][:, 0] < 0
+    drawn, owners = _speakers(inside, in_gap)
+    found = np.array(doubts(model, places[drawn], heights[drawn]))
+    if base.model is not None:
+        found += np.array(doubts(base.model, places[drawn], under[drawn])) * [[1], [-1], [1], [1]]
+    sums[1][inside] = found[0][owners] * areas[inside]
+    return np.append(
+        _book(sums, base.rim_deviation), found[1:] @ np.bincount(owners, areas[inside])
+    )
+
+
+def _speakers(inside: np.ndarray, in_gap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the cells `inside`, one to speak for each coarse square, and each cell's square.
+
+    It is drawn by lot, so that a narrow band counts too. Where few cells are in gaps, those have
+    small squares of their own, so that the lots overlook no gap.
+    """
     rows, columns = np.nonzero(inside)
-    squares = rows // _COARSE * SIDE + columns // _COARSE
+    apart = in_gap & (in_gap.mean() < _FEW)
+    sides = np.where(apart, _COARSE // 4, _COARSE)
+    squares = 2 * (rows // sides * SIDE + columns // sides) + apart
     _, owners, counts = np.unique(squares, return_inverse=True, return_counts=True)
-    middles = places[inside][
-        np.argsort(squares, kind="stable")[np.cumsum(counts) - counts // 2 - 1]
-    ]
-    densities = sum(_variance_density(m, middles) for m in (model, base.model) if m is not None)
-    sums[1][inside], sums[2] = np.asarray(densities)[owners] * areas[inside], areas
-    return _book(sums, base.rim_deviation)
+    lots = generator("cells that speak for squares").integers(counts)
+    return np.argsort(squares, kind="stable")[np.cumsum(counts) - counts + lots], owners
 
 
 def _cells(window: Window, piece: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
@@ -121,17 +178,6 @@ def _cells(window: Window, piece: shapely.Geometry) -> tuple[np.ndarray, np.ndar
         shapely.centroid(parts[areas[crossed] > 0])
     )
     return places, areas
-
-
-def _variance_density(model: Kriging, places: np.ndarray) -> np.ndarray:
-    """The variance that a unit of area adds to a volume.
-
-    It is that of a height, times the area over which its error is shared: a point's own share of
-    the plan, or in a gap the disc that is free of points.
-    """
-    found = model.estimate(places)
-    own, free = model.ground.spacings(places) ** 2, np.pi * model.ground.reach(places, 1) ** 2
-    return found.noises**2 * own + found.deviations**2 * np.maximum(own, free)
 
 
 def _book(sums: np.ndarray, shared: float) -> np.ndarray:

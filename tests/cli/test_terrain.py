@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import shapely
-from sites import PILE, UTM, hills, pile, slope, survey, write_las
+from sites import PILE, UTM, hills, pile, slope, stored, survey, write_las
 
 from surfrecon.terrain import fit, model, preview
 
@@ -53,7 +53,19 @@ def test_volumes_over_each_kind_of_base(command, yard):
     out = command("volume yard.laz --preview a.png").out
     assert "cubic metre above the base" in out
     assert "cubic metre below the base" in out
+    assert "leaves out what the ground under the pile really does" in out
     assert (yard / "a.png").exists()
+
+
+def test_the_summary_says_how_the_system_was_allowed_for(command, yard):
+    for code, words in ((3857, "0.57"), (4326, "to 'WGS 84 / UTM zone 33N'")):
+        points = stored(survey(slope, 500) + UTM, f"EPSG:{code}")
+        write_las(yard / "before.las", np.vstack([points, points[:1]]), crs=f"EPSG:{code}")
+        assert words in command("volume before.las").out
+        # The boundary and the crop are in the first scan's system, for the base too.
+        words = "volume yard.laz --base before.las --boundary toe.json --json --crop"
+        facts = command(words, *map(str, [*(UTM - 9), *(UTM + 9)])).json
+        assert facts["net"] == pytest.approx(PILE, abs=0.4)
 
 
 @pytest.mark.parametrize(
@@ -74,14 +86,15 @@ def test_volumes_over_each_kind_of_base(command, yard):
     ],
 )
 def test_refusals(refusal, yard, line, cause):
-    write_las(yard / "west.las", survey(slope, 100) + UTM, crs="EPSG:32632")
+    write_las(yard / "west.las", survey(slope, 100) + UTM, crs='LOCAL_CS["site",UNIT["metre",1]]')
     assert cause in refusal(line)
 
 
 @pytest.fixture
 def whole(command, folder):
-    """The grid of a site with a lake, made in one piece."""
+    """The grid of a site with a lake and birds, made in one piece."""
     points = survey(hills, 6000, 0.01)
+    points[::500, 2] += 30  # birds
     write_las(folder / "site.las", points[np.hypot(*points.T[:2]) > 4] + UTM)
     assert "tiles" not in command("terrain site.las -o a.asc --cell-size 0.5 --json").json
     return (folder / "a.asc").read_bytes()

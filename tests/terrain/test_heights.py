@@ -39,6 +39,14 @@ def test_the_search_across_blocks_finds_what_a_full_scan_finds(sectors):
         np.testing.assert_allclose(far[found >= 0], taken)
 
 
+def test_a_search_leaves_out_the_points_within_a_distance():
+    points = survey(slope, 600)
+    beyond = np.linspace(0, 30, 50)[:, None]
+    distances = ground_of(points).search(PLACES.T[:50], 1, 3, beyond=beyond)[1]
+    every = np.linalg.norm(PLACES.T[:50, None] - points[:, :2], axis=2)
+    np.testing.assert_allclose(distances, np.sort(np.where(every > beyond, every, np.inf))[:, :3])
+
+
 def test_blocks_and_threads_change_no_height_even_on_a_grid_with_a_lake():
     x, y = np.mgrid[-10:10:0.25, -10:10:0.25].reshape(2, -1)
     points = np.column_stack([x, y, hills(x, y)])[np.hypot(x, y) > 4]
@@ -95,7 +103,7 @@ def test_three_points_give_their_plane_and_repeats_are_averaged():
     assert np.isnan(h(np.nan, 0))
 
 
-def test_the_ground_class_is_the_default_of_each_scan_that_has_one(tmp_path):
+def test_the_ground_classes_are_chosen_once_for_the_survey(tmp_path):
     points, trees = survey(slope), np.arange(4000) % 5 == 0
     points[trees, 2] += np.random.default_rng(1).uniform(2, 9, trees.sum())
     h = fit_terrain(PointCloud(points, classes=np.where(trees, 5, 2)))
@@ -103,7 +111,12 @@ def test_the_ground_class_is_the_default_of_each_scan_that_has_one(tmp_path):
     assert (h.report["classes_used"], h.report["points_used"]) == ([2], 3200)
     files = [write_las(tmp_path / "a.las", points, np.where(trees, 5, 2))]
     files.append(write_las(tmp_path / "b.las", survey(slope, 500, seed=1), 0))
-    assert fit_terrain(files).report["points_used"] == 3700
+    assert fit_terrain(files).report["points_used"] == 3700  # It was never classified.
+    roofs = [write_las(tmp_path / f"{c}.las", survey(slope, 90) + 5, c) for c in (1, 6)]
+    keys = write_las(tmp_path / "keys.las", survey(slope, 50, seed=2), 8)
+    report = fit_terrain([*roofs, *files, keys]).report
+    assert (report["classes_used"], report["points_used"]) == ([2, 8], 3750)
+    assert fit_terrain(roofs[1]).report["points_used"] == 90
     with pytest.warns(InputWarning, match="not bare earth"):
         fit_terrain(points)
 
@@ -119,9 +132,9 @@ def test_dense_noisy_points_draw_no_warning():
     assert fit_terrain(survey(slope, 100_000, noise=0.06)).report["noise"] > 0.05
 
 
-def test_a_far_stray_and_a_boundary_past_the_points_are_named():
-    with pytest.warns(InputWarning, match="strays"):
-        fit_terrain(np.vstack([survey(slope) + UTM, [0, 0, 150]]))
+def test_a_far_site_and_a_boundary_past_the_points_are_named():
+    with pytest.warns(InputWarning, match="small part of their hull"):
+        fit_terrain(np.vstack([survey(slope) + UTM, survey(slope, 20)]))
     with pytest.warns(InputWarning, match=r"4\d.\d% of the boundary"):
         fit_terrain(survey(slope), boundary=shapely.box(0, 0, 20, 5))
 
@@ -130,7 +143,8 @@ def test_a_far_stray_and_a_boundary_past_the_points_are_named():
     ("points", "options", "cause"),
     [
         (survey(hills) * [1e-5, 1e-5, 1] + [8.5, 47.3, 400], {}, "in degrees"),
-        (PointCloud(survey(slope), crs="EPSG:4326"), {}, "in degrees"),
+        (PointCloud(survey(slope) + 120, crs="EPSG:4326"), {}, "no latitude"),
+        (survey(slope) * [1, 1, 0] - [0, 0, 9999], {}, "no data"),
         (survey(hills) * [1, 0, 1], {}, "on one line"),
         ([[1, 2, 3]], {}, "on one line"),
         (survey(slope) + UTM, {"boundary": shapely.box(8, 47, 9, 48)}, "longitude and latitude"),

@@ -117,14 +117,13 @@ def test_the_uncertainty_is_honest(monkeypatch):
         assert 0.4 < spread < 1.7
 
 
-def test_two_surveys_must_share_a_place_and_a_system():
+def test_two_surveys_must_share_a_place_and_a_datum():
     def surveyed(crs, shift=0):
         return fit_terrain(PointCloud(survey(slope, 100) + UTM + shift, crs=crs))
 
     h = surveyed("EPSG:26910+5703")
     assert h.volume(surveyed(pyproj.CRS(26910).to_wkt("WKT1_ESRI")))["net"] == 0
-    for other in ("EPSG:26911", FEET_UP, "EPSG:26910+3855"):
-        with pytest.raises(InputError, match="different coordinate systems"):
-            h.volume(surveyed(other))
+    with pytest.raises(InputError, match=r"different coordinate systems.*no grid"):
+        h.volume(surveyed("EPSG:26910+3855"))
     with pytest.raises(InputError, match="do not overlap"):
         h.volume(surveyed(None, 100))
