@@ -185,7 +185,10 @@ def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if facts["projected_from"]:
         yield "Projected", f"from {name_of(facts['projected_from'])} to {name_of(facts['crs'])}"
     if (scale := facts["ground_scale"]) != 1:
-        yield "Scale", f"1 in the CRS is {scale:.4f} on the ground, where areas and volumes are"
+        yield (
+            "Scale",
+            f"{scale:.4f} from the CRS to the ground; areas and volumes are on the ground",
+        )
     errors = ", ".join(f"{name} {value:.3g}" for name, value in facts["leave_one_out"].items())
     how = "with their stretch of line" if facts["on_lines"] else "one at a time"
     yield "Error", f"{errors}{height}, at points left out {how}"

@@ -15,7 +15,7 @@ import numpy as np
 from surfrecon._support.extras import require
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.atomic import PathLike, all_or_none, replacing
-from surfrecon.formats.crs import name_of, parsed, parts_of, wkt1
+from surfrecon.formats.crs import name_of, parsed, parts_of, units_of, wkt1
 from surfrecon.formats.files import shown
 from surfrecon.formats.side_files import prj_owner, side_files
 from surfrecon.formats.text import decode
@@ -53,7 +53,8 @@ def write_raster(
     filled = (np.nan_to_num(band, nan=NODATA) for band in bands)
     stale = side_files(path)
     if tiff:
-        _write_geotiff(path, raster, filled, _held(path, crs, _in_geotiff))
+        unit = units.height if (units := units_of(crs)) else ""
+        _write_geotiff(path, raster, filled, _held(path, crs, _in_geotiff), unit)
         return [], stale
     prj, wkt = path.with_suffix(".prj"), _held(path, crs, partial(wkt1, dialect="ESRI"))
     if owner := prj_owner(path):
@@ -78,9 +79,10 @@ def _held(path: Path, crs: str | None, spelled: Callable[[Any], str | None]) -> 
         return wkt
     elif wkt := spelled(parts_of(crs)[0]):
         axis = system.axis_info[-1]
+        kind = "depths" if axis.direction == "down" else "heights"
         lost = (
-            "it holds the plan's CRS, but its format cannot say that its values are "
-            f"{axis.name.lower()}s in the unit {axis.unit_name!r}"
+            "its format holds the plan's CRS, but cannot add that the values are "
+            f"{'ellipsoidal ' * (not system.is_compound)}{kind} in the unit {axis.unit_name!r}"
         )
     else:
         lost = f"its format cannot hold the CRS {name_of(crs)}, so the file has none"
@@ -122,7 +124,7 @@ def _share_prj(prj: Path, owner: Path, wkt: str | None) -> None:
 
 
 def _write_geotiff(
-    path: Path, raster: Raster, bands: Iterable[np.ndarray], wkt: str | None
+    path: Path, raster: Raster, bands: Iterable[np.ndarray], wkt: str | None, unit: str
 ) -> None:
     rasterio = require("rasterio", "geotiff")
     west, north, cell, columns, rows = raster
@@ -137,6 +139,7 @@ def _write_geotiff(
     with settings, replacing(path) as draft, _true_cause(draft, rasterio.errors.RasterioError):
         top = 0
         with rasterio.open(draft.name, "w", **profile) as file:
+            file.units = [unit]
             for band in bands:
                 file.write(band, 1, window=((top, top + len(band)), (0, columns)))
                 top += len(band)

@@ -35,5 +35,7 @@ def side_by_side(
 
 def _mapped(mesh: Mesh, vertices: np.ndarray, frame: LocalFrame) -> Mesh:
     # In a mirror image, the faces must wind the other way to keep their outside.
-    faces = mesh.faces if frame.determinant > 0 else mesh.faces[:, ::-1]
-    return mesh._derived(vertices, faces, slice(None), {})
+    corners = slice(None, None, 1 if frame.determinant > 0 else -1)
+    mapped = mesh._derived(vertices, mesh.faces[:, corners], slice(None), {})
+    mapped.texture = mesh.texture and mesh.texture._replace(uv=mesh.texture.uv[:, corners].copy())
+    return mapped

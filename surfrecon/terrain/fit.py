@@ -73,7 +73,7 @@ def fit_terrain(
     area, widest = read_boundary(boundary), _checked_size(fill_holes)
     with running(threads, progress):
         scans = Scans(source, columns, crop, classes)
-        return Terrain(_in_memory(list(scans)), InMemory(), scans, area, widest)
+        return Terrain(_in_memory(list(scans)), scans, area, widest)
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def open_terrain(
             scans = Scans(source, columns, crop, classes, like._placement if like else None)
             held, some = _first_pass(scans, 0 if client else spare / _BYTES_PER_POINT)
             if held:
-                yield Terrain(_in_memory(held), InMemory(), scans, area, widest)
+                yield Terrain(_in_memory(held), scans, area, widest)
                 return
             # Each thread holds the block that it searches.
             room = min(spare / thread_count(), _spare(workers.memory, " for a worker's thread"))
@@ -120,7 +120,7 @@ def open_terrain(
                     store = FolderStore(folder, workers)
                     ground = _in_files(scans, some, capacity, store)
                     each = _each_on(store) if client else None
-                    terrain = Terrain(ground, store, scans, area, widest, each)
+                    terrain = Terrain(ground, scans, area, widest, each, store)
                     terrain.report["tiles"] = len(ground.loaders)
                     yield terrain
                 finally:

@@ -8,6 +8,7 @@ Only the patches that a call needs are fitted, and none is kept. So the memory i
 points, and any part of the plan can be worked on by itself.
 """
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -112,6 +113,12 @@ class Kriging:
             beyond = beyond * (outside.sum(axis=1) >= 3)
         return _bounded(*self._local(places, beyond, own, np.zeros_like(places), _NOISES, False))
 
+    def taut(self, places: np.ndarray) -> np.ndarray:
+        """The heights by one patch each, if contours were points like any others."""
+        plain = copy.copy(self)
+        plain.interval = 0.0
+        return plain.left_out(places).heights
+
     def _cover(self, queries: Tree) -> tuple[Tree, np.ndarray]:
         """The centres and sides of the quadtree's leaves whose patches reach the queries."""
         west, south, east, north = self.ground.hull.bounds
@@ -194,6 +201,7 @@ class _Patches:
             _KERNEL, self._sites, heights, noise, noises, order=_PLANE, tail_sites=self._tail_sites
         )
         self._noise = noise * self._factors[:, None]
+        self._factors[contoured] *= _DRAWN
 
     def estimate(
         self, patches: np.ndarray, steps: np.ndarray, deviations: bool

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats, number
 from surfrecon._support.extras import require
-from surfrecon._support.jobs import Store
+from surfrecon._support.jobs import InMemory, Store
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import report, running, thread_count
 from surfrecon.errors import InputError
@@ -54,15 +54,15 @@ class Terrain:
     def __init__(
         self,
         ground: Ground,
-        store: Store,
         scans: Scans,
         boundary: Boundary | None,
         fill_holes: float | None,
         each: Each | None = None,
+        store: Store | None = None,
     ) -> None:
         self._placement = placement = scans.placement
         steepness = placement.steepness(shapely.Point(middle(ground.sample[:, :2])))
-        ground, strays = without_strays(ground, steepness, store)
+        ground, strays = without_strays(ground, steepness, store or InMemory())
         require_plan(ground)
         self._model, self._inputs = Kriging(ground, steepness), scans.paths
         self._threads = thread_count()
@@ -134,14 +134,14 @@ class Terrain:
         *,
         cell_size: float | None = None,
         tolerance: float | None = None,
-        preview: PathLike | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Write GeoTIFF, ESRI ASCII grid, LandXML or a mesh, by the suffix. Returns the report.
 
-        `preview` is a PNG file for the hillshade. Both are written, or neither.
         `options` are for a mesh, as in `reconstruct_file`: `ascii`, `up`, `origin`, `scale`...
+        Any format takes `preview`, a PNG file for the hillshade. Both are written, or neither.
         """
+        preview = options.pop("preview", None)
         suffix = check_target(path, self._inputs, cell_size, tolerance, options)
         check_outputs([path, preview], self._inputs)
         others: list[Any] = []

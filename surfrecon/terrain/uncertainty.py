@@ -23,7 +23,7 @@ class Doubts(NamedTuple):
 
     variances: np.ndarray  # of errors that are independent from place to place
     gaps: np.ndarray  # signed errors, which all the gaps may share
-    contours: np.ndarray  # the size of those errors, between contours
+    contours: np.ndarray  # the size of the errors between contours
     walls: np.ndarray  # errors of unknown sign, which all the walls may share
 
 
@@ -42,6 +42,8 @@ def doubts(model: Kriging, places: np.ndarray, heights: np.ndarray) -> Doubts:
     in_gap = contoured | (nearest > GAP * ground.spacings(near[:, 0]))
     tall = np.maximum(STEEP * distances[:, -1:] / model.steepness, model.roughness)
     on_wall = (np.diff(np.sort(levels), axis=1) > tall).sum(axis=1) >= 2
-    return Doubts(
-        variances, changes * in_gap, np.abs(changes) * contoured, levels.std(axis=1) * on_wall
-    )
+    between = np.zeros(len(places))
+    if model.interval:
+        # The slope may break at a line, as at the toe of a pile, which no withholding shows.
+        between = np.maximum(np.abs(changes), np.abs(heights - model.taut(places))) * contoured
+    return Doubts(variances, changes * in_gap, between, levels.std(axis=1) * on_wall)

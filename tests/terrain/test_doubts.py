@@ -13,7 +13,6 @@ pytestmark = pytest.mark.filterwarnings("error")
 _random = np.random.default_rng(5)
 PLACES = _random.uniform(-9, 9, (2, 1000))
 YARD = survey(pile, 2000, 0.01)
-SHORE = [(4, 0.4), (5, 1), (6.5, 2), (8, 3), (9.5, 4)]  # radii and heights
 
 
 @pytest.fixture(autouse=True)
@@ -109,10 +108,16 @@ def test_a_lake_whose_shore_is_a_level_line_stays_flat():
     assert np.abs(h(*PLACES[:, np.hypot(*PLACES) < 5.5])).max() < 0.05
 
 
-def test_a_lake_among_contours_is_told_by_its_level():
+def rings(radii_and_heights):
     turns = np.arange(200) * np.pi / 100
-    rings = [np.c_[r * np.cos(turns), r * np.sin(turns), np.full(200, z)] for r, z in SHORE]
-    assert np.abs(fit_terrain(np.vstack(rings))(*PLACES / 4) - 0.4).max() < 0.02
+    return np.vstack(
+        [np.c_[r * np.cos(turns), r * np.sin(turns), np.full(200, z)] for r, z in radii_and_heights]
+    )
+
+
+def test_a_lake_among_contours_is_told_by_its_level():
+    h = fit_terrain(rings([(4, 0.4), (5, 1), (6.5, 2), (8, 3), (9.5, 4)]))
+    assert np.abs(h(*PLACES / 4) - 0.4).max() < 0.02
 
 
 def crate():
@@ -133,9 +138,10 @@ def heap(x, y):
         (points := survey(heap, 2000, 0.003), PILE, 0.005),
         (points[np.hypot(*points.T[:2]) > 1.7], PILE, 0.05),
         (contours(dome), np.pi / 2 * 3.7**2 * 20 / 1.5**0.5, 0.05),
+        (rings([(9, 0), (5, 0), (4, 0.6), (3, 1.2), (2, 1.8), (1, 2.4)]), PILE, 0.05),
         (crate(), 800, 0.08),
     ],
-    ids=["seen whole", "an unseen top", "contours", "a crate's walls"],
+    ids=["seen whole", "an unseen top", "contours", "contours around a toe", "a crate's walls"],
 )
 def test_three_deviations_cover_the_error_of_a_volume(points, truth, most, recwarn):
     found = fit_terrain(points).volume(0)
