@@ -23,17 +23,19 @@ def coarsely(monkeypatch):
 FALSE = {
     "birds": [[1, 2, 40], [-4, 3, 25], [9.99, -9.99, 30]],
     "a flock": _random.normal([2, 2, 20], 0.2, (20, 3)),
+    "one bird, scanned closely": _random.normal([2, 2, 20], 0.1, (90, 3)),
     "echoes": _random.uniform([-9, -9, -30], [9, 9, -5], (30, 3)),
     "a bird beyond the edge": [[-25, 0, 15]],
+    "a point of another site": [-UTM * [1, 1, 0]],
     "rows of zeros": np.zeros((300, 3)) - UTM,
-    "heights of zero": np.c_[_random.uniform(-9, 9, (10, 2)), np.full(10, -UTM[2])],
 }
 
 
 @pytest.mark.parametrize("rows", FALSE.values(), ids=FALSE)
 def test_what_no_surface_bears_out_is_left_out_and_counted(rows):
     h = fit_terrain(np.vstack([YARD, rows]) + UTM)
-    assert (h.report["outliers"], h.report["points_used"]) == (len(rows), len(YARD))
+    assert h.report["outliers"] + h.report["no_data"] == len(rows)
+    assert h.report["points_used"] == len(YARD)
     assert h.report["area"] < 400
     assert np.abs(h(*PLACES + UTM[:2, None]) - UTM[2] - pile(*PLACES)).max() < 0.15
 
@@ -69,6 +71,12 @@ def test_a_mark_is_no_height_however_many_rows_have_it(mark):
     h = fit_terrain(np.column_stack([x, y, np.where(void, mark, slope(x, y))]))
     assert h.report["no_data"] == void.sum()
     np.testing.assert_allclose(h([-7, 5], 0), [slope(-7, 0), np.nan], atol=1e-5)
+
+
+def test_zero_is_a_mark_only_far_under_uneven_ground():
+    assert is_no_data(np.array([0, 0, 200, 210, 220.0])).tolist() == [1, 1, 0, 0, 0]
+    for heights in ([0, 40, 90, 200], [0, 2, 2.1, 2.2], [0, 50, 50, 50], [0, 0, 0, 50, 51]):
+        assert not is_no_data(np.array(heights, float)).any()
 
 
 def test_a_sea_bed_may_pass_through_a_mark():
