@@ -11,9 +11,11 @@ from surfrecon.checks.verdict import Check
 from surfrecon.cloud.read import as_cloud
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike, check_outputs
+from surfrecon.formats.local_frame import local_frame
 from surfrecon.formats.meshes import read_mesh
 from surfrecon.formats.write_file import check_format
 from surfrecon.mesh.distance import deviation, summarise
+from surfrecon.mesh.local import side_by_side
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
@@ -47,7 +49,8 @@ def compare(
         check_outputs([preview], [])
         check_format(preview, [".png"])
     with running(threads, progress):
-        surface, scan = _as_mesh(mesh).untransformed(), as_cloud(cloud)
+        surface, scan = _as_mesh(mesh), as_cloud(cloud)
+        surface, (scan,) = side_by_side(surface, [scan], local_frame(scan.crs, scan.points))
         sample = sample_mesh(surface.vertices, surface.faces)
         if not len(sample.places):
             raise InputError("the mesh has no area")

@@ -215,9 +215,7 @@ def _clouds(
         with naming(path):
             for scan, whole in _file_clouds(read_scans(path, chunk, columns, wanted)):
                 whole, doubt = in_system(whole, crs := crs or whole.crs)
-                # Whether the units matter is for the caller to say.
-                remark = (scan.remark or "").replace(distortion(scan.crs, scan.points) or "", "")
-                for message in filter(None, [*remark.split("; also, "), doubt]):
+                for message in filter(None, [scan.remark, doubt]):
                     warn(path, message)
                 if sensor is not None:
                     whole = replace(whole, viewpoints=sensor)

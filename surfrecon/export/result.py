@@ -19,6 +19,7 @@ from surfrecon.formats.write_obj import companions
 from surfrecon.mesh.clip import checked_box
 from surfrecon.mesh.fields import fields_at
 from surfrecon.mesh.halfedges import link
+from surfrecon.mesh.local import side_by_side
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.texture import bake
 
@@ -41,10 +42,12 @@ def write_result(
         mesh = _thickened(mesh, options.thickness, options.size)
     placed = _placed(mesh, options, up_axis(output))
     if scan and options.texture:
-        placed.texture = bake(mesh.vertices, mesh.faces, scan(), int(options.texture))
+        true, clouds = side_by_side(mesh, scan())
+        placed.texture = bake(true.vertices, mesh.faces, clouds, int(options.texture))
     if scan and (names := options.field_names):
         report("Carrying the fields", 0, 0)
-        placed.fields = fields_at(mesh.vertices, (as_cloud(c, fields=names) for c in scan()))
+        true, clouds = side_by_side(mesh, (as_cloud(c, fields=names) for c in scan()))
+        placed.fields = fields_at(true.vertices, clouds)
     facts = dict(placed.report)
     beside = (
         companions(Path(output)) if placed.texture and Path(output).suffix.lower() == ".obj" else ()
@@ -56,8 +59,8 @@ def write_result(
         placed.save(output, ascii=options.ascii)
         if scan and options.preview:
             mesh.texture = placed.texture
-            cloud = _points_to_draw(scan, options)
-            facts["deviation"] = measure(mesh, cloud.points, options.preview, cloud.weights)
+            true, (cloud,) = side_by_side(mesh, [_points_to_draw(scan, options)])
+            facts["deviation"] = measure(true, cloud.points, options.preview, cloud.weights)
     return facts
 
 
@@ -85,9 +88,9 @@ def _thickened(mesh: Mesh, thickness: float, size: float | None) -> Mesh:
     """The mesh with a wall that is `thickness` thick after any scaling to `size`."""
     if size is None:
         return mesh.thickened(thickness)
-    share, longest = thickness / size, np.ptp(mesh.vertices, axis=0).max()
+    share, longest = thickness / size, np.ptp(mesh.vertices * mesh._stretch, axis=0).max()
     solid = mesh.thickened(share * longest)
-    growth = np.ptp(solid.vertices, axis=0).max() / longest - 1
+    growth = np.ptp(solid.vertices * mesh._stretch, axis=0).max() / longest - 1
     # Where the wall adds to the longest side, the solid is scaled down more than the sheet alone.
     return solid if growth < 0.005 else mesh.thickened(share * longest / max(1 - growth, share))
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from surfrecon.formats import colmap, e57, las, meshes, npy, obj, pcd, ply, ptx, xyz
 from surfrecon.formats.colors import full_scale, to_bytes
-from surfrecon.formats.crs import distortion
 from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import identify, unpacked
 from surfrecon.formats.rounding import float32_damage
@@ -54,7 +53,7 @@ def _on_one_scale(
 
 
 def _remark(scan: Scan) -> str | None:
-    remarks = scan.remark, distortion(scan.crs, scan.points), float32_damage(scan.points)
+    remarks = scan.remark, float32_damage(scan.points)
     return "; also, ".join(filter(None, remarks)) or None
 
 

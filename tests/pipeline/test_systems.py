@@ -125,3 +125,13 @@ def test_what_cannot_be_transformed_is_warned_of(crs, cause):
     with pytest.warns(InputWarning, match=f"scan 2.*{cause}"):
         merged = as_cloud([PointCloud(BALL + UTM, crs=c) for c in ("EPSG:32633+7837", crs)])
     np.testing.assert_array_equal(merged.points[len(BALL) :], BALL + UTM)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:32633+5715"])
+def test_a_mesh_is_compared_with_its_scan_in_true_lengths(crs, tmp_path):
+    scan = write_las(tmp_path / "a.las", stored(BALL + UTM, crs), crs=crs)
+    files = {"output": tmp_path / "a.ply", "preview": tmp_path / "a.png"}
+    report = surfrecon.reconstruct_file(scan, fields="class", **files)
+    found = surfrecon.compare(files["output"], PointCloud(stored(1.01 * BALL + UTM, crs), crs=crs))
+    assert report["deviation"]["median"] < 0.003
+    assert found["deviation"]["median"] == pytest.approx(0.01, abs=0.003)
