@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.parallel import Progress, report, running
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import Paths
-from surfrecon.cloud.sides import Kind
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing
@@ -20,9 +20,11 @@ from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.local import in_scan_coordinates
 from surfrecon.pipeline import checked_mesh, fit_surface, local_fitting, split_viewpoint
+from surfrecon.sides.settle import Kind
 from surfrecon.surface.options import Fitting, checked_fitting
 from surfrecon.tiles.budget import memory_budget
 from surfrecon.tiles.source import Source, as_source
+from surfrecon.views.views import posed, with_views
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -50,6 +52,7 @@ def reconstruct_file(
     keep_outliers: bool = False,
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
+    align: bool = True,
     voxel_size: float | None = None,
     tolerance: float | None = None,
     bounds: ArrayLike | None = None,
@@ -122,7 +125,7 @@ def reconstruct_file(
     )
     writing.check_files(output, source.paths, surface=save_surface)
     fitting = checked_fitting(
-        kernel, "patches", noise, smooth, surface, keep_outliers, viewpoint, flip
+        kernel, "patches", noise, smooth, surface, keep_outliers, viewpoint, flip, align
     )
     meshing = checked_meshing(voxel_size, tolerance, bounds, trim, fill_holes, keep_largest)
     budget = memory_budget(memory)
@@ -136,6 +139,8 @@ def reconstruct_file(
             folder = Path(output).parent if workdir is None else Path(workdir)
             tiling = Tiling(budget, client, threads, folder)
             facts = _in_tiles(source, fitting, meshing, writing, Path(output), save_surface, tiling)
+    if save_surface is not None:
+        facts["other_files"] = [*facts.get("other_files", ()), str(save_surface)]
     return facts | {"seconds": time.perf_counter() - start}
 
 
@@ -155,6 +160,8 @@ def _in_memory(
         report("Saving the surface", 0, 0)
         theta.save(save_surface)
     del theta
+    if writing.needs_scan or writing.preview is not None:
+        cloud = posed(with_views(cloud), np.array(mesh.report["poses"]))
     return write_result(mesh, lambda: [cloud], output, writing)
 
 
@@ -183,6 +190,6 @@ def _in_tiles(
             open_field().whole(facts, tiling.budget).save(save_surface)
         if streamed:
             return stream_ply(welded, output, writing, facts)
-        scan = partial(source.stream, _CHUNK, "Reading")
+        scan = partial(source._replace(poses=np.array(facts["poses"])).stream, _CHUNK, "Reading")
         mesh = in_scan_coordinates(welded.whole(facts), frame, bounds)
         return write_result(mesh, scan, output, writing)

@@ -14,10 +14,9 @@ from surfrecon._support.jobs import InMemory
 from surfrecon._support.parallel import Progress, running
 from surfrecon.checks.sampling import sample_mesh
 from surfrecon.checks.verdict import Check
-from surfrecon.cloud.blocks import Block, reading_facts
+from surfrecon.checks.views import view_faults
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.read import as_cloud
-from surfrecon.cloud.sides import Kind
+from surfrecon.cloud.read import as_cloud, reading_facts
 from surfrecon.cloud.systems import in_local_frame, normal_matrix
 from surfrecon.errors import InputError
 from surfrecon.extract.function import mesh_function
@@ -27,11 +26,14 @@ from surfrecon.formats.local_frame import LocalFrame, local_frame
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.local import in_scan_coordinates
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.sides.settle import Kind
 from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.spatial.vectors import dots
-from surfrecon.surface.blocks import final_samples, fit_blocks, survey_blocks
+from surfrecon.surface.blocks import final_samples, fit_blocks
 from surfrecon.surface.implicit import ImplicitSurface
 from surfrecon.surface.options import Fitting, Method, checked_fitting
+from surfrecon.surface.survey import Block, survey_blocks
+from surfrecon.views.views import Views, posed, settle_views, with_views
 
 # What is kept of the scan that each living surface was fitted to.
 _CHECKS: WeakKeyDictionary[ImplicitSurface, Check] = WeakKeyDictionary()
@@ -48,6 +50,7 @@ def reconstruct(
     keep_outliers: bool = False,
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
+    align: bool = True,
     voxel_size: float | None = None,
     tolerance: float | None = None,
     bounds: ArrayLike | None = None,
@@ -81,6 +84,7 @@ def reconstruct(
             keep_outliers=keep_outliers,
             viewpoint=viewpoint,
             flip=flip,
+            align=align,
         )
         del cloud
         return extract_mesh(
@@ -105,24 +109,29 @@ def clean_cloud(
 ) -> PointCloud:
     """The cloud without its outliers, in its own order, with oriented unit normals.
 
-    The options are those of `fit_surface`.
+    The options are those of `fit_surface`. No point moves, so views are not aligned.
     """
     viewpoint, viewpoints = split_viewpoint(viewpoint)
-    fitting = checked_fitting(keep_outliers=keep_outliers, viewpoint=viewpoint, flip=flip)
+    fitting = checked_fitting(
+        keep_outliers=keep_outliers, viewpoint=viewpoint, flip=flip, align=False
+    )
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         frame = local_frame(cloud.crs, cloud.points)
         local, fitting = in_local_frame(cloud, frame), local_fitting(fitting, frame)
-        (load,), (sides,), _ = survey_blocks([_whole(local)], fitting, InMemory())
-        normals, findings = final_samples(load(), sides, fitting)[1], load().findings
-    kept = np.append(normals.any(axis=1), False)[findings.points.places]
-    rows = findings.points.places[kept]
+        local, views = _in_place(local, fitting)
+        (load,), (sides,), _ = survey_blocks(
+            [_whole(local)], fitting, lambda: views.beams, InMemory()
+        )
+        normals = final_samples(block := load(), sides, fitting)[1]
+    kept = np.append(normals.any(axis=1), False)[block.points.places]
+    rows = block.points.places[kept]
     cloud, normals = cloud.select(kept), normals[rows]
     if not frame.is_identity:
         normals = normals @ np.linalg.inv(normal_matrix(cloud.crs, frame))
     if cloud.normals is not None:
         # A normal that was given and means something stays, but for its side.
-        given = np.append(findings.survey.given, False)[findings.places[rows]]
+        given = np.append(block.table.vouched, False)[block.table.places[rows]]
         cosines = dots(cloud.normals, normals) * given
         normals = np.where(cosines[:, None], np.sign(cosines)[:, None] * cloud.normals, normals)
     return replace(cloud, normals=normals)
@@ -139,6 +148,7 @@ def fit_surface(
     keep_outliers: bool = False,
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
+    align: bool = True,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> ImplicitSurface:
@@ -153,29 +163,38 @@ def fit_surface(
     viewpoint: a position that the surface faces, in place of the cloud's own sensors, or one for
         each of several inputs.
     flip: face the other way. A solid then becomes a room, which is open.
+    align: refine the poses of views that overlap. The report's "poses" say how each has moved.
     threads: by default, every core. The result does not depend on it.
     progress: called with a stage's name, the work done and the work in all (0 if unknown).
     """
     start = time.perf_counter()
     viewpoint, viewpoints = split_viewpoint(viewpoint)
     fitting = checked_fitting(
-        kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip
+        kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip, align
     )
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         frame = local_frame(cloud.crs, cloud.points)
         facts = reading_facts(cloud, len(cloud)) | frame.record()
-        cloud = in_local_frame(cloud, frame)
+        fitting = local_fitting(fitting, frame)
+        cloud, views = _in_place(in_local_frame(cloud, frame), fitting)
         with (check := Check(cloud)).explaining():
-            theta = _fitted(cloud, local_fitting(fitting, frame), facts)
+            fit = fit_blocks([_whole(cloud)], fitting, lambda: views.beams, InMemory())
+        fit = fit._replace(report=facts | views.facts(frame) | fit.report)
+        theta = ImplicitSurface(fit.model(fitting.kernel))
     theta.report["seconds"] = time.perf_counter() - start
     _CHECKS[theta] = check
     return theta
 
 
-def _fitted(cloud: PointCloud, fitting: Fitting, facts: dict[str, Any]) -> ImplicitSurface:
-    fit = fit_blocks([_whole(cloud)], fitting, InMemory())
-    return ImplicitSurface(fit._replace(report=facts | fit.report).model(fitting.kernel))
+def _in_place(cloud: PointCloud, fitting: Fitting) -> tuple[PointCloud, Views]:
+    """The cloud with each view in its final pose, and those poses with the views' beams."""
+    cloud = with_views(cloud)
+    views = settle_views(cloud, len(cloud), fitting.align, fitting.has_beams)
+    cloud = posed(cloud, views.alignment.poses)
+    if views.beams is not None:
+        views.beams.record(cloud)
+    return cloud, views
 
 
 def local_fitting(fitting: Fitting, frame: LocalFrame) -> Fitting:
@@ -237,7 +256,10 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     with check.explaining():
         mesh, scraps = mesh_surface(theta, options)
     sample = sample_mesh(mesh.vertices, mesh.faces)
-    mesh._history |= check.judge(sample, scraps, partial=options.partial, leeway=options.leeway)
+    more = view_faults(sample, theta.report, theta._model.beams)
+    mesh._history |= check.judge(
+        sample, scraps, partial=options.partial, leeway=options.leeway, more=more
+    )
     return in_scan_coordinates(mesh, theta._frame, options.bounds)
 
 

@@ -1,12 +1,13 @@
 """The check of every result: two shares for the report, and warnings where they are large."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from surfrecon._support.chance import generator
 from surfrecon.checks.agreement import Agreement, find_agreement
 from surfrecon.checks.sampling import FARTHEST, SIZE, MeshSample, sample_scan
 from surfrecon.cloud.cloud import PointCloud
@@ -34,7 +35,7 @@ class Check:
     def __init__(self, cloud: PointCloud) -> None:
         self._scan = sample_scan(cloud.points, cloud.weights)
         # The sample will not do here: it merges a plan that is minute beside its heights.
-        rows = np.random.default_rng(0).choice(len(cloud), min(len(cloud), SIZE), replace=False)
+        rows = generator("units").choice(len(cloud), min(len(cloud), SIZE), replace=False)
         self._doubts = _doubts_about_units(cloud.points[rows].clip(-FARTHEST, FARTHEST))
         self._heard = [*cloud.warnings, *_say(self._doubts)]
 
@@ -56,19 +57,21 @@ class Check:
         partial: bool = False,
         leeway: float = 0.0,
         cause: str | None = None,
+        more: Iterable[str] = (),
     ) -> dict[str, Any]:
         """Warn of what is wrong, and return `missed`, `unsupported` and `warnings` for the report.
 
         `scraps` are the areas of its separate sheets on which few samples lie.
         A mesh is `partial` if the caller asked for only some of it, so that points must be missed.
         `leeway` is how far from the points the caller has allowed it to lie.
-        A `cause` that the caller knows is warned of in place of the likely ones.
+        A `cause` that the caller knows is warned of in place of the likely ones, and `more` faults
+        that it has found before them.
         """
         if not len(mesh.places):
             return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
         found = find_agreement(self._scan, mesh, leeway)
         # Whatever else is wrong follows from coordinates in degrees, which were warned of.
-        faults = [] if self._doubts else [*_faults(found, partial), *_shreds(mesh, scraps)]
+        faults = [] if self._doubts else [*more, *_faults(found, partial), *_shreds(mesh, scraps)]
         return {
             "missed": round(found.missed, 3),
             "unsupported": round(found.unsupported, 3),

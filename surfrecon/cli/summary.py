@@ -72,6 +72,8 @@ def _cloud_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if facts.get("classed_as_noise"):
             text += f", {facts['classed_as_noise']:,} classed as noise left out"
         yield "Points", text
+    if len(facts.get("poses", ())) > 1:
+        yield "Views", _views_text(len(facts["poses"]), facts.get("disagreement"))
     if facts.get("normals"):
         repaired = facts.get("normals_repaired")
         yield "Normals", f"{repaired:,} repaired" if repaired else facts["normals"]
@@ -79,6 +81,17 @@ def _cloud_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Fields", ", ".join(["positions", *facts["fields"]])
     for code, count in (facts.get("classes") or {}).items():
         yield f"Class {code}", _count(count, "point")
+
+
+def _views_text(count: int, disagreement: Mapping[str, float] | None) -> str:
+    if disagreement is None:
+        return f"{count:,}, which do not overlap"
+    text = f"{count:,}, which disagree by {disagreement['before']:.3g}"
+    if not (move := disagreement["largest_move"]):
+        return f"{text}; none was moved"
+    return (
+        f"{text}, and by {disagreement['after']:.3g} once aligned; the largest move is {move:.3g}"
+    )
 
 
 def _mesh_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,1 +1,1 @@
-"""Point clouds, and what can be learnt from their neighbourhoods."""
+"""Point clouds, and reading them."""

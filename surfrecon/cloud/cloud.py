@@ -9,13 +9,22 @@ from warnings import warn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from surfrecon.cloud.depth import unproject
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.colors import to_bytes
 from surfrecon.formats.npy import array_scan
 
-_PER_POINT = ("points", "normals", "colors", "viewpoints", "classes", "weights")
+_PER_POINT = ("points", "normals", "colors", "viewpoints", "classes", "weights", "views")
 # What a merged cloud holds for the points of a part that lacks the field.
-_UNKNOWN = {"normals": 0.0, "colors": 128, "viewpoints": np.nan, "classes": 0, "weights": 1.0}
+_UNKNOWN = {
+    "normals": 0.0,
+    "colors": 128,
+    "viewpoints": np.nan,
+    "classes": 0,
+    "weights": 1.0,
+    "views": 0,
+}
+_MOST_VIEWS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +52,9 @@ class PointCloud:
     """(n,) uint8, LAS classification codes."""
     weights: np.ndarray | None = None
     """(n,) float64, finite and not negative: each point's say in the fit. Only ratios count."""
+    views: np.ndarray | None = None
+    """(n,) int32, the number of each point's view, from 0: its file, or its scan in an E57 or PTX
+    file. None stands for one view."""
     fields: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Other properties by name, such as intensity. Each is (n,), in a numeric type of its own."""
     crs: str | None = None
@@ -58,7 +70,7 @@ class PointCloud:
         # Widening a signalling NaN sets the "invalid" flag.
         with np.errstate(invalid="ignore", over="ignore"):
             points = _writable(self._positions(), np.float64)
-            rules = (_normals, _colors, _viewpoints, _classes, _weights)
+            rules = (_normals, _colors, _viewpoints, _classes, _weights, _views)
             for name, rule in zip(_PER_POINT[1:], rules, strict=True):
                 if (given := getattr(self, name)) is not None:
                     self._set(name, rule(given, len(points)))
@@ -73,6 +85,34 @@ class PointCloud:
         if not (finite := np.isfinite(points)).all():
             self._keep(finite.all(axis=1))
         self._set("dropped", self.dropped + len(points) - len(self))
+
+    @classmethod
+    def from_depth(
+        cls,
+        depth: ArrayLike,
+        intrinsics: ArrayLike,
+        *,
+        pose: ArrayLike | None = None,
+        unit: float = 1.0,
+        colors: ArrayLike | None = None,
+    ) -> "PointCloud":
+        """The view of a depth camera, row by row, with its `viewpoints`.
+
+        In the camera's frame x is right, y is down and z is ahead.
+
+        depth: (rows, columns), the z of each pixel. 0 is no return, and so is NaN or infinity.
+        intrinsics: the camera's 3×3 matrix, with the centres of pixels at whole numbers.
+        pose: the 4×4 matrix that takes the camera's frame to the world.
+        unit: the length that a depth of 1 stands for, such as 0.001 for millimetres.
+        colors: (rows, columns, 3), registered to the depth.
+
+        >>> PointCloud.from_depth([[0, 2000]], [[4, 0, 0], [0, 4, 0], [0, 0, 1]], unit=1e-3).points
+        array([[0.5, 0. , 2. ]])
+        """
+        points, sensor, pixels = unproject(depth, intrinsics, pose, unit)
+        if colors is not None:
+            colors = _numbers("colors", colors, (*pixels.shape, 3))[pixels]
+        return cls(points, colors=colors, viewpoints=sensor)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Version 0.1 pickled no `fields`, which unlike the other defaults is not on the class.
@@ -141,6 +181,17 @@ def with_dropped(
     same._set("dropped", dropped)
     same._set("classed_as_noise", classed_as_noise)
     same._set("warnings", tuple(dict.fromkeys([*cloud.warnings, *heard])))
+    return same
+
+
+def as_views(cloud: PointCloud, first: int) -> PointCloud:
+    """Return the cloud with its views numbered from `first`."""
+    if not first:
+        return cloud
+    same = copy.copy(cloud)
+    same._set(
+        "views", np.full(len(cloud), first, np.int32) + (0 if cloud.views is None else cloud.views)
+    )
     return same
 
 
@@ -250,6 +301,16 @@ def _weights(given: ArrayLike, count: int) -> np.ndarray:
     if not ((weights >= 0) & (weights < np.inf)).all():
         raise InputError("weights must be finite and not negative")
     return weights
+
+
+def _views(given: ArrayLike, count: int) -> np.ndarray:
+    views = _numbers("views", given, (count,))
+    numbers = _writable(views, np.int32)
+    if (numbers != views).any() or (
+        count and not 0 <= numbers.min() <= numbers.max() < _MOST_VIEWS
+    ):
+        raise InputError(f"views must be whole numbers from 0 to {_MOST_VIEWS - 1:,}")
+    return numbers
 
 
 def _fields(given: Mapping[str, ArrayLike] | None, count: int) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats
-from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
+from surfrecon.cloud.cloud import PointCloud, as_views, merge, with_dropped
 from surfrecon.cloud.read_filter import PointFilter
 from surfrecon.cloud.systems import in_system
 from surfrecon.errors import InputError, InputWarning
@@ -132,7 +132,7 @@ def as_cloud(
         return _usable(
             read_files(parts, fields=fields, keep_outliers=keep_outliers, viewpoints=viewpoints)
         )
-    wanted, crs = FieldChoice(fields), None
+    wanted, crs, views = FieldChoice(fields), None, 0
     clouds: list[PointCloud] = []
     for part, sensor in zip(parts, _sensors(viewpoints, len(parts)), strict=True):
         if _is_path(part):
@@ -147,11 +147,22 @@ def as_cloud(
         if doubt:
             warnings.warn(doubt := f"scan {len(clouds) + 1}: {doubt}", InputWarning, stacklevel=2)
             part = with_dropped(part, part.dropped, part.classed_as_noise, [doubt])
-        clouds.append(part if sensor is None else replace(part, viewpoints=sensor))
+        clouds.append(as_views(part if sensor is None else replace(part, viewpoints=sensor), views))
+        views += 1 if part.views is None else part.views.max(initial=0) + 1
     cloud = _usable(merge(clouds))
     if wanted.names:
         return replace(cloud, fields=wanted.take(cloud.fields, cloud.classes))
     return cloud
+
+
+def reading_facts(cloud: PointCloud, count: int) -> dict[str, Any]:
+    """What the report says of the reading of `count` points, of which `cloud` holds some or all."""
+    return {
+        "points_read": count + cloud.dropped,
+        "dropped": cloud.dropped,
+        "classed_as_noise": cloud.classed_as_noise,
+        "crs": cloud.crs,
+    }
 
 
 def _usable(cloud: PointCloud) -> PointCloud:
@@ -202,7 +213,7 @@ def _clouds(
 ) -> Iterator[PointCloud]:
     """Yield the clouds that have points, each with the rows left out since the last."""
     held: PointCloud | None = None
-    dropped = noise = 0
+    dropped = noise = views = 0
     crs: str | None = None
     heard: list[str] = []
 
@@ -219,13 +230,15 @@ def _clouds(
                     warn(path, message)
                 if sensor is not None:
                     whole = replace(whole, viewpoints=sensor)
-                cloud = keep.apply(whole, scan.noise_classes)
+                cloud = as_views(keep.apply(whole, scan.noise_classes), views)
+                views += chunk is None  # a file that is read whole comes scan by scan
                 dropped, noise = dropped + cloud.dropped, noise + cloud.classed_as_noise
                 if len(cloud):
                     # One cloud is held back, to carry rows that are dropped after the last point.
                     if held is not None:
                         yield held
                     held, dropped, noise = with_dropped(cloud, dropped, noise, heard), 0, 0
+        views += chunk is not None
     if held is None:
         others = " and the other files" if len(files) > 1 else ""
         raise InputError(f"{shown(files[0])}{others}: {keep.why_empty()}")

@@ -12,17 +12,19 @@ from surfrecon.extract.field import Field
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import make_octree
 from surfrecon.extract.trim import (
+    CELL_STEPS,
     clip,
     fill_distances,
     find_excess,
     find_regions,
+    smoothed,
     smoothing_steps,
     trim_distances,
 )
 from surfrecon.mesh.halfedges import rim_vertices
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.boxes import box_distances, holds, widened
-from surfrecon.surface.blend import Closest
+from surfrecon.surface.blend import Closest, in_the_air
 
 
 class Surface(NamedTuple):
@@ -104,11 +106,18 @@ def march_block(
     if not solid.all():
         noise, sizes = np.sqrt(closest.variances), cells.sizes(closest.areas)
         steps = smoothing_steps(spacings, noise, sizes) * ~(seam | solid)
+        # A trim or a size of holes that the user gives is kept to, whatever the sensors saw.
+        free = cells.options.trim is None and cells.options.fill_holes is None
+        empty = in_the_air(field.beams if free else None, vertices, closest)
         excess = find_excess(faces, closest.gaps, spacings, cells.options.trim, steps)
+        if empty.any():
+            excess = np.maximum(
+                excess, smoothed(empty - 0.5, faces, CELL_STEPS / 3 * ~(seam | solid))
+            )
         excess[solid] = -1.0
         regions = find_regions(faces, excess)
         fillable = closest.gaps <= fill_distances(spacings, cells.options.fill_holes)
-        unfilled = np.bincount(regions, (excess > 0) & ~fillable) > 0
+        unfilled = np.bincount(regions, (excess > 0) & (empty | ~fillable)) > 0
     surface = Surface(vertices, faces, closest, colors, seam)
     return Marched(surface, excess, regions, unfilled, contour.cells, contour.exits)
 

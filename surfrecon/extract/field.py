@@ -5,18 +5,21 @@ from typing import Protocol
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples
+from surfrecon.samples.samples import Samples
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.blend import Closest, closest_in
 from surfrecon.surface.implicit import ImplicitSurface
+from surfrecon.views.beams import Beams
 
 
 class Field(Protocol):
     """θ and its samples. An answer depends on the point alone, so that blocks meet exactly."""
 
+    beams: Beams | None
+
     def values(self, points: np.ndarray) -> np.ndarray:
-        """θ at (n, 3) points."""
+        """θ at (n, 3) points, from its patches alone. Where beams passed, the mesh is trimmed."""
 
     def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         """The sample nearest to each point, and its colour if the scan has any."""
@@ -30,9 +33,10 @@ class FieldInMemory:
 
     def __init__(self, theta: ImplicitSurface) -> None:
         self._theta, self._samples = theta, theta._samples
+        self.beams = theta._model.beams
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        return self._theta(points)
+        return self._theta._from_patches(points)
 
     def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         rows, gaps = nearest(self._samples.tree, points, 1)

@@ -46,10 +46,14 @@ def average(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return means.reshape(len(rows), *values.shape[1:])
 
 
-def find_neighbourhoods(points: np.ndarray, count: int, stage: str | None = None) -> Neighbourhoods:
+def find_neighbourhoods(points: np.ndarray, count: int) -> Neighbourhoods:
     """Sort the points and find `count` neighbours of each."""
     tree = build_tree(points)
-    rows, reach = nearest(tree, tree.points, count, stage)
+    return with_areas(tree, *nearest(tree, tree.points, count))
+
+
+def with_areas(tree: Tree, rows: np.ndarray, reach: np.ndarray) -> Neighbourhoods:
+    """The neighbourhoods, from what `nearest` gives for a tree's own points."""
     # A far stray must not stand for more area than all the rest. A point of a sparse sheet may
     # stand for much, since its neighbours are as sparse.
     usual = np.quantile(reach[spread_rows(len(reach), 10_000)], 0.9)

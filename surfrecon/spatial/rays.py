@@ -9,14 +9,14 @@ from surfrecon.spatial.triples import Vector, dot, minus, plus_scaled, row
 
 
 def blocked(
-    tree: Tree, normals: np.ndarray, radii: np.ndarray, starts: np.ndarray, end: np.ndarray
+    tree: Tree, normals: np.ndarray, radii: np.ndarray, starts: np.ndarray, ends: np.ndarray
 ) -> np.ndarray:
-    """Whether the segment from each start to `end` meets a disc about one of the tree's points."""
-    tree, hits = around_balls(tree, radii), np.zeros(len(starts), bool)
+    """Whether the segment from each start to its end meets a disc about a point of the tree."""
+    tree, steps, hits = around_balls(tree, radii), ends - starts, np.zeros(len(starts), bool)
 
     def cast(start: int, stop: int) -> None:
         part, stack = slice(start, stop), np.empty(MAX_DEPTH, np.int64)
-        _cast(tree, normals, radii, starts[part], end - starts[part], hits[part], stack)
+        _cast(tree, normals, radii, starts[part], steps[part], hits[part], stack)
 
     map_blocks(cast, len(starts), 2048)
     return hits

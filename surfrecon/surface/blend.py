@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
+from surfrecon.samples.samples import Samples
 from surfrecon.solvers.patches import (
     Overlaps,
     Patches,
@@ -24,6 +24,7 @@ from surfrecon.spatial.winding import (
     surface_winding,
     winding_numbers,
 )
+from surfrecon.views.beams import Beams, seen_through
 
 Local = Callable[[Patches, Kernel, Overlaps], np.ndarray]
 Level = Callable[[np.ndarray], Iterable[Patches]]
@@ -64,6 +65,14 @@ def closest_in(samples: Samples, rows: np.ndarray, gaps: np.ndarray) -> Closest:
     """The `rows` of the samples, at these distances."""
     arrays = samples.tree.points, samples.normals, samples.areas, samples.variances, samples.solid
     return Closest(gaps, *(values.take(rows, axis=0) for values in arrays))
+
+
+def in_the_air(beams: Beams | None, places: np.ndarray, closest: Closest) -> np.ndarray:
+    """A mask of the places by a sheet that more views saw through than saw."""
+    if beams is None:
+        return np.zeros(len(places), bool)
+    noise = np.sqrt(closest.variances)
+    return ~closest.solid & (seen_through(beams, places, closest.normals, noise, closest.areas) > 0)
 
 
 def find_closest(samples: Samples, points: np.ndarray) -> Closest:

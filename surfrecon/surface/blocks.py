@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon._support.jobs import Store
-from surfrecon.cloud.blocks import Block, BlockSides, Surveyed, settle_blocks, survey_block
-from surfrecon.cloud.coarsen import coarsened
-from surfrecon.cloud.samples import Samples, joined_samples
-from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.kernels import Kernel
+from surfrecon.samples.samples import Samples, joined_samples
+from surfrecon.samples.sparse import MOST_SPARSE
+from surfrecon.sides.blocks import BlockSides, Surveyed
 from surfrecon.solvers.patches import Patches, make_patches
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
@@ -37,6 +36,8 @@ from surfrecon.surface.options import Fitting
 from surfrecon.surface.regression import fit_exact
 from surfrecon.surface.reweight import reweighted
 from surfrecon.surface.store import Model
+from surfrecon.surface.survey import Block, survey_blocks
+from surfrecon.views.beams import Beams
 
 # In patch radii. The patch that covers a sample can be centred this far off, in the next block,
 # which lays its own patches out differently.
@@ -64,6 +65,7 @@ class Fit(NamedTuple):
 
     blocks: list[Callable[[], Fitted]]
     coarse: Callable[[], Coarse]
+    beams: Callable[[], Beams | None]
     report: dict[str, Any]
 
     def model(self, kernel: Kernel) -> Model:
@@ -73,12 +75,20 @@ class Fit(NamedTuple):
         levels = [list(filter(None, parts)) for parts in fine]
         levels += [[level] for level in self.coarse().levels]
         samples = joined_samples([block.samples for block in blocks])
-        return Model(kernel, list(filter(None, levels)), samples, Blending(), self.report)
+        return Model(
+            kernel, list(filter(None, levels)), samples, Blending(), self.report, self.beams()
+        )
 
 
-def fit_blocks(blocks: list[Block], fitting: Fitting, store: Store, room: float = np.inf) -> Fit:
+def fit_blocks(
+    blocks: list[Block],
+    fitting: Fitting,
+    beams: Callable[[], Beams | None],
+    store: Store,
+    room: float = np.inf,
+) -> Fit:
     """Fit θ to `blocks` that fill space. There is `room` for so many samples of the whole scan."""
-    surveys, sides, facts = survey_blocks(blocks, fitting, store)
+    surveys, sides, facts = survey_blocks(blocks, fitting, beams, store)
     # Where even a quarter of the samples is too much, the blocks fit the next levels as well.
     depth = 1
     while sum(side.size for side in sides) > room * THINNING**depth:
@@ -98,52 +108,37 @@ def fit_blocks(blocks: list[Block], fitting: Fitting, store: Store, room: float 
         "surface": "closed" if all(load().samples.solid.all() for load in fitted) else "open",
         "kernel": repr(fitting.kernel),
     }
-    return Fit(fitted, coarse, facts)
+    return Fit(fitted, coarse, beams, facts)
 
 
 _COUNTS = "used", "repaired", "given"
 
 
-def survey_blocks(
-    blocks: list[Block], fitting: Fitting, store: Store
-) -> tuple[list[Callable[[], Surveyed]], list[BlockSides], dict[str, Any]]:
-    """The surveys of the blocks that hold a surface, their sides, and the start of the report."""
-    noise = fitting.noise if fitting.smooth else 0.0
-    jobs = {
-        f"survey-{number}": partial(
-            survey_block, block, noise, fitting.keep_outliers, fitting.viewpoint
-        )
-        for number, block in enumerate(blocks)
-    }
-    loads = store.run("Surveying tiles", jobs)
-    surveys, sides, facts = settle_blocks(loads, fitting.surface, fitting.viewpoint, fitting.flip)
-    return surveys, sides, facts | ({} if fitting.noise is None else {"noise": fitting.noise})
-
-
 def final_samples(
-    surveyed: Surveyed, sides: BlockSides, fitting: Fitting
+    block: Surveyed, sides: BlockSides, fitting: Fitting
 ) -> tuple[Samples, np.ndarray]:
-    """A block's samples, and the normal of each of its `Points`, which is zero for an outlier."""
-    findings, kernel = surveyed.findings, fitting.kernel
-    samples, rows = sides.applied(surveyed)
+    """A block's samples, and the normal of each of its `points`, which is zero for an outlier."""
+    table, kernel = block.table, fitting.kernel
+    samples, rows = sides.applied(block, fitting.keep_outliers, fitting.flip)
+    owners = follow(table.places, rows)
     # Exact normals say more than a pilot can, and points without noise need none.
     exact = sides.exact or fitting.noise == 0 or not fitting.smooth
-    if exact or not (findings.thickness.any() and len(samples.areas)):
-        owners = follow(findings.places, rows)
+    if exact or table.is_sparse or not len(samples.areas):
         return samples, np.vstack([samples.normals, np.zeros(3)]).take(owners, axis=0)
-    samples, rows, merged = coarsened(samples, rows, findings, sides.hints_for(surveyed))
-    pilot, owners = fit_pilot(samples, kernel), follow(findings.places, rows)
-    return reweighted(samples, pilot, kernel, findings.points, owners, fitting.noise, merged)
+    shared = np.bincount(rows + 1, table.shared > 0.5, len(samples.areas) + 1)[1:] > 0
+    pilot = fit_pilot(samples, kernel)
+    return reweighted(samples, pilot, kernel, block.points, owners, fitting.noise, shared)
 
 
-def _count_points(surveyed: Surveyed, normals: np.ndarray) -> dict[str, int]:
+def _count_points(block: Surveyed, normals: np.ndarray) -> dict[str, int]:
     """The `_COUNTS` of the box's points, from the normals of `final_samples`."""
-    findings, places = surveyed.findings, surveyed.findings.points.places
-    used = surveyed.inside & np.append(dots(normals, normals) > 0, False)[places]
-    turns = dots(normals, findings.survey.samples.normals.take(findings.places, axis=0))
-    agreement = turns[places[used]] * surveyed.agreement[used]
-    surveyed_too = findings.places[places[used]] >= 0
-    counts = len(agreement), np.sum(surveyed_too & (agreement <= 0)), np.count_nonzero(agreement)
+    places = block.points.places
+    used = block.inside & np.append(dots(normals, normals) > 0, False)[places]
+    agreement = np.empty(0)
+    if block.given is not None:
+        judged = used & (follow(places, block.table.places) >= 0)
+        agreement = dots(block.given[judged], normals[places[judged]])
+    counts = np.count_nonzero(used), np.sum(agreement <= 0), np.count_nonzero(agreement)
     return dict(zip(_COUNTS, map(int, counts), strict=True))
 
 
@@ -158,7 +153,7 @@ def _fit_block(
     del normals
 
     # Points too few to form a sheet are too few for patches, too.
-    sparse = not surveyed.findings.thickness.any() and len(samples.areas) <= MOST_SPARSE
+    sparse = surveyed.table.is_sparse and len(samples.areas) <= MOST_SPARSE
     exact = sides.exact and fitting.smooth <= 1
     if fitting.method == "exact" or sparse:
         patches, handed = [fit_exact(samples, fitting.kernel, exact)], None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon.cloud.samples import Samples
+from surfrecon.samples.samples import Samples
 from surfrecon.solvers.lanes import WIDTH, load, splat, store
 from surfrecon.spatial.planes import tangents
 

@@ -13,7 +13,7 @@ from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.kernels import Kernel
-from surfrecon.surface.blend import Blend, find_closest, make_guard, whole_level
+from surfrecon.surface.blend import Blend, find_closest, in_the_air, make_guard, whole_level
 from surfrecon.surface.store import Model, read_model, write_model
 
 
@@ -44,7 +44,7 @@ class ImplicitSurface:
 
     def __call__(self, points: ArrayLike) -> np.ndarray:
         """θ at each point."""
-        return _pointwise(self._blend.values, self._local(points), 4096)
+        return _pointwise(self._values, self._local(points), 4096)
 
     def contains(self, points: ArrayLike) -> np.ndarray:
         """Whether each point is inside."""
@@ -64,6 +64,19 @@ class ImplicitSurface:
     def save(self, path: PathLike) -> None:
         """Write a file from which `load_surface` restores the same function."""
         write_model(self._model, path)
+
+    def _values(self, places: np.ndarray) -> np.ndarray:
+        """Behind a sheet the patches say inside, even where a sensor has seen that there is air."""
+        values, beams = self._blend.values(places), self._model.beams
+        if beams is not None and not self.closed:
+            rows = np.flatnonzero(values < 0)
+            closest = self._blend.closest(places[rows])
+            empty = in_the_air(beams, places[rows], closest)
+            values[rows[empty]] = closest.gaps[empty]
+        return values
+
+    def _from_patches(self, places: np.ndarray) -> np.ndarray:
+        return _pointwise(self._blend.values, places, 4096)
 
     def _local(self, points: ArrayLike) -> np.ndarray:
         return self._frame.apply(_points(points))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples
 from surfrecon.kernels import Kernel
+from surfrecon.samples.samples import Samples
 from surfrecon.solvers.patches import Patches
 from surfrecon.surface.constraints import RowLayout
 from surfrecon.surface.regression import fit_patches

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats, number
-from surfrecon.cloud.sides import Kind
 from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel, Polyharmonic
 from surfrecon.kernels.discrete import Counting
+from surfrecon.sides.settle import Kind
 
 Method = Literal["patches", "exact"]
 
@@ -25,6 +25,12 @@ class Fitting(NamedTuple):
     keep_outliers: bool
     viewpoint: np.ndarray | None
     flip: bool
+    align: bool
+
+    @property
+    def has_beams(self) -> bool:
+        """Whether the cloud's own sensors count. A viewpoint or a flip overrules them."""
+        return self.viewpoint is None and not self.flip
 
 
 def checked_fitting(
@@ -36,6 +42,7 @@ def checked_fitting(
     keep_outliers: bool = False,
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
+    align: bool = True,
 ) -> Fitting:
     """Raise `InputError` for an option that makes no sense."""
     kernel = Polyharmonic() if kernel is None else kernel
@@ -54,7 +61,15 @@ def checked_fitting(
     if position is not None and position.shape != (3,):
         raise InputError(f"viewpoint must be three numbers, not shape {position.shape}")
     return Fitting(
-        kernel, method, noise, smooth, surface, bool(keep_outliers), position, bool(flip)
+        kernel,
+        method,
+        noise,
+        smooth,
+        surface,
+        bool(keep_outliers),
+        position,
+        bool(flip),
+        bool(align),
     )
 
 

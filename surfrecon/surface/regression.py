@@ -4,10 +4,10 @@ import numpy as np
 
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.samples import Samples
-from surfrecon.cloud.sparse import MOST_SPARSE
 from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel
+from surfrecon.samples.samples import Samples
+from surfrecon.samples.sparse import MOST_SPARSE
 from surfrecon.solvers.local import bending, fit_local, shared_noise
 from surfrecon.solvers.patches import Patches, make_patches, tail_order
 from surfrecon.solvers.tail import exponents, monomials

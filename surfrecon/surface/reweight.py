@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.points import Points
-from surfrecon.cloud.roughness import NEAR
-from surfrecon.cloud.samples import Samples, sorted_samples
 from surfrecon.kernels import Kernel
+from surfrecon.samples.roughness import NEAR
+from surfrecon.samples.samples import Samples, sorted_samples
+from surfrecon.samples.table import Table
 from surfrecon.solvers.patches import Patches, find_overlaps, local_values
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.neighbours import average, nearest
@@ -39,7 +39,7 @@ def reweighted(
     samples: Samples,
     pilot: Patches,
     kernel: Kernel,
-    points: Points,
+    points: Table,
     owners: np.ndarray,
     noise: float | None,
     shared: np.ndarray | bool = False,
@@ -50,8 +50,8 @@ def reweighted(
     deviation, if it is known. Where their errors are `shared`, the pilot follows those, and the
     heights tell too little of them. Also returns each point's normal, or zero if it has no say.
     """
-    heights, normals = find_footing(pilot, kernel, points.positions)
-    feet = points.positions - heights[:, None] * normals
+    heights, normals = find_footing(pilot, kernel, points.points)
+    feet = points.points - heights[:, None] * normals
     rows, count = nearest(samples.tree, feet, 1)[0][:, 0], len(samples.areas)
     # Where the pilot contradicts a sample's side, it is too coarse for the shape.
     landed, trusted = dots(normals, samples.normals.take(rows, axis=0)) > 0, owners >= 0

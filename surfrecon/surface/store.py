@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.samples import Samples
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.parse import is_builtin, parse_kernel
+from surfrecon.samples.samples import Samples
 from surfrecon.solvers.lanes import WIDTH
 from surfrecon.solvers.patches import Patches, make_patches, tail_order
 from surfrecon.solvers.tail import exponents
 from surfrecon.spatial.tree import build_tree
 from surfrecon.surface.blend import Blending
+from surfrecon.views.beams import Beams
 
 FORMAT = "surfrecon surface"
 VERSION = 4
@@ -42,6 +43,7 @@ class Model(NamedTuple):
     samples: Samples
     blending: Blending
     report: dict[str, Any]
+    beams: Beams | None = None
 
 
 def write_model(model: Model, path: PathLike) -> None:
@@ -64,6 +66,8 @@ def write_model(model: Model, path: PathLike) -> None:
     for number, part in enumerate(parts):
         arrays[f"centres{number}"] = part.tree.points
         arrays |= {f"{name}{number}": getattr(part, name) for name in _LEVEL_ARRAYS}
+    if model.beams is not None:
+        arrays |= {f"beam_{name}": np.asarray(part) for name, part in model.beams._asdict().items()}
     with replacing(path) as file:
         np.savez(file, **arrays)
 
@@ -98,7 +102,8 @@ def read_model(path: PathLike, kernel: Kernel | None) -> Model:
             finite = blending._replace(trusted=min(blending.trusted, 1.0))  # it alone may be inf
             if not all(0 < value < np.inf for value in finite):
                 raise ValueError
-            return Model(kernel, levels, _samples(archive, header), blending, header["report"])
+            samples, beams = _samples(archive, header), _beams(archive)
+            return Model(kernel, levels, samples, blending, header["report"], beams)
     except InputError as error:
         raise InputError(f"cannot load {name}: {error}") from None
     except OSError as error:
@@ -132,8 +137,10 @@ def _array(archive: Any, name: str, dtype: type, *shape: int) -> np.ndarray:
     array: np.ndarray = np.ascontiguousarray(archive[name], dtype)
     if not array.size or array.shape != (len(array) if shape[0] < 0 else shape[0], *shape[1:]):
         raise ValueError
-    # An absent row has infinite noise.
-    if (np.isnan(array) if name.startswith("noise") else ~np.isfinite(array)).any():
+    # An absent row has infinite noise, and a pixel without a beam an infinite range.
+    if (
+        np.isnan(array) if name.startswith(("noise", "beam_ranges")) else ~np.isfinite(array)
+    ).any():
         raise ValueError
     if name.startswith(("areas", "variances", "radii", "amplitudes")) and array.min() < 0:
         raise ValueError
@@ -151,6 +158,26 @@ def _samples(archive: Any, header: dict[str, Any]) -> Samples:
         if header["version"] == 1
         else _array(archive, "solid", np.bool_, len(points)),
         _array(archive, "colors", np.uint8, *points.shape) if "colors" in archive else None,
+    )
+
+
+def _beams(archive: Any) -> Beams | None:
+    if "beam_views" not in archive:
+        return None
+    views = _array(archive, "beam_views", np.int64, -1)
+    shapes = _array(archive, "beam_shapes", np.int64, len(views), 3)
+    ranges = _array(archive, "beam_ranges", np.float32, -1)
+    ends = shapes[:, 0] + shapes[:, 1:].astype(float).prod(axis=1)
+    if shapes.min() < 0 or ends.max() > len(ranges):
+        raise ValueError
+    return Beams(
+        views,
+        _array(archive, "beam_sensors", np.float64, len(views), 3),
+        _array(archive, "beam_frames", np.float64, len(views), 3, 3),
+        _array(archive, "beam_grids", np.float64, len(views), 3),
+        shapes,
+        ranges,
+        float(_array(archive, "beam_disagreement", np.float64, 1)[0]),
     )
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
-from surfrecon.cloud.samples import GREY
 from surfrecon.errors import InputError
 from surfrecon.extract.field import samples_in
 from surfrecon.kernels import Kernel
+from surfrecon.samples.samples import GREY
 from surfrecon.solvers.patches import Patches
 from surfrecon.spatial.boxes import box_gaps
 from surfrecon.spatial.neighbours import nearest
@@ -56,6 +56,7 @@ class TiledSurface:
     def __init__(self, fit: Fit, index: Index, kernel: Kernel) -> None:
         self._fit, self._index, self._kernel = fit, index, kernel
         self._tiles = [cache(load) for load in fit.blocks]
+        self.beams = fit.beams()
 
     def values(self, points: np.ndarray) -> np.ndarray:
         coarse, guard = self._shared

@@ -11,7 +11,7 @@ from surfrecon.errors import InputError
 from surfrecon.tiles.archive import is_complete
 
 MARKER = "surfrecon.lock"
-_STEPS = r"plan|(points|survey|fit|coarse|march|piece)-[0-9]+"
+_STEPS = r"plan|(points|survey|layers|fit|coarse|march|piece)-[0-9]+"
 _OURS = re.compile(rf"({_STEPS})\.tile|\.surfrecon-[0-9a-f]{{16}}\.part")
 
 

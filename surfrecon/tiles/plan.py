@@ -1,27 +1,31 @@
 """Read the scan twice: for a subsample that lays the tiles out, then to fill the tiles."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon.cloud.blocks import Block, reading_facts
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.hierarchy import build_levels
-from surfrecon.cloud.scale import find_scale
+from surfrecon.cloud.read import reading_facts
 from surfrecon.errors import InputWarning
 from surfrecon.extract.options import rough_area
+from surfrecon.samples.hierarchy import build_levels
+from surfrecon.samples.scale import find_scale
 from surfrecon.spatial.boxes import EVERYWHERE, divide
 from surfrecon.spatial.neighbours import find_neighbourhoods, nearest
 from surfrecon.spatial.vectors import spread_rows
+from surfrecon.surface.options import Fitting
+from surfrecon.surface.survey import Block
 from surfrecon.tiles import archive
 from surfrecon.tiles.budget import FEWEST_POINTS, require_mesh_room
 from surfrecon.tiles.folder import clear, tile_file
 from surfrecon.tiles.source import Source
 from surfrecon.tiles.spill import read_spilled, spill
+from surfrecon.views.beams import Beams
+from surfrecon.views.views import Views, posed, settle_views
 
 _SUBSAMPLE = 200_000  # points, where they fit
 _HALO = (16, 40)  # in spacings: the finest patches need the first, and two coarser levels the last
@@ -36,6 +40,7 @@ class Plan(NamedTuple):
     counts: np.ndarray  # of each tile's points, halo included
     report: dict[str, Any]  # on the reading
     some: list[Any]  # the points, weights and warnings of a subsample
+    views: Views
 
     def subsample(self) -> PointCloud:
         """A random part of the scan, to check the mesh by."""
@@ -56,7 +61,9 @@ class Plan(NamedTuple):
         ]
 
 
-def make_plan(folder: Path, source: Source, capacity: int, slots: int, voxel: float | None) -> Plan:
+def make_plan(
+    folder: Path, source: Source, fitting: Fitting, capacity: int, slots: int, voxel: float | None
+) -> Plan:
     """The plan of an earlier run if it fits `capacity`, else a new one for `slots` workers.
 
     A `voxel` size whose mesh would not fit on the disk is refused.
@@ -69,19 +76,33 @@ def make_plan(folder: Path, source: Source, capacity: int, slots: int, voxel: fl
     subsample, count = source.subsample(min(capacity, max(_SUBSAMPLE, source.declared() // 1000)))
     if slots > 1:
         capacity = min(capacity, max(count // slots, FEWEST_POINTS))
+    views = settle_views(subsample, count, fitting.align, fitting.has_beams, len(source.paths))
+    subsample = posed(subsample, views.alignment.poses)
     points = subsample.points
     if voxel is not None:
         require_mesh_room(folder, rough_area(points), voxel)
     halos = _halo_widths(points, count, float(np.clip(np.sqrt(capacity) / 30, *_HALO)))
     loads = np.full(len(points), count / len(points) / (_FULL * capacity))
     boxes = np.array(divide(EVERYWHERE, points, loads, halos(points)))
-    clouds = source.stream(capacity, "Sorting into tiles")
-    counts = spill(folder, boxes, ((cloud, halos(cloud.points)) for cloud in clouds))
+
+    def with_halos() -> Iterator[tuple[PointCloud, np.ndarray]]:
+        placed = source._replace(poses=views.alignment.poses)
+        for cloud in placed.stream(capacity, "Sorting into tiles"):
+            if views.beams is not None:
+                views.beams.record(cloud)
+            yield cloud, halos(cloud.points)
+
+    counts = spill(folder, boxes, with_halos())
     checked = subsample.select(spread_rows(len(points), _SUBSAMPLE))
     some = [checked.points, checked.weights, list(subsample.warnings)]
-    plan = Plan(capacity, boxes, np.array(counts), reading_facts(subsample, count), some)
+    plan = Plan(capacity, boxes, np.array(counts), reading_facts(subsample, count), some, views)
     archive.save(path, plan)
     return plan
+
+
+def planned_beams(folder: Path) -> Beams | None:
+    """The beams of the plan in a folder, for any process."""
+    return archive.load(tile_file(folder, "plan")).views.beams
 
 
 def _halo_widths(some: np.ndarray, count: int, width: float) -> Callable[[np.ndarray], np.ndarray]:

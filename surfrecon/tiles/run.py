@@ -10,6 +10,7 @@ import numpy as np
 
 from surfrecon.checks.sampling import SIZE, joined, sample_mesh
 from surfrecon.checks.verdict import Check
+from surfrecon.checks.views import view_faults
 from surfrecon.extract.cells import choose_cells, for_many_blocks
 from surfrecon.extract.options import BYTES_PER_FACE, FACES_PER_AREA, Meshing
 from surfrecon.extract.surface import mesh_blocks
@@ -27,7 +28,7 @@ from surfrecon.tiles.budget import (
 )
 from surfrecon.tiles.field import TiledSurface, index_tiles
 from surfrecon.tiles.folder import working_folder
-from surfrecon.tiles.plan import make_plan
+from surfrecon.tiles.plan import make_plan, planned_beams
 from surfrecon.tiles.source import Source
 from surfrecon.tiles.store import FolderStore
 from surfrecon.tiles.workers import Workers
@@ -67,9 +68,10 @@ def in_tiles(
     with working_folder(tiling.workdir, key) as folder:
         store = FolderStore(folder, workers)
         voxel_size = meshing.voxel_size if meshing.bounds is None else None
-        plan = make_plan(folder, source, capacity, workers.slots, voxel_size)
+        plan = make_plan(folder, source, fitting, capacity, workers.slots, voxel_size)
         with (check := Check(plan.subsample())).explaining():
-            fit = fit_blocks(plan.blocks(folder), fitting, store, plan.capacity)
+            beams = partial(planned_beams, folder)
+            fit = fit_blocks(plan.blocks(folder), fitting, beams, store, plan.capacity)
             open_field = partial(TiledSurface, fit, index_tiles(fit.blocks), fitting.kernel)
             welded, size = _mesh(open_field, meshing, store, BYTES_PER_POINT * plan.capacity)
         samples = [
@@ -77,9 +79,10 @@ def in_tiles(
             for mesh, *_ in welded
         ]
         facts = plan.report | fit.report | {"tiles": len(plan.boxes), "voxel_size": size}
-        facts |= source.frame.record()
+        facts |= source.frame.record() | plan.views.facts(source.frame)
+        more = view_faults(sample := joined(samples), facts, plan.views.beams)
         facts |= check.judge(
-            joined(samples), welded.scraps, partial=meshing.partial, leeway=meshing.leeway
+            sample, welded.scraps, partial=meshing.partial, leeway=meshing.leeway, more=more
         )
         yield open_field, welded, facts
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surfrecon._support.chance import generator
 from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud, merge, with_dropped
 from surfrecon.cloud.read import Paths, _files, count_points, read_files, stream_points
@@ -17,6 +18,7 @@ from surfrecon.extract.options import FACES_PER_AREA, Meshing, rough_area
 from surfrecon.formats.files import shown
 from surfrecon.formats.local_frame import LocalFrame, local_frame
 from surfrecon.tiles.budget import BASE, shown_size, tile_capacity, whole_bytes
+from surfrecon.views.views import posed
 
 _CHUNK = 1 << 18
 READING = 4  # bytes of memory for each byte of a file that is read whole
@@ -28,6 +30,7 @@ class Source(NamedTuple):
     paths: list[Path]
     reading: dict[str, Any]
     frame: LocalFrame = LocalFrame()  # of the streamed points
+    poses: np.ndarray = np.eye(4)[None]  # that its views take in that frame
 
     def localised(self) -> tuple["Source", str | None]:
         """The source that streams the points in their local frame, and the scan's CRS."""
@@ -47,7 +50,7 @@ class Source(NamedTuple):
         done, total = 0, self.declared()
         for cloud in stream_points(self.paths, chunk=min(most, _CHUNK), **self.reading):
             report(stage, done := done + len(cloud), total)
-            yield in_local_frame(cloud, self.frame)
+            yield posed(in_local_frame(cloud, self.frame), self.poses)
 
     def identity(self) -> list[Any]:
         """What changes when the points do."""
@@ -57,7 +60,7 @@ class Source(NamedTuple):
 
     def subsample(self, size: int) -> tuple[PointCloud, int]:
         """Up to `size` random points that carry the count of dropped rows, and the count of all."""
-        random, threshold, count, dropped, noise = np.random.default_rng(0), 1.0, 0, 0, 0
+        random, threshold, count, dropped, noise = generator("subsample"), 1.0, 0, 0, 0
         clouds: list[PointCloud] = []
         keys: list[np.ndarray] = []
 

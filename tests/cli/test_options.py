@@ -21,7 +21,7 @@ def test_options_reach_the_library(command, calls):
         "reconstruct ball.xyz ball.xyz -o a.ply --crop -2 -2 0 2 2 2 --keep-outliers --flip "
         "--viewpoint 1 -2 3 --surface open --noise 0.01 --smooth 2 --kernel matern(nu=1.5) "
         "--voxel-size 0.1 --trim 0.2 --fill-holes 0.3 --keep-largest --tolerance 0.02 "
-        "--clip -inf -1 0 inf inf 1 --up -y --size 80 --on-bed"
+        "--clip -inf -1 0 inf inf 1 --up -y --size 80 --on-bed --no-align"
     )
     command("reconstruct ball.xyz ball.xyz -o a.ply --viewpoint 1 2 3 --viewpoint 4 5 6")
     command("reconstruct ball.xyz -o a.ply --fill-holes all")
@@ -32,6 +32,7 @@ def test_options_reach_the_library(command, calls):
     given = {name: value for name, value in calls[0].items() if value not in (None, False)}
     assert given.pop("paths") == 2 * [Path("ball.xyz")]
     assert given == flags | lengths | others | boxes | {"up": "-y", "size": 80}
+    assert (calls[0]["align"], calls[1]["align"]) == (False, True)
     assert calls[1]["viewpoint"] == [(1, 2, 3), (4, 5, 6)]
     assert calls[2]["fill_holes"] == "all"
 

@@ -20,6 +20,8 @@ from surfrecon.surface.blend import Closest
 class Known:
     """A `Field` from a formula and points on its zero set. Counts the values that it is asked."""
 
+    beams = None
+
     def __init__(self, function, points, solid=False):
         self.function, self.points, self.asked = function, points, 0
         self.tree, self.solid = KDTree(points), np.full(len(points), solid)

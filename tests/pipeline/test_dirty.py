@@ -74,6 +74,7 @@ def test_given_noise_overrides_the_estimate():
     assert rms(tight(points)) < rms(loose(points)) / 2
 
 
+@pytest.mark.filterwarnings("ignore:the mesh misses")
 @pytest.mark.parametrize("count", [30, 300, 900])
 def test_outliers_are_counted_and_leave_no_blobs(count):
     strays = shapes.haze(count)
@@ -174,6 +175,7 @@ def test_far_strays_change_neither_the_result_nor_the_cost(count, reach):
     assert mesh.volume == pytest.approx(alone.volume, rel=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:the mesh misses")
 @pytest.mark.parametrize("count", [300, 1500], ids=["thin", "dense"])
 def test_foliage_does_not_become_flakes(count):
     crown = shapes.haze(count, 0.3) + np.array([0, 0, 0.8])
@@ -198,6 +200,7 @@ def test_quality_tells_measured_surface_from_filled():
     )  # four spacings in
 
 
+@pytest.mark.filterwarnings("ignore:.* in two layers")
 def test_two_views_that_do_not_line_up_give_one_skin():
     first, second = shapes.sphere(3000), shapes.sphere(3000, seed=1)
     points = np.vstack([first[first[:, 0] < 0.4], 1.02 * second[second[:, 0] > -0.4]])

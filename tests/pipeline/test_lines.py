@@ -6,8 +6,8 @@ import shapes
 from scipy.spatial import KDTree
 
 from surfrecon import reconstruct
-from surfrecon.cloud.hierarchy import build_levels
-from surfrecon.cloud.lines import spread_lines
+from surfrecon.samples.hierarchy import build_levels
+from surfrecon.samples.lines import spread_lines
 from surfrecon.spatial.tree import build_tree
 
 
@@ -62,6 +62,7 @@ def test_streaks_that_fan_out_are_no_scan_lines(seed):
     assert not spread(streaks.reshape(-1, 3))[1].any()
 
 
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
 def test_a_sweep_gives_the_ground_up_to_the_wall_and_out_to_its_far_rings():
     turns, tilts = np.mgrid[-0.9:0.9:500j, -0.45:0.15:32j].reshape(2, -1)
     rays = np.column_stack([np.cos(turns), np.sin(turns), np.tan(tilts)])

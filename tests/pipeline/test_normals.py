@@ -6,7 +6,7 @@ import shapes
 from shapes import BALL, solid
 
 from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
-from surfrecon.cloud.survey import survey_cloud
+from surfrecon.samples.stages import Sampling, average_points, choose_samples
 
 POINTS = shapes.sphere()
 CHANCE = np.random.default_rng(1).random((len(POINTS), 1))
@@ -140,6 +140,7 @@ def test_the_sides_of_a_thin_plate_face_apart(spacings):
     assert mesh.volume == pytest.approx(8 * half, rel=0.05)  # the rim is rounded
 
 
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
 @pytest.mark.parametrize("ratio", [4, 8, 20])
 def test_scan_lines_are_oriented_together(ratio):
     points = shapes.scan_lines(ratio=ratio)
@@ -226,9 +227,8 @@ def test_sparse_points_with_normals_are_spread_along_their_own_planes():
     points, normals = shapes.box(40_000, (1, 1, 0.1))
     sparse = (np.abs(points[:, :2]) % 0.5 < 0.35).all(axis=1)
     kept = ~sparse | (np.random.default_rng(0).random(len(points)) < 0.012)
-    survey = survey_cloud(
-        PointCloud(points[kept], normals=normals[kept]), None, False, None, 1.0
-    ).survey
-    parts = survey.samples.tree.points[survey.masses < 1]
+    means = average_points(PointCloud(points[kept], normals=normals[kept]), None, 1.0)[1]
+    table = choose_samples(means, Sampling())
+    parts = table.points[table.masses < 1]
     assert len(parts) > 100
     assert np.abs(np.abs(parts) - [1, 1, 0.1]).min(axis=1).max() < 1e-6

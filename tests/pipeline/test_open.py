@@ -72,6 +72,7 @@ def test_a_tube_is_open_at_both_ends():
     assert (np.sum(mesh.normals[:, :2] * mesh.vertices[:, :2], axis=1) > 0).all()
 
 
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
 def test_a_dome_can_be_closed():
     mesh = reconstruct(shapes.dome(), surface="closed", voxel_size=0.06)
     assert mesh.report["surface"] == "closed"
@@ -111,6 +112,7 @@ def test_a_mesh_in_shreds_draws_a_warning(count, warned):
     assert [f"in {count} scraps" in line for line in mesh.report["warnings"]] == [True] * warned
 
 
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
 @pytest.mark.parametrize("trim", [0.03, 0.1, 0.3])
 def test_trim_sets_how_far_the_sheet_reaches(trim):
     points = shapes.square(2000)
@@ -144,6 +146,7 @@ def test_keep_largest_keeps_one_sheet():
     assert mesh.vertices[:, 0].max() < 1.5
 
 
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
 def test_bounds_cap_a_solid():
     bounds = [[-2, -2, 0], [2, 2, 2]]
     mesh = extract_mesh(fit_surface(shapes.sphere()), bounds=bounds, voxel_size=0.04)

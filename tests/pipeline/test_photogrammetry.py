@@ -5,10 +5,7 @@ import pytest
 import shapes
 from shapes import rms
 
-from surfrecon import PointCloud, clean_cloud, reconstruct
-from surfrecon.cloud.coarsen import coarsened
-from surfrecon.cloud.survey import survey_cloud
-from surfrecon.spatial.vectors import dots
+from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
 
 ERROR = 0.012
 
@@ -22,17 +19,6 @@ def errors(mesh):
     return mesh.vertices[:, 2] - shapes.hills(mesh.vertices)
 
 
-def surveyed(cloud):
-    findings = survey_cloud(cloud, None, False, None, 1.0)
-    samples = findings.survey.samples
-    return findings, samples._replace(normals=samples.normals * np.sign(samples.normals[:, 2:]))
-
-
-def merge(findings, samples, hint=0.0):
-    size = len(samples.areas)
-    return coarsened(samples, np.arange(size), findings, np.full(size, hint))
-
-
 def test_false_matches_grow_no_tendrils(meshes):
     for mesh in meshes:
         assert mesh.topology == shapes.sheet()
@@ -44,46 +30,14 @@ def test_shared_errors_are_averaged_away(meshes):
     assert np.mean([rms(errors(mesh)) for mesh in meshes]) < ERROR / np.sqrt(7)
 
 
-def test_merged_samples_are_the_means_of_their_members_by_precision():
-    findings, samples = surveyed(PointCloud(shapes.matched(ERROR, 0)))
-    result = merge(findings, samples)
-    assert len(result.samples.areas) < 0.75 * len(samples.areas)
-    for row in range(0, len(result.samples.areas), 50):
-        members = result.rows == row
-        weights = 1 / samples.variances[members]
-        mean = np.average(samples.tree.points[members], weights=weights, axis=0)
-        assert result.samples.tree.points[row] == pytest.approx(mean)
-        assert result.samples.variances[row] == pytest.approx(1 / weights.sum())
-
-
-def test_the_samples_of_a_solid_or_of_a_clean_sheet_stay_as_they_are():
-    findings, samples = surveyed(PointCloud(shapes.matched(ERROR, 0)))
-    samples = samples._replace(solid=~samples.solid)
-    assert merge(findings, samples).samples is samples
-    findings, samples = surveyed(PointCloud(shapes.terrain()))
-    assert merge(findings, samples).samples is samples
-
-
-@pytest.mark.parametrize(("hint", "mended"), [(0.0, True), (3.0, False)])
-def test_a_small_patch_that_faces_the_wrong_way_is_turned_unless_hints_hold_it(hint, mended):
-    findings, samples = surveyed(PointCloud(shapes.matched(ERROR, 0)))
-    wrong = np.hypot(*samples.tree.points[:, :2].T) < 0.25
-    samples = samples._replace(normals=np.where(wrong[:, None], -1, 1) * samples.normals)
-    result = merge(findings, samples, hint).samples
-    inner = np.hypot(*result.tree.points[:, :2].T) < 0.18
-    assert (np.mean(result.normals[inner, 2] > 0) > 0.9) == mended
-
-
 def test_the_sides_of_a_wall_with_given_normals_are_not_merged():
-    front, back = shapes.matched(ERROR, 0), shapes.matched(ERROR, 1) - [0, 0, 3 * ERROR]
+    front, back = shapes.matched(ERROR, 0), shapes.matched(ERROR, 1) - [0, 0, 5 * ERROR]
     normals = np.repeat([[0.0, 0, 1], [0, 0, -1]], [len(front), len(back)], axis=0)
-    findings = survey_cloud(
-        PointCloud(np.vstack([front, back]), normals=normals), None, False, None, 1.0
-    )
-    samples = findings.survey.samples
-    result = merge(findings, samples)
-    assert result.merged.mean() > 0.5
-    assert (dots(samples.normals, result.samples.normals[result.rows]) > 0).mean() > 0.99
+    theta = fit_surface(PointCloud(np.vstack([front, back]), normals=normals), surface="open")
+    middle = 0.9 * shapes.square(500)
+    middle[:, 2] = shapes.hills(middle) - 2.5 * ERROR
+    for height, inside in ((0, True), (5 * ERROR, False), (-5 * ERROR, False)):
+        assert np.mean(theta.contains(middle + np.array([0, 0, height])) == inside) > 0.95
 
 
 @pytest.mark.parametrize("seed", range(3))

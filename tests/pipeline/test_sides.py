@@ -6,9 +6,9 @@ import shapes
 from shapes import BALL, solid
 
 from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
-from surfrecon.cloud.sides import settle_sides
-from surfrecon.cloud.stations import find_stations
-from surfrecon.cloud.survey import survey_cloud
+from surfrecon.samples.stages import Sampling, average_points, choose_samples
+from surfrecon.sides.local import orient_pieces
+from surfrecon.sides.stations import find_stations
 
 ROOM = np.array([4, 3, 1.4])
 SHIFT = np.array([50, -20, 7])
@@ -37,13 +37,13 @@ def test_a_search_that_drifts_into_the_scanners_own_base_keeps_its_start(monkeyp
     walls, base = rays * (ROOM / np.abs(rays)).min(axis=1)[:, None], shapes.sphere(200)
     normals = np.vstack([-np.trunc(1.0001 * walls / ROOM), base])
     cloud = PointCloud(np.vstack([walls, 0.08 * base - [0, 0, 0.2]]), normals=normals)
-    survey = survey_cloud(cloud, None, True, None, 1.0).survey
+    table = choose_samples(average_points(cloud, None, 1.0)[1], Sampling(keep_outliers=True))
 
     def sink(density, others, place, random):
         return place - [0, 0, 0.1 * np.ptp(density.points[:, 2]) / (2 * ROOM[2])]
 
-    monkeypatch.setattr("surfrecon.cloud.stations._Density.refined", sink)
-    (station,) = find_stations(survey.samples, survey.masses, sided=True)
+    monkeypatch.setattr("surfrecon.sides.stations._Density.refined", sink)
+    (station,) = find_stations(orient_pieces(table, None, False)[0], sided=True)
     assert station == pytest.approx([0, 0, 0], abs=1e-3)
 
 
@@ -109,12 +109,10 @@ def test_the_parts_of_a_scan_from_one_side_all_face_that_side():
     assert abs(cloud.normals[np.abs(cloud.points[:, 1] - SHIFT[1]) > 1.2, 0].mean()) > 0.99
 
 
-def test_a_sparse_piece_is_dropped_if_it_is_crumpled():
-    points = np.vstack([shapes.square(8000) / 4, shapes.square(200) - [0, -4, 0]])
-    survey = survey_cloud(PointCloud(points), None, False, None, 1.0).survey
-    assert settle_sides(survey, "auto", None).signs.all()
-    signs = settle_sides(survey._replace(trust=survey.trust / 2), "auto", None).signs
-    assert np.array_equal(signs[survey.pieces] == 0, survey.samples.tree.points[:, 1] > 2)
+@pytest.mark.parametrize(("noise", "kept"), [(0.0, True), (0.06, False)])
+def test_a_sparse_piece_is_dropped_if_it_is_crumpled(noise, kept):
+    points = np.vstack([shapes.square(8000) / 4, shapes.square(150, noise=noise) - [0, -4, 0]])
+    assert np.mean(clean_cloud(points).points[:, 1] > 2) == pytest.approx(kept * 150 / 8150, 0.1)
 
 
 def test_a_cavity_needs_no_normals():

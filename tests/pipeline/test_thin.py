@@ -7,10 +7,10 @@ from scipy.spatial import KDTree
 from shapes import solid
 
 from surfrecon import PointCloud, reconstruct
-from surfrecon.cloud import survey
-from surfrecon.cloud.consolidate import consolidate
-from surfrecon.cloud.points import sorted_points
-from surfrecon.cloud.scale import _bounded
+from surfrecon.samples.points import sorted_points
+from surfrecon.samples.scale import _bounded
+from surfrecon.samples.stages import average_points
+from surfrecon.sides import local
 
 NOISE = 0.02
 
@@ -31,13 +31,13 @@ def test_a_fin_whose_sides_the_noise_has_merged_stays_on_its_solid(seed):
 
 def test_a_narrow_strip_is_not_averaged_into_one_row_of_samples():
     strip = shapes.square(2000) * [1, 0.06, 0] + np.array([2, 0, 0])
-    means = consolidate(PointCloud(noisy(shapes.square(40_000), strip)), None, 1)[1]
+    means = average_points(PointCloud(noisy(shapes.square(40_000), strip)), None, 1)[1]
     assert np.median(means.radii[means.points[:, 0] > 1.3]) < 0.06 / 2
 
 
 def test_a_wall_that_shows_its_sides_bounds_the_thickness_and_a_thick_sheet_does_not():
     def bounded(points):
-        levels = sorted_points(PointCloud(points))[3]
+        levels = sorted_points(PointCloud(points))[1]
         scales = np.full(levels[0].scales.shape, np.log(2.5 * NOISE))
         upright = [np.zeros(len(level.masses), bool) for level in levels]
         return np.exp(np.median(_bounded(levels, scales, upright)[:, 0]))
@@ -68,12 +68,12 @@ def test_a_limb_that_is_inside_out_is_turned_and_leaves_the_solid_closed(monkeyp
     body, limb = shapes.sphere(8000), shapes.sphere(700, seed=1)
     points = np.vstack([body[body[:, 0] < 0.995], 0.3 * limb[limb[:, 0] > -0.94] + [1.278, 0, 0]])
     outward = reconstruct(points)
-    smooth_sides = survey.smooth_sides
+    smooth_sides = local.smooth_sides
 
     def spoilt(hoods, *arguments):
         return smooth_sides(hoods, *arguments) * np.where(hoods.tree.points[:, :1] > 1, -1, 1)
 
-    monkeypatch.setattr(survey, "smooth_sides", spoilt)
+    monkeypatch.setattr(local, "smooth_sides", spoilt)
     mesh = reconstruct(points)
     assert mesh.topology.closed
     assert mesh.volume == pytest.approx(outward.volume, rel=0.003)  # the limb holds 2.6%

@@ -5,10 +5,11 @@ import pytest
 import shapes
 
 from surfrecon import clean_cloud, fit_surface
-from surfrecon.cloud.points import Points
-from surfrecon.cloud.samples import sorted_samples
 from surfrecon.kernels import Polyharmonic
+from surfrecon.samples.samples import sorted_samples
+from surfrecon.samples.table import Table
 from surfrecon.solvers.patches import find_overlaps, local_values
+from surfrecon.spatial.tree import build_tree
 from surfrecon.surface import blocks
 from surfrecon.surface.levels import fit_pilot
 from surfrecon.surface.reweight import find_footing, reweighted
@@ -30,7 +31,7 @@ def pilot():
 
 def again(pilot, positions, owners=0, noise=None, samples=None):
     count = len(positions)
-    points = Points(positions, np.ones(count), np.arange(count))
+    points = Table(build_tree(positions, sort=False), np.arange(count), np.ones(count), *[None] * 3)
     owners = np.broadcast_to(owners, count)
     return reweighted(samples or ball_samples(), pilot, KERNEL, points, owners, noise)
 
@@ -110,7 +111,7 @@ def test_reweighting_lowers_the_error_of_a_scan_with_long_tails(monkeypatch):
     rng, truth = np.random.default_rng(0), shapes.sphere(3000, seed=9)
     points = shapes.sphere(30_000) + 0.01 * rng.standard_t(3, (30_000, 3))
     ours = np.abs(fit_surface(points)(truth)).mean()
-    monkeypatch.setattr(blocks, "reweighted", lambda s, _, __, p, *___: (s, p.positions))
+    monkeypatch.setattr(blocks, "reweighted", lambda s, _, __, p, *___: (s, p.points))
     assert ours < 0.9 * np.abs(fit_surface(points)(truth)).mean()
 
 

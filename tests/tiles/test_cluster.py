@@ -62,7 +62,7 @@ def error(mesh):
 
 def test_the_workers_mesh_is_as_good_as_the_one_from_memory(client, ring, tiled, monkeypatch):
     whole = surfrecon.reconstruct(ring, voxel_size=0.05)
-    monkeypatch.setattr("surfrecon.cloud.blocks.survey_cloud", None)  # No tile is fitted here.
+    monkeypatch.setattr("surfrecon.surface.survey.average_points", None)  # No tile is fitted here.
     mesh = tiled(ring, client=client, memory=None, voxel_size=0.05)[0]
     assert mesh.topology == whole.topology == shapes.solid(genus=1)
     assert error(mesh) == pytest.approx(error(whole), rel=0.05)

@@ -1,0 +1,1 @@
+"""From points to one table of samples: their scale, their sheet, and what is clutter."""

@@ -1,0 +1,83 @@
+"""The stages from a cloud to its samples, in their order."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.parallel import report
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.samples.clutter import without_clutter
+from surfrecon.samples.envelope import splat_envelope
+from surfrecon.samples.points import sorted_points
+from surfrecon.samples.scale import THICK, Scale, find_scale
+from surfrecon.samples.sheet import one_sheet
+from surfrecon.samples.sparse import with_variational_normals
+from surfrecon.samples.table import Table, with_neighbours
+from surfrecon.samples.terraces import terrace_steps
+from surfrecon.views.beams import Beams
+
+_PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thirty samples across it
+_PLENTY = 150_000  # points, beyond which samples grow slowly in number
+_TERRACED = 0.8  # of a step: the thickness at which the columns of one terrace reach the next
+_FILLED = 0.5  # splats with less than this share in sheets fill their object
+
+
+class Sampling(NamedTuple):
+    """What the stages know besides the points. The first three are options of `fit_surface`."""
+
+    noise: float | None = None  # limits the thickness; at 0 only near copies are averaged
+    keep_outliers: bool = False
+    viewpoint: np.ndarray | None = None
+    beams: Callable[[], Beams | None] = lambda: None
+
+
+def average_points(cloud: PointCloud, noise: float | None, share: float) -> tuple[Table, Table]:
+    """The points that count, and their means. The cloud is a `share` of its scan.
+
+    The `places` of the first table are the cloud's, and those of the second are the first's.
+    """
+    report("Finding the scale", 0, 0)
+    points, levels = sorted_points(cloud)
+    scale = find_scale(points.tree, points.masses, levels)
+    steps = terrace_steps(points.tree, levels[0]) if scale.share else scale.thickness
+    del levels
+    # Weights without sides are those of splats, which stand for a volume and need not form a skin.
+    splats = np.ptp(points.masses) > 0 and points.given is None and points.towards is None
+    if splats and 0 < scale.share < _FILLED:
+        points = splat_envelope(points)
+        return points, points._replace(places=np.arange(len(points.masses)))
+    report("Averaging noise", 0, 0)
+    table = points._replace(places=np.arange(len(points.masses), dtype=np.int32))
+    means = one_sheet(*_at_scale(table, scale, steps, noise, len(cloud) / share))
+    return points._replace(given=None, towards=None, colors=None), means
+
+
+def choose_samples(means: Table, sampling: Sampling) -> Table:
+    """The means that lie on a surface, with their neighbours and planes."""
+    table = with_neighbours(means)
+    if table.is_sparse:
+        return with_variational_normals(table)
+    if sampling.keep_outliers:
+        return table
+    return without_clutter(table, sampling.viewpoint, sampling.beams())
+
+
+def _at_scale(
+    table: Table, scale: Scale, steps: np.ndarray, noise: float | None, count: float
+) -> tuple[Table, np.ndarray]:
+    """The table with its scale, and the depths for `one_sheet`. Its scan has `count` points."""
+    thickness, radius, plain, smooth, _ = scale
+    shared = (_TERRACED * steps > thickness).astype(float)
+    thickness = np.maximum(thickness, _TERRACED * steps)
+    if noise is not None:
+        thickness = np.minimum(thickness, noise)
+        plain = plain if noise else np.minimum(plain, radius)
+    # A slight thickness can as well be the curvature of an object too small for a probe.
+    thick = thickness > radius / THICK
+    radii = np.maximum(thick * thickness, _PLAIN * plain)
+    # A large scan's smooth parts are merged even where they show detail, or its cost would soar.
+    surplus = np.clip(count / _PLENTY - 1, 0, 12) * (noise != 0)
+    radii = np.maximum(radii, np.sqrt(surplus) / 3 * smooth * radius)
+    depths = thickness * (thick & (thickness > radii / 3))
+    return table._replace(thickness=thickness, radii=radii, shared=shared), depths

@@ -1,0 +1,70 @@
+"""Terraces: a depth camera's steps, and coordinates rounded as coarsely as they lie apart.
+
+Each terrace is exactly flat, so no measure of noise sees the error. It shows in this: the points
+around lie at whole steps over the terrace, with nothing between, and beside it rather than behind
+it, as the far side of a wall would.
+"""
+
+import numpy as np
+
+from surfrecon.samples.hierarchy import Level
+from surfrecon.samples.roughness import NEAR, NEIGHBOURS
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.vectors import dots, spread_rows
+
+_EXACT = 2e-3  # thickness over radius: far below any noise, and above the error of float32
+_PROBES = 1000
+_AROUND = (64, 6)  # points of a probe, and one in how many they are: so it reaches 11 spacings
+_TALLEST = 5.0  # step, in radii of ten points: a taller one is between different things
+_OFF_STEP = 0.1  # of a step, by which points may miss it: a camera's steps grow with the depth
+
+
+def terrace_steps(tree: Tree, level: Level) -> np.ndarray:
+    """For each point of the tree, the height of the steps around it, or 0, by its finest level."""
+    exact = level.scales[:, 0] < level.scales[:, 1] + np.log(_EXACT)
+    if len(rows := np.flatnonzero(exact)) < NEAR:
+        return np.zeros(len(level.labels))
+    rows = rows[spread_rows(len(rows), _PROBES)]
+    places, normals, radii = level.means[rows], level.normals[rows], np.exp(level.scales[rows, 1])
+    steps = _whole_steps(tree, places, normals, radii)
+    if len(rows := np.flatnonzero(steps)) < NEAR:
+        return np.zeros(len(level.labels))
+    found = build_tree(places[rows])
+    steps, rows = steps[rows[found.order]], rows[found.order]
+    behind = _lies_behind(tree, found.points, steps[:, None] * normals[rows], radii[rows])
+    # In the middle of a wide terrace no probe sees a step, and at an edge one sees several as one.
+    pools = nearest(found, found.points, NEIGHBOURS)[0]
+    steps = np.quantile(steps[pools], 0.25, axis=1) * (behind[pools].mean(axis=1) < 0.5)
+    # Between terraces, and on narrow ones, no neighbourhood is flat.
+    near = level.pooled(level.pooled(exact[:, None]))[:, 0] > 0
+    return (near * steps[nearest(found, level.means, 1)[0][:, 0]])[level.labels]
+
+
+def _whole_steps(
+    tree: Tree, places: np.ndarray, normals: np.ndarray, radii: np.ndarray
+) -> np.ndarray:
+    """For each place on a plane, the step at whose multiples the points around it lie, or 0."""
+    some = build_tree(tree.points[:: _AROUND[1]])
+    rows, reach = nearest(some, places, _AROUND[0])
+    heights = dots(some.points[rows] - places[:, None], normals[:, None])
+    off = np.abs(heights) > _EXACT * reach[:, None]
+    steps = np.where(off, np.abs(heights), np.inf).min(axis=1)
+    levels = np.round(heights / steps[:, None])
+    whole = (np.abs(heights / steps[:, None] - levels) < _OFF_STEP).all(axis=1)
+    # Rows upon rows to one side only are the next face of a box, sampled on a lattice.
+    low, high = levels.min(axis=1), levels.max(axis=1)
+    whole &= (low * high < 0) | (high - low < 3)
+    return np.where(whole & (off.sum(axis=1) > NEAR // 2) & (steps < _TALLEST * radii), steps, 0)
+
+
+def _lies_behind(
+    tree: Tree, places: np.ndarray, steps: np.ndarray, radii: np.ndarray
+) -> np.ndarray:
+    """Whether there are points straight over or under each place, at its (3,) step."""
+    behind = np.zeros(len(places), bool)
+    for step in (steps, -steps):
+        offsets = tree.points[nearest(tree, places + step, NEAR)[0]] - (places + step)[:, None]
+        level = np.abs(dots(offsets, step[:, None])) < _OFF_STEP * dots(step, step)[:, None]
+        behind |= (level & (dots(offsets, offsets) < (radii[:, None] / 2) ** 2)).any(axis=1)
+    return behind

@@ -1,0 +1,1 @@
+"""Which way the samples face, and which of their pieces are solid."""

@@ -1,0 +1,83 @@
+"""Each view as small planes, one for each cell of a grid that holds some of its points."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.compiled import uncounted
+from surfrecon.spatial.cells import morton_keys, run_labels
+from surfrecon.spatial.clusters import Clusters, label_means, merge_clusters
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.planes import fit_planes
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.triples import dot, row
+from surfrecon.spatial.vectors import dots
+from surfrecon.views.beams import GRAZING
+
+_NEIGHBOURS = 9  # cells that span a facet's plane: its own, and the ring around it
+
+
+class Facets(NamedTuple):
+    points: np.ndarray  # the mean of each cell
+    normals: np.ndarray
+    trust: np.ndarray  # in the normal: 1 where it is flat, and 0 in a ball or on a line
+    sided: np.ndarray  # whether the normal is known to point to the front
+    views: np.ndarray
+    side: float  # of the cells
+
+    def moved(self, poses: np.ndarray) -> "Facets":
+        """The facets after each view has taken its (4, 4) pose."""
+        normals = transformed(self.normals, poses * [1, 1, 1, 0], self.views)
+        return self._replace(points=transformed(self.points, poses, self.views), normals=normals)
+
+
+def transformed(points: np.ndarray, poses: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """Each point, moved by the (4, 4) pose of its view."""
+    points, moved = np.require(points, None, ["C", "W"]), np.empty(points.shape)
+    _transform(points, poses, views, moved)
+    return moved
+
+
+@uncounted
+def _transform(points: np.ndarray, poses: np.ndarray, views: np.ndarray, moved: np.ndarray) -> None:
+    for i in range(len(points)):
+        pose = poses[views[i]]
+        for axis in range(3):
+            moved[i, axis] = dot(row(pose, axis), row(points, i)) + pose[axis, 3]
+
+
+def facet_levels(
+    points: np.ndarray, fronts: np.ndarray, views: np.ndarray, side: float, levels: int
+) -> Iterator[Facets]:
+    """Facets in cells of this `side`, then of half of it, while the points are dense enough.
+
+    The points lie around the origin. `fronts` point to their fronts, or are zero where unknown.
+    """
+    keys = morton_keys(points, np.zeros(3), side / 2 ** (levels - 1))
+    order = np.argsort(keys)
+    order = order[np.argsort(views[order].astype(np.min_scalar_type(views.max())), kind="stable")]
+    keys, views, fronts = keys[order], views[order], fronts.take(order, axis=0)
+    singles = Clusters(np.ones(len(order)), points.take(order, axis=0), np.empty((0, 6)))
+    for level in range(levels):
+        labels = run_labels(views, keys >> 3 * (levels - 1 - level))
+        if level and 2 * labels[-1] > len(labels):
+            return
+        cells, own = merge_clusters(singles, labels), np.empty(labels[-1] + 1, np.int32)
+        own[labels] = views
+        yield _facets(cells, label_means(labels, fronts, singles.masses), own, side / 2**level)
+
+
+def _facets(cells: Clusters, fronts: np.ndarray, views: np.ndarray, side: float) -> Facets:
+    # With the views set far apart, one search finds each cell's neighbours in its own view.
+    apart = cells.means.copy()
+    apart[:, 0] += 4 * np.abs(cells.means).max() * views
+    tree = build_tree(apart)
+    cells, fronts, views = cells.select(tree.order), fronts[tree.order], views[tree.order]
+    rows = nearest(tree, tree.points, _NEIGHBOURS)[0]
+    planes = fit_planes(cells.means, rows, np.sqrt(cells.masses), cells.covariances)
+    cosines = dots(planes.normals, fronts)
+    sides = np.sign(cosines) * (cosines**2 > GRAZING**2 * dots(fronts, fronts))
+    normals = planes.normals * np.where(sides < 0, -1, 1)[:, None]
+    trust = (1 - planes.roughness) ** 2 * np.minimum(2 * planes.breadth, 1) ** 2
+    return Facets(cells.means, normals, trust, sides != 0, views, side)

@@ -1,0 +1,228 @@
+"""Refine the poses of all views at once, by Gauss-Newton on point-to-plane distances.
+
+Facets of different views that lie close together should lie in one surface. Their heights over
+each other are minimised in ever finer cells (Chen and Medioni 1992; Bergevin et al. 1996). The
+given poses are evidence too: each point is tied to where it was by a weak spring. That holds the
+mean pose, and any motion that the overlap does not determine, such as a slide along a floor.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surfrecon._support.compiled import uncounted
+from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.graph import components
+from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.triples import cross, dot, minus, plus_scaled, row
+from surfrecon.spatial.vectors import GOLDEN, dots
+from surfrecon.views.facets import Facets, facet_levels
+
+_COARSEST = 1 / 8  # the side of the first cells, in radii of a view: they take up a turn of 5°
+_LEVELS = 5
+_QUERIES = (8000, 100)  # facets that look for partners: in all, and at least for each view
+_PARTNERS = 12
+_ROUNDS = 5  # of pairing on each level, at most
+_FINER = 6  # times the disagreement: in narrower cells a facet would miss its partners
+_OVERLAP = 0.1  # of the facets: views that meet in fewer only touch
+_SPRING = 3e-4  # the stiffness of a facet's tie to its given place, over that of its pairs
+_CLEARLY = 0.9  # of the disagreement: a smaller gain can come from fitting noise and creases
+
+
+class Alignment(NamedTuple):
+    """Lengths are in the scan's units. A disagreement is NaN if no views overlap."""
+
+    poses: np.ndarray  # (views, 4, 4), from each view as given to its place
+    before: float = np.nan  # the standard deviation of the views' heights over each other
+    after: float = np.nan
+    largest_move: float = 0.0  # of any view's points, as their root mean square
+    apart: bool = False  # whether the views pass through each other, beyond what refining mends
+
+
+def unmoved(count: int) -> np.ndarray:
+    """The poses that leave so many views where they are."""
+    return np.tile(np.eye(4), (count, 1, 1))
+
+
+class _Pairs(NamedTuple):
+    """Rows of facets from different views that stand for the same place."""
+
+    first: np.ndarray
+    second: np.ndarray
+    weights: np.ndarray
+
+
+def refine_poses(
+    points: np.ndarray, fronts: np.ndarray, views: np.ndarray, count: int, move: bool
+) -> Alignment:
+    """The poses of `count` views, from some of their points. Unless they may `move`, they stay.
+
+    `fronts` point to the side that was seen, or are zero where that is unknown.
+    """
+    given, ones = unmoved(count), np.ones(len(points))
+    centre = np.median(points, axis=0)
+    offsets = points - label_means(views, points, ones)[views]
+    if not (radius := float(np.sqrt(np.median(dots(offsets, offsets))))):
+        return Alignment(given)
+    if not fronts.any():
+        # Views of one surface have their middles on one side of it. Those on either side of a wall
+        # have not, and must not be drawn together.
+        fronts = -offsets
+    poses = given
+    for facets in facet_levels((points - centre) / radius, fronts, views, _COARSEST, _LEVELS):
+        poses = _settled(facets, poses) if move else poses
+        pairs = _find_pairs(placed := facets.moved(poses))
+        after = _disagreement(placed, pairs)
+        if not _FINER * after < facets.side:
+            break
+    before = _disagreement(facets, given_pairs := _find_pairs(facets) if move else pairs)
+    if not (after < _CLEARLY * before and _FINER * after < _COARSEST):
+        overlap = given_pairs.weights.sum() / (facets.trust @ facets.trust)
+        apart = bool(_FINER * before > _COARSEST and overlap > _OVERLAP)
+        return Alignment(given, radius * before, radius * before, 0.0, apart)
+    # The search above finds no partner that is far off, and so sees only part of a large error.
+    before = max(before, _disagreement(facets, pairs))
+    poses = _about_their_mean(facets, pairs, poses)
+    steps = facets.moved(poses).points - facets.points
+    largest = np.sqrt(label_means(facets.views, dots(steps, steps), np.ones(len(steps))).max())
+    poses[:, :3, 3] = radius * poses[:, :3, 3] + centre - poses[:, :3, :3] @ centre
+    return Alignment(poses, radius * before, radius * after, radius * float(largest))
+
+
+def _about_their_mean(facets: Facets, pairs: _Pairs, poses: np.ndarray) -> np.ndarray:
+    """The same poses, after each group that overlaps is given back its mean turn and shift.
+
+    The springs alone would rather tilt two strips together than lift one and lower the other.
+    """
+    groups = components(len(poses), facets.views[pairs.first], facets.views[pairs.second])
+    own, ones = groups[facets.views], np.ones(len(facets.views))
+    sizes = np.bincount(facets.views, minlength=len(poses))
+    left, _, right = np.linalg.svd(label_means(groups, poses[:, :3, :3], sizes + 1.0))
+    back = unmoved(len(left))
+    back[:, :3, :3] = (left @ right).mT
+    shifts = label_means(own, facets.points - facets.moved(back[groups] @ poses).points, ones)
+    back[: len(shifts), :3, 3] = shifts
+    return back[groups] @ poses
+
+
+def _settled(facets: Facets, poses: np.ndarray) -> np.ndarray:
+    """The poses at which the facets agree best, found from poses that are near."""
+    from scipy.spatial.transform import Rotation
+
+    for _ in range(_ROUNDS):
+        placed = facets.moved(poses)
+        if not len((pairs := _find_pairs(placed)).first):
+            break
+        twists = _gauss_newton(facets, placed, pairs, len(poses))
+        steps = unmoved(len(poses))
+        steps[:, :3, :3] = Rotation.from_rotvec(twists[:, :3]).as_matrix()
+        steps[:, :3, 3] = twists[:, 3:]
+        poses = steps @ poses
+        own = twists[facets.views[pairs.first]]
+        moves = np.cross(own[:, :3], placed.points[pairs.first]) + own[:, 3:]
+        if dots(moves, moves).max() < (facets.side / 10) ** 2:
+            break
+    return poses
+
+
+def _find_pairs(facets: Facets) -> _Pairs:
+    """Some facets of each view, each with the facets of other views that lie in its column."""
+    tree, sizes = build_tree(facets.points), np.bincount(facets.views)
+    shares = np.maximum(_QUERIES[0] / len(tree.order), _QUERIES[1] / sizes.clip(1))
+    first = tree.order[tree.order * GOLDEN % 1 < shares[facets.views[tree.order]]]
+    second = tree.order[nearest(tree, facets.points[first], _PARTNERS)[0]]
+    weights = np.zeros(second.shape)
+    _weigh(facets, first, second, weights)
+    weights /= shares.clip(max=1)[facets.views[first], None]
+    rows, ranks = np.nonzero(weights)
+    return _Pairs(first[rows], second[rows, ranks], weights[rows, ranks])
+
+
+def _heights(facets: Facets, pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """The height of each first facet over its second, and the direction that it is taken in.
+
+    That is the mean of their normals, to which a chord of a circle is at right angles.
+    """
+    own, other = (facets.normals.take(rows, axis=0) for rows in pairs[:2])
+    normals = own + np.copysign(1, dots(own, other))[:, None] * other
+    normals /= np.sqrt(dots(normals, normals))[:, None]
+    steps = facets.points.take(pairs.first, axis=0) - facets.points.take(pairs.second, axis=0)
+    return dots(steps, normals), normals
+
+
+def _disagreement(facets: Facets, pairs: _Pairs) -> float:
+    if not len(pairs.first):
+        return np.nan
+    heights = np.abs(_heights(facets, pairs)[0])
+    return float(np.sqrt(np.pi / 2) * np.average(heights, weights=pairs.weights))
+
+
+def _gauss_newton(given: Facets, placed: Facets, pairs: _Pairs, count: int) -> np.ndarray:
+    """For each view, the small turn and shift that lower the energy of pairs and springs most."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.linalg import spsolve
+
+    heights, normals = _heights(placed, pairs)
+    first, second = placed.views[pairs.first], placed.views[pairs.second]
+    # Cauchy's weights, at each view's own scale, or one that lies far off would be ignored.
+    scales = label_means(first, np.abs(heights), pairs.weights)[first] + 1e-9
+    weights = pairs.weights / (1 + (heights / (2 * scales)) ** 2)
+    links, labels = np.unique(first.astype(np.int64) * count + second, return_inverse=True)
+    joints = np.zeros((len(links), 6, 7))
+    _add_rows(placed.points[pairs.first], normals, heights, weights, labels, joints)
+    own, ones = np.zeros((count, 6, 7)), np.full(len(given.views), _SPRING)
+    for axis, strain in zip(np.eye(3), (placed.points - given.points).T, strict=True):
+        directions = np.tile(axis, (len(ones), 1))
+        _add_rows(placed.points, directions, strain.copy(), ones, given.views.astype(np.intp), own)
+
+    # A pair's height changes with its first view's motion as it does against its second's.
+    first, second = np.divmod(links, count)
+    np.add.at(own, first, joints)
+    np.add.at(own, second, joints * [1, 1, 1, 1, 1, 1, -1])
+    rows, columns = np.r_[:count, first, second], np.r_[:count, second, first]
+    blocks = np.concatenate([own[..., :6] + 1e-9 * np.eye(6), -joints[..., :6], -joints[..., :6]])
+    down, across = np.broadcast_arrays(
+        6 * rows[:, None, None] + np.arange(6)[:, None], 6 * columns[:, None, None] + np.arange(6)
+    )
+    system = coo_array((blocks.ravel(), (down.ravel(), across.ravel()))).tocsc()
+    return -spsolve(system, own[..., 6].ravel()).reshape(count, 6)
+
+
+@uncounted
+def _weigh(facets: Facets, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> None:
+    """Weigh each facet's partners by how flat and how parallel they are. They share one say."""
+    points, normals, trust, sided, views, side = facets
+    for entry in range(len(first)):
+        i, partners = first[entry], 0
+        for rank in range(second.shape[1]):
+            j = second[entry, rank]
+            cosine = dot(row(normals, i), row(normals, j))
+            cosine = cosine if sided[i] and sided[j] else abs(cosine)
+            step = minus(row(points, j), row(points, i))
+            height = dot(step, row(normals, i))
+            aside = plus_scaled(step, -height, row(normals, i))
+            in_column = dot(aside, aside) < side**2 and abs(height) < 2 * side
+            if views[i] != views[j] and in_column and cosine > np.sqrt(0.5):
+                weights[entry, rank] = trust[i] * trust[j] * (2 * cosine**2 - 1)
+                partners += 1
+        for rank in range(second.shape[1]):
+            weights[entry, rank] /= max(partners, 1)
+
+
+@uncounted
+def _add_rows(
+    points: np.ndarray,
+    directions: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add to each label's normal equations (JᵀJ | Jᵀr), for motions of points along directions."""
+    for i in range(len(points)):
+        direction = row(directions, i)
+        slopes = cross(row(points, i), direction) + direction + (residuals[i],)
+        for a in range(6):
+            for b in range(7):
+                sums[labels[i], a, b] += weights[i] * slopes[a] * slopes[b]
