@@ -59,6 +59,13 @@ Scans = Annotated[
         help="PLY, LAS, LAZ, E57, PCD, PTX, OBJ, NPY or a text table. Several are merged.",
     ),
 ]
+Output = Annotated[
+    Path,
+    Option("--output", "-o", metavar="FILE", readable=False, help="The suffix picks the format."),
+]
+Columns = Annotated[
+    str | None, Option(metavar="NAMES", help="The columns of a text file, such as _,x,y,z,r,g,b.")
+]
 
 
 @dataclass(frozen=True)
@@ -66,12 +73,7 @@ class Destination:
     """The main file to write."""
 
     title: ClassVar = "Output"
-    output: Annotated[
-        Path,
-        Option(
-            "--output", "-o", metavar="FILE", readable=False, help="The suffix picks the format."
-        ),
-    ]
+    output: Output
     ascii: Annotated[bool, Option("--ascii", help="Write PLY or STL as text.")] = False
 
 
@@ -80,10 +82,7 @@ class Reading:
     """Which points to take from the files."""
 
     title: ClassVar = "Reading"
-    columns: Annotated[
-        str | None,
-        Option(metavar="NAMES", help="The columns of a text file, such as _,x,y,z,r,g,b."),
-    ] = None
+    columns: Columns = None
     crop: Annotated[
         Box | None,
         Option(metavar="X0 Y0 Z0 X1 Y1 Z1", help="Keep the box between a low and a high corner."),

@@ -1,5 +1,6 @@
 """What a coordinate reference system means, according to pyproj: units, up, and scale."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -72,6 +73,31 @@ def describes(crs: str | None, place: np.ndarray) -> bool:
 def geographic_place(crs: str | None, places: np.ndarray) -> np.ndarray:
     """The longitudes and latitudes of (..., 3) places, in degrees on the system's own datum."""
     return np.array(_to_degrees(crs).transform(*np.transpose(places))[:2])
+
+
+def to_wgs84(crs: str | None, place: np.ndarray) -> Callable[[np.ndarray], np.ndarray] | None:
+    """What takes (n, 3) points near `place` to longitude, latitude and height, as GeoJSON has them.
+
+    Heights stay as they are, unless the axes are Earth-centred. None if the points are tied to no
+    place on the Earth.
+    """
+    if (units := units_of(crs)) is None or not describes(crs, place) or _to_degrees(crs) is None:
+        return None
+    import pyproj
+
+    plan, target = parts_of(crs)[0], "EPSG:4979" if units.is_geocentric else "EPSG:4326"
+    try:
+        way = pyproj.Transformer.from_crs(plan, target, always_xy=True)
+    except pyproj.exceptions.ProjError:  # a system of another planet
+        return None
+    if not np.isfinite(way.transform(place[0], place[1], place[2])).all():
+        return None
+
+    def moved(points: np.ndarray) -> np.ndarray:
+        x, y, z = way.transform(points[:, 0], points[:, 1], points[:, 2])
+        return np.column_stack([x, y, z if units.is_geocentric else points[:, 2]])
+
+    return moved
 
 
 def ground_scale(crs: str | None, place: np.ndarray) -> np.ndarray:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import open3d
     import trimesh
 
+    from surfrecon.mesh.section import Section
+
 
 class Mesh:
     """Triangles that wind counter-clockwise seen from outside.
@@ -156,6 +158,22 @@ class Mesh:
         if mesh.quality is not None:
             mesh.quality[:] = table[:, -1]
         return mesh
+
+    def section(
+        self,
+        at: str | ArrayLike,
+        normal: ArrayLike | None = None,
+        *,
+        every: float | None = None,
+        tolerance: float | None = None,
+    ) -> "Section":
+        """The outlines on a plane such as "z=1.2", or through the point `at` with a `normal`.
+
+        `every` repeats the plane. A wall that is flat within `tolerance` becomes one segment.
+        """
+        from surfrecon.mesh.section import checked_plane, cut
+
+        return cut(self, checked_plane(at, normal), every, tolerance)
 
     def thickened(self, thickness: float) -> "Mesh":
         """A solid: each sheet with a wall of `thickness` behind it."""
