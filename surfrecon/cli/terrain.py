@@ -16,6 +16,15 @@ from surfrecon.cli.terminal import working
 from surfrecon.cli.tiling import connected
 from surfrecon.errors import InputError
 
+Building = Annotated[
+    float | None,
+    Option(
+        metavar="WIDTH",
+        callback=options.positive,
+        help="Of the largest building on the ground.  [default: 100 m]",
+    ),
+]
+
 
 @dataclass(frozen=True)
 class Site:
@@ -45,6 +54,10 @@ class Detail:
         float | None,
         Option(metavar="HEIGHT", callback=options.positive, help="How far a mesh may be off."),
     ] = None
+    interval: Annotated[
+        float | None,
+        Option(metavar="HEIGHT", callback=options.positive, help="From one contour to the next."),
+    ] = None
 
 
 def terrain(
@@ -56,31 +69,38 @@ def terrain(
     ] = None,
     *,
     reading: options.Reading,
+    all_points: Annotated[
+        bool, Option("--all-points", help="The surface as scanned, with its trees and roofs.")
+    ] = False,
+    building: Building = None,
     site: Site,
     detail: Detail,
     frame: options.Frame,
     tiling: options.Tiling,
     run: options.Running,
 ) -> None:
-    """Turn ground points into a raster (TIF, ASC), LandXML (XML) or a mesh.
+    """Turn a survey into bare earth: a raster (TIF, ASC), LandXML (XML), a mesh or contours.
 
-    A LAS file's ground class is used if it has one. The cell size and the tolerance follow the
-    spacing and the noise of the points, unless they are given.
+    A LAS file's ground class is used if it has one, and otherwise the ground is found. Contours
+    are GeoJSON, DXF or SVG. The cell size, the tolerance and the interval follow the points,
+    unless they are given.
 
     \b
     Examples:
       surfrecon terrain survey.laz -o dtm.tif --cell-size 0.5 --preview dtm.png
       surfrecon terrain site.csv --boundary fence.geojson --tolerance 0.02 -o site.xml
+      surfrecon terrain drone.laz --interval 0.5 -o contours.dxf
       surfrecon terrain county/*.laz --memory 2GB --fill-holes 50 -o county.tif
     """
     started, saving = time.perf_counter(), {"ascii": to.ascii, **vars(frame)}
     with working(run), ExitStack() as stack:
         from surfrecon.terrain.fit import open_terrain
-        from surfrecon.terrain.model import check_target
+        from surfrecon.terrain.target import check_target
 
         inputs = _inputs(scans, site, preview, to.output)
-        check_target(to.output, inputs, detail.cell_size, detail.tolerance, saving)
+        check_target(to.output, inputs, detail.cell_size, detail.tolerance, detail.interval, saving)
         keywords = _keywords(stack, reading, site, tiling, run, to.output.parent)
+        keywords |= {"all_points": all_points, "building": building}
         ground = stack.enter_context(open_terrain(scans, **keywords))
         facts = ground.save(to.output, preview=preview, **vars(detail), **saving)
     if run.json or not run.quiet:
@@ -99,6 +119,10 @@ def volume(
     ] = None,
     *,
     reading: options.Reading,
+    clear: Annotated[
+        bool, Option("--ground", help="Clear plants and machines off a raw scan first.")
+    ] = False,
+    building: Building = None,
     site: Site,
     tiling: options.Tiling,
     run: options.Running,
@@ -121,6 +145,7 @@ def volume(
 
         _inputs([*scans, *earlier], site, preview)
         keywords = _keywords(stack, reading, site, tiling, run, Path())
+        keywords |= {"classify": clear, "building": building}
         if earlier:  # Two surveys are open at once, and share what the program itself leaves.
             keywords["memory"] = (memory_budget(tiling.memory) + BASE) / 2
         ground = stack.enter_context(open_terrain(scans, **keywords))
@@ -180,6 +205,11 @@ def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     square, cubic = (f" {power}{plan}" if plan else "" for power in ("square", "cubic"))
     if classes := facts["classes_used"]:
         yield "Classes", ", ".join(map(str, classes)) + " (ground)" * (set(classes) <= set(GROUND))
+    if others := facts["not_ground"]:
+        yield (
+            "Ground",
+            f"{facts['points_used']:,} points kept, and {others:,} found not to be ground",
+        )
     if facts["no_data"]:
         yield "No data", f"{facts['no_data']:,} of the points have a mark in place of a height"
     if facts["projected_from"]:
@@ -198,6 +228,8 @@ def _lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             "Raster",
             f"{facts['columns']:,} x {facts['rows']:,} cells of {facts['cell_size']:g}{plan}",
         )
+    if "contours" in facts:
+        yield "Contours", f"{facts['contours']:,} lines, every {facts['interval']:g}{height}"
     if "fill" not in facts:
         return
     bases = {"rim": "the taut surface through the rim", "scan": "the other survey"}

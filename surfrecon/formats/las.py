@@ -37,10 +37,7 @@ def read(path: Path, chunk: int | None, wanted: FieldChoice) -> Iterator[Scan]:
         field_names = wanted.pick(others, has_classes=True).values()
         crs, step = _crs(header), min(chunk or _PIECE, _PIECE)
         blanks = _no_data(header)
-        for done in range(0, header.point_count, step):
-            records = reader.read_points(step)
-            if len(records) < min(step, header.point_count - done):
-                raise _truncated(header.point_count)
+        for records in _records(reader, step):
             if (withheld := np.asarray(records["withheld"], bool)).any():
                 records = records[~withheld]
             normals = [_values(records, name, blanks) for name in normal_names]
@@ -59,6 +56,27 @@ def count(path: Path) -> int:
     """Return the point count that the header declares."""
     with _open(path) as reader:
         return int(reader.header.point_count)
+
+
+def header_of(path: Path) -> tuple[Any, str | None]:
+    """Return laspy's header, and the CRS."""
+    with _open(path) as reader:
+        return reader.header, _crs(reader.header)
+
+
+def records_of(path: Path, step: int) -> Iterator[Any]:
+    """Yield laspy's records of all the points as they are stored, `step` at a time."""
+    with _open(path) as reader:
+        yield from _records(reader, step)
+
+
+def _records(reader: Any, step: int) -> Iterator[Any]:
+    declared = reader.header.point_count
+    for done in range(0, declared, step):
+        records = reader.read_points(step)
+        if len(records) < min(step, declared - done):
+            raise _truncated(declared)
+        yield records
 
 
 def _stack(records: Any, names: list[str]) -> np.ndarray:

@@ -1,9 +1,8 @@
 """From scans to a terrain: one block in memory, or as many in files as the memory asks for."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,34 +11,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import number
-from surfrecon._support.jobs import InMemory
 from surfrecon._support.parallel import Progress, running, thread_count
 from surfrecon.cloud.cloud import PointCloud
-from surfrecon.cloud.read import count_points, stream_points
-from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike
-from surfrecon.kernels.profile import digest
 from surfrecon.spatial.boxes import EVERYWHERE, divide
 from surfrecon.terrain.boundary import read_boundary
+from surfrecon.terrain.given_contours import contour_interval
+from surfrecon.terrain.intake import BYTES_PER_POINT, BYTES_PER_THREAD, Intake, checked_building
 from surfrecon.terrain.model import Terrain
 from surfrecon.terrain.scans import Scans, paths_of
-from surfrecon.terrain.search import Block, Ground, flat, make_block
+from surfrecon.terrain.search import Block, Ground, flat, ground_of, make_block
 from surfrecon.terrain.windows import Each
-from surfrecon.tiles.budget import BASE, MOST_POINTS, memory_budget, shown_size
-from surfrecon.tiles.folder import clear, tile_file, working_folder
-from surfrecon.tiles.source import READING
+from surfrecon.tiles.budget import MOST_POINTS
+from surfrecon.tiles.folder import tile_file
 from surfrecon.tiles.spill import read_spilled, spill
 from surfrecon.tiles.store import FolderStore
-from surfrecon.tiles.workers import Workers
 
 if TYPE_CHECKING:
     from distributed import Client
 
-# Measured peaks, with a margin.
-_BYTES_PER_POINT = 200  # of a block while it is made
-_BYTES_PER_THREAD = 150e6  # of the work on one window
-_PLANNING_POINTS = 100_000  # from which the blocks' boxes are drawn
-_FULL = 0.8  # of a block's capacity, since those points tell its count only roughly
+_FULL = 0.8  # of a block's capacity, since a subsample tells its count only roughly
 
 
 def fit_terrain(
@@ -50,6 +41,9 @@ def fit_terrain(
     columns: str | Sequence[str] | None = None,
     crop: ArrayLike | None = None,
     classes: int | Iterable[int] | None = None,
+    all_points: bool = False,
+    classify: bool = True,
+    building: float | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Terrain:
@@ -61,6 +55,9 @@ def fit_terrain(
         convex hull of the points.
     fill_holes: gaps wider than this stay void. By default every gap is filled.
     classes: the LAS classes to use. By default the ground, 2 and 8, if the survey has any.
+    all_points: use the surface as it was scanned, whatever its classes.
+    classify: where there is no ground class, take away what stands on the ground, as
+        `classify_ground` does with `building`. A scan on which nothing stands keeps its points.
     threads: for this call and for those of the result.
 
     The other options are those of `read_points` and `reconstruct`.
@@ -71,9 +68,11 @@ def fit_terrain(
     [3.5, nan]
     """
     area, widest = read_boundary(boundary), _checked_size(fill_holes)
-    with running(threads, progress):
-        scans = Scans(source, columns, crop, classes)
-        return Terrain(_in_memory(list(scans)), scans, area, widest)
+    building = checked_building(building)
+    with running(threads, progress), ExitStack() as stack:
+        scans = Scans(source, columns, crop, classes, all_points=all_points)
+        held, _ = _bare_earth(scans, Intake(stack), classify, building)
+        return Terrain(_in_memory(held, scans), scans, area, widest)
 
 
 @contextmanager
@@ -89,6 +88,9 @@ def open_terrain(
     columns: str | Sequence[str] | None = None,
     crop: ArrayLike | None = None,
     classes: int | Iterable[int] | None = None,
+    all_points: bool = False,
+    classify: bool = True,
+    building: float | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Iterator[Terrain]:
@@ -100,31 +102,26 @@ def open_terrain(
     Give a base for `volume` the terrain that it is `like`, to bring it into the same system.
     """
     area, widest = read_boundary(boundary), _checked_size(fill_holes)
-    budget = memory_budget(memory)
-    for path in paths_of(source):
-        if count_points(path) is None and BASE + READING * os.path.getsize(path) > budget:
-            stream_points(path, chunk=1)  # refuses it, and says what can be streamed
-    with running(threads, progress):
-        workers, spare = Workers(client, threads), _spare(budget)
-        with running(min(thread_count(), max(int(spare / 2 / _BYTES_PER_THREAD), 1))):
-            scans = Scans(source, columns, crop, classes, like._placement if like else None)
-            held, some = _first_pass(scans, 0 if client else spare / _BYTES_PER_POINT)
+    building = checked_building(building)
+    with running(threads, progress), ExitStack() as stack:
+        intake = Intake(stack, memory, client, workdir, threads, paths_of(source))
+        with running(min(thread_count(), max(int(intake.spare / 2 / BYTES_PER_THREAD), 1))):
+            placement = like._placement if like else None
+            scans = Scans(source, columns, crop, classes, placement, all_points)
+            held, some = _bare_earth(scans, intake, classify, building)
             if held:
-                yield Terrain(_in_memory(held), scans, area, widest)
+                yield Terrain(_in_memory(held, scans), scans, area, widest)
                 return
             # Each thread holds the block that it searches.
-            room = min(spare / thread_count(), _spare(workers.memory, " for a worker's thread"))
-            capacity = min(room / _BYTES_PER_POINT, MOST_POINTS, scans.used / workers.slots + 1e4)
-            with working_folder(Path(workdir), digest(os.getpid(), id(scans))) as folder:
-                try:
-                    store = FolderStore(folder, workers)
-                    ground = _in_files(scans, some, capacity, store)
-                    each = _each_on(store) if client else None
-                    terrain = Terrain(ground, scans, area, widest, each, store)
-                    terrain.report["tiles"] = len(ground.loaders)
-                    yield terrain
-                finally:
-                    clear(folder)  # sorting is quick, so an interrupted run keeps nothing
+            room = min(intake.spare / thread_count(), intake.spare_on_workers)
+            share = scans.used / intake.workers.slots + 1e4
+            store = intake.store("terrain")
+            ground = _in_files(scans, some, min(room / BYTES_PER_POINT, MOST_POINTS, share), store)
+            terrain = Terrain(
+                ground, scans, area, widest, _each_on(store) if client else None, store
+            )
+            terrain.report["tiles"] = len(ground.loaders)
+            yield terrain
 
 
 def _checked_size(fill_holes: Any) -> float | None:
@@ -133,30 +130,25 @@ def _checked_size(fill_holes: Any) -> float | None:
     return number("fill_holes", fill_holes, zero=True)
 
 
-def _spare(budget: float, holder: str = "") -> float:
-    """The bytes that are left for points and windows."""
-    if budget < (least := BASE + _BYTES_PER_THREAD):
-        raise InputError(
-            f"{shown_size(budget)} of memory{holder} is too little; {shown_size(least)} would do"
-        )
-    return budget - BASE
+def _bare_earth(
+    scans: Scans, intake: Intake, classify: bool, building: float | None
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The `first_pass` of the scans, which from now on give only their ground if they are raw."""
+    held, some = intake.first_pass(scans)
+    # Contour lines were drawn of the ground, and the empty steps between them are no walls.
+    if not (classify and scans.is_raw) or contour_interval(ground_of(some)):
+        return held, some
+    if not (sieve := intake.sieve(scans, held, some, building)).has_objects:
+        return held, some
+    held.clear()
+    scans.sift = sieve.classes
+    return intake.first_pass(scans)
 
 
-def _first_pass(scans: Scans, most: float) -> tuple[list[np.ndarray], np.ndarray]:
-    """All the points, or none if they are more than `most`; and an even subsample."""
-    held, some = [], []
-    for points in scans:
-        some.append(points[:: scans.declared // _PLANNING_POINTS + 1].copy())
-        held.append(points)
-        if scans.used > most:
-            held.clear()
-    return held, np.concatenate(some)
-
-
-def _in_memory(parts: list[np.ndarray]) -> Ground:
-    points = np.concatenate(parts)
+def _in_memory(parts: list[np.ndarray], scans: Scans) -> Ground:
+    points, scans.sift = np.concatenate(parts), None  # The scans are not read again.
     parts.clear()
-    return Ground(InMemory().run("Indexing", {"fit-0": partial(make_block, points)}))
+    return ground_of(points)
 
 
 def _in_files(scans: Scans, some: np.ndarray, capacity: float, store: FolderStore) -> Ground:

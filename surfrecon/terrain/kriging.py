@@ -21,7 +21,12 @@ from surfrecon.solvers.local import fit_local, posterior_variances
 from surfrecon.solvers.patches import ball_overlaps
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, around_balls, build_tree
-from surfrecon.terrain.contours import among_contours, contour_interval, headroom, spread_search
+from surfrecon.terrain.given_contours import (
+    among_contours,
+    contour_interval,
+    headroom,
+    spread_search,
+)
 from surfrecon.terrain.search import OCTANTS, Ground, flat
 
 

@@ -1,7 +1,8 @@
 """The terrain that users hold: h(x, y) within its outline, and all that is made from it."""
 
 import os
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 from numbers import Real
@@ -13,25 +14,27 @@ import shapely
 from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats, number
-from surfrecon._support.extras import require
 from surfrecon._support.jobs import InMemory, Store
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import report, running, thread_count
-from surfrecon.errors import InputError
+from surfrecon.errors import InputError, InputWarning
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
 from surfrecon.formats.atomic import PathLike, all_or_none, check_outputs
 from surfrecon.formats.local_frame import middle
-from surfrecon.formats.write_file import MESH_SUFFIXES, check_format
-from surfrecon.formats.write_raster import GEOTIFF_SUFFIXES, RASTER_SUFFIXES, Raster, write_raster
+from surfrecon.formats.write_file import check_format
+from surfrecon.formats.write_lines import LINE_SUFFIXES, Line, write_lines
+from surfrecon.formats.write_raster import RASTER_SUFFIXES, Raster, write_raster
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.terrain.boundary import Boundary
+from surfrecon.terrain.contours import round_interval, trace
 from surfrecon.terrain.kriging import Kriging
 from surfrecon.terrain.outline import extent, polygons_of, wide_gaps, within
 from surfrecon.terrain.quality import assess, require_plan
 from surfrecon.terrain.scans import Scans
 from surfrecon.terrain.search import Ground
 from surfrecon.terrain.strays import without_strays
+from surfrecon.terrain.target import check_target
 from surfrecon.terrain.tin import lean_tin
 from surfrecon.terrain.volume import Base, level_base, measure, survey_base, taut_base
 from surfrecon.terrain.windows import Each, Window, each_here, round_below, window_over
@@ -79,10 +82,11 @@ class Terrain:
         # Where points crowd around a scanner, the spacing of most of them would make a huge grid.
         self._step = max(spacing, np.sqrt(ground.hull.area / ground.count) / 3)
         report("Checking", 0, 0)
-        quality, self._miss = assess(self._model, scans.classes is not None)
+        quality, self._miss = assess(self._model, scans.classes is not None or scans.sifted > 0)
         self.report: dict[str, Any] = {
             "points_read": scans.read,
             "points_used": scans.used - strays,
+            "not_ground": scans.sifted,
             "outliers": strays,
             "no_data": scans.no_data,
             "dropped": scans.dropped,
@@ -128,21 +132,42 @@ class Terrain:
         vertices, faces = lean_tin(self._model, self.outline, tolerance, step, self._each)
         return Mesh(vertices, faces, report=self.report | {"tolerance": tolerance})
 
+    def contours(self, interval: float | None = None, cell_size: float | None = None) -> list[Line]:
+        """The lines at multiples of `interval`, each with (n, 3) `points`, from the lowest up.
+
+        They are smoothed over about `cell_size`. Higher ground lies on their left.
+        """
+        interval = self._interval(interval)
+        if cell_size is None:  # A dense scan has far more detail than lines so far apart can show.
+            coarse = min(interval * self._model.steepness / 2, self.outline.area**0.5 / 200)
+            cell_size = max(self._sampling(self.outline, 1.0), coarse)
+        return trace(
+            self._model, self.outline, interval, number("cell_size", cell_size), self._each
+        )
+
+    def _interval(self, interval: float | None) -> float:
+        if interval is not None:
+            return number("interval", interval)
+        x, y, z = self._model.ground.sample.T[:3]
+        inside = z[shapely.intersects_xy(self.outline, x, y)]
+        return round_interval(float(np.ptp(inside if len(inside) > 10 else z)), self._miss)
+
     def save(
         self,
         path: PathLike,
         *,
         cell_size: float | None = None,
         tolerance: float | None = None,
+        interval: float | None = None,
         **options: Any,
     ) -> dict[str, Any]:
-        """Write GeoTIFF, ESRI ASCII grid, LandXML or a mesh, by the suffix. Returns the report.
+        """Write a raster, LandXML, a mesh or contours, by the suffix. Returns the report.
 
         `options` are for a mesh, as in `reconstruct_file`: `ascii`, `up`, `origin`, `scale`...
         Any format takes `preview`, a PNG file for the hillshade. Both are written, or neither.
         """
         preview = options.pop("preview", None)
-        suffix = check_target(path, self._inputs, cell_size, tolerance, options)
+        suffix = check_target(path, self._inputs, cell_size, tolerance, interval, options)
         check_outputs([path, preview], self._inputs)
         others: list[Any] = []
         stale: list[Path] = []
@@ -151,6 +176,13 @@ class Terrain:
                 window = self._window(cell_size)
                 others, stale = write_raster(path, window.raster, self._bands(window), self.crs)
                 facts = self.report | window.raster._asdict()
+            elif suffix in LINE_SUFFIXES:
+                lines = self.contours(interval := self._interval(interval), cell_size)
+                if not lines:
+                    message = f"the ground passes no multiple of {interval:g}: it has no contours"
+                    warnings.warn(message, InputWarning, stacklevel=2)
+                write_lines(path, lines, self.crs)
+                facts = self.report | {"interval": interval, "contours": len(lines)}
             elif suffix == ".xml":
                 from surfrecon.formats.write_landxml import write_landxml
 
@@ -276,31 +308,6 @@ class Terrain:
         done = zip(parts, self._each("Gridding", work, parts), strict=True)
         for _, band in groupby(done, lambda pair: pair[0].rows):
             yield np.hstack([heights for _, heights in band])
-
-
-def check_target(
-    path: PathLike,
-    inputs: Iterable[PathLike],
-    cell_size: float | None,
-    tolerance: float | None,
-    options: dict[str, Any],
-) -> str:
-    """Return the suffix of a file for `Terrain.save`, unless it or its options cannot work."""
-    suffix = check_format(path, (*RASTER_SUFFIXES, ".xml", *MESH_SUFFIXES))
-    check_outputs([path, Path(path).with_suffix(".prj") if suffix == ".asc" else None], inputs)
-    unused = {"tolerance": tolerance} if suffix in RASTER_SUFFIXES else {"cell size": cell_size}
-    if suffix in MESH_SUFFIXES:
-        finish = OutputOptions(**options)
-        finish.check_files(path, inputs)
-        unused |= {name: options.get(name) for name in ("texture", "fields")}
-    else:
-        unused |= options
-    for name, value in unused.items():
-        if value is not None and value is not False:
-            raise InputError(f"cannot write {path}: a terrain as {suffix} takes no {name}")
-    if suffix in GEOTIFF_SUFFIXES:
-        require("rasterio", "geotiff")
-    return suffix
 
 
 def _heights(model: Kriging, area: shapely.Geometry, window: Window) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from surfrecon.errors import InputError, InputWarning
-from surfrecon.terrain.contours import ALONG, are_lines, on_contours
+from surfrecon.terrain.given_contours import ALONG, are_lines, on_contours
 from surfrecon.terrain.kriging import Kriging
 from surfrecon.terrain.outline import extent
 from surfrecon.terrain.search import OCTANTS, Ground
@@ -47,7 +47,7 @@ def assess(model: Kriging, classified: bool) -> tuple[dict[str, Any], float]:
     bound = np.maximum(STEEP * ground.spacings(places), model.roughness * model.steepness)
     stacked = np.mean(misses > bound)
     if stacked > _STACKED_SHARE:
-        plants = "If that is vegetation, the result is not bare earth: classify the ground first. "
+        plants = "If that is vegetation, the result is not bare earth: see `surfrecon ground`. "
         _warn(
             f"{stacked:.0%} of the points lie far above or below their neighbours, and a terrain "
             f"has one height for each place. {plants * (not classified)}"

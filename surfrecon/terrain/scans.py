@@ -1,7 +1,7 @@
 """Which points of the scans are the ground, in one system with a plan in lengths."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -34,8 +34,11 @@ Part = Path | PointCloud
 class Scans:
     """Files or clouds. Iterating gives the ground's points as (n, 3) arrays, any number of times.
 
-    Unless `classes` are named, a survey that has ground points gives only those. Files that can be
-    streamed are not kept in memory. A `placement` is that of another survey, which this one joins.
+    Unless `classes` are named or `all_points` asked for, a survey that has ground points gives only
+    those. Files that can be streamed are not kept in memory. A `placement` is that of another
+    survey, which this one joins.
+
+    sift: if it is set, gives the classes of the points that have none to choose by.
     """
 
     def __init__(
@@ -45,12 +48,17 @@ class Scans:
         crop: ArrayLike | None = None,
         classes: int | Iterable[int] | None = None,
         placement: Placement | None = None,
+        all_points: bool = False,
     ) -> None:
         self.paths, self._columns, self._crop = paths_of(source), columns, crop
         self._named = list(classes) if isinstance(classes, Iterable) else classes
         PointFilter(crop, self._named, False)  # refuses a bad box or class before anything is read
+        if all_points and classes is not None:
+            raise InputError("ask for all points or for some classes, not both")
+        self._chooses = classes is None and not all_points
+        self.sift: Callable[[np.ndarray], np.ndarray] | None = None
         self.placement = placement or Placement()
-        self.declared = self.read = self.used = self.dropped = self.no_data = 0
+        self.declared = self.read = self.used = self.dropped = self.no_data = self.sifted = 0
         self.classes: list[int] | None = None  # those that were used, if any were picked
         self._parts: list[tuple[Part, Conversion]] = []
         self._classified: list[bool] = []
@@ -59,8 +67,13 @@ class Scans:
         for item in source if _is_list_of_scans(source) else [source]:
             self._add(Path(item) if isinstance(item, str | os.PathLike) else as_cloud(item))
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether the ground is wanted, and some part has no ground class to tell it by."""
+        return self._chooses and not (self._has_ground and all(self._classified))
+
     def __iter__(self) -> Iterator[np.ndarray]:
-        self.read = self.used = self.dropped = self.no_data = 0
+        self.read = self.used = self.dropped = self.no_data = self.sifted = 0
         met = np.zeros(256, bool)
         for (part, way), classified in zip(self._parts, self._classified, strict=True):
             # The choice is the survey's, so that a tile which holds only roofs gives nothing. A
@@ -79,7 +92,11 @@ class Scans:
                 cloud = keep.apply(cloud, ())
                 if classes is not None:
                     met[cloud.classes] = True
-                if len(points := self._projected(cloud)):
+                points = self._projected(cloud)
+                if self.sift and classes is None:
+                    kept = self.sift(points) == GROUND[0]
+                    points, self.sifted = points[kept], self.sifted + int((~kept).sum())
+                if len(points):
                     self.used += len(points)
                     yield points
         self.classes = np.flatnonzero(met).tolist() or None
@@ -112,7 +129,7 @@ class Scans:
         way = certain(first.crs, self.placement.stored, place, f"{name} and the first scan")
         self._parts.append((part, way))
         classified = False
-        if self._named is None and first.classes is not None:
+        if self._chooses and first.classes is not None:
             for cloud in chain([first], clouds):
                 present = np.bincount(np.asarray(cloud.classes), minlength=256) > 0
                 classified |= bool(present[1:].any())

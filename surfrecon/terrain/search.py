@@ -9,12 +9,14 @@ and a block that is kept in a file is in memory only while it is searched.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.jobs import InMemory
 from surfrecon.solvers.local import merge_repeats
 from surfrecon.spatial.boxes import box_gaps
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, box_gap, build_tree
@@ -157,6 +159,11 @@ class Ground:
         """The side of the square that a point stands for, around each place."""
         count = min(OCTANTS, self.count - 1)
         return self.reach(places, count) * np.sqrt(np.pi / count)
+
+
+def ground_of(points: np.ndarray) -> Ground:
+    """(n, 3) points as one block in memory."""
+    return Ground(InMemory().run("Indexing", {"fit-0": partial(make_block, points)}))
 
 
 @uncounted

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon.terrain.contours import on_contours
+from surfrecon.terrain.given_contours import on_contours
 from surfrecon.terrain.kriging import Kriging
 from surfrecon.terrain.quality import STEEP
 

@@ -7,7 +7,7 @@ import pytest
 import shapely
 from sites import PILE, UTM, hills, pile, slope, stored, survey, write_las
 
-from surfrecon.terrain import fit, model, preview
+from surfrecon.terrain import fit, intake, model, preview
 
 TOE = shapely.Point(UTM[:2]).buffer(7)
 
@@ -101,7 +101,8 @@ def whole(command, folder):
 
 
 def test_tiles_give_the_same_bytes_and_leave_nothing(command, folder, whole, monkeypatch):
-    monkeypatch.setattr(fit, "_BYTES_PER_POINT", 150_000)
+    for module in (fit, intake):
+        monkeypatch.setattr(module, "BYTES_PER_POINT", 150_000)
     facts = command("terrain site.las -o a.asc --cell-size 0.5 --memory 500MB --json").json
     assert facts["tiles"] > 4
     assert (folder / "a.asc").read_bytes() == whole

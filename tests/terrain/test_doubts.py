@@ -33,7 +33,7 @@ FALSE = {
 
 @pytest.mark.parametrize("rows", FALSE.values(), ids=FALSE)
 def test_what_no_surface_bears_out_is_left_out_and_counted(rows):
-    h = fit_terrain(np.vstack([YARD, rows]) + UTM)
+    h = fit_terrain(np.vstack([YARD, rows]) + UTM, classify=False)
     assert h.report["outliers"] + h.report["no_data"] == len(rows)
     assert h.report["points_used"] == len(YARD)
     assert h.report["area"] < 400
@@ -43,9 +43,9 @@ def test_what_no_surface_bears_out_is_left_out_and_counted(rows):
 def test_sparing_points_the_search_misses_no_stray(monkeypatch):
     points = YARD.copy()
     points[::50, 2] += _random.uniform(-5, 5, 40)
-    found = fit_terrain(points).report["outliers"]
+    found = fit_terrain(points, classify=False).report["outliers"]
     monkeypatch.setattr(strays, "_suspects", lambda block, *_: np.arange(len(block.heights)))
-    assert 10 < found == fit_terrain(points).report["outliers"]
+    assert 10 < found == fit_terrain(points, classify=False).report["outliers"]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_sparing_points_the_search_misses_no_stray(monkeypatch):
     ids=["a tower", "a wall", "noise", "the toe and the top of a pile"],
 )
 def test_steep_ground_is_kept(points, recwarn):
-    assert fit_terrain(points).report["outliers"] == 0
+    assert fit_terrain(points, classify=False).report["outliers"] == 0
 
 
 @pytest.mark.parametrize(
@@ -152,5 +152,5 @@ def heap(x, y):
     ids=["seen whole", "an unseen top", "contours", "contours around a toe", "a crate's walls"],
 )
 def test_three_deviations_cover_the_error_of_a_volume(points, truth, most, recwarn):
-    found = fit_terrain(points).volume(0)
+    found = fit_terrain(points, classify=False).volume(0)
     assert abs(found["net"] - truth) / 3 < found["uncertainty"] < most * truth

@@ -118,14 +118,14 @@ def test_the_ground_classes_are_chosen_once_for_the_survey(tmp_path):
     assert (report["classes_used"], report["points_used"]) == ([2, 8], 3750)
     assert fit_terrain(roofs[1]).report["points_used"] == 90
     with pytest.warns(InputWarning, match="not bare earth"):
-        fit_terrain(points)
+        fit_terrain(points, all_points=True)
 
 
 @pytest.mark.parametrize("shift", [0, 0.01])
 def test_an_overhang_points_to_reconstruct(shift):
     points = survey(slope)
     with pytest.warns(InputWarning, match="overhangs, use `surfrecon reconstruct`"):
-        fit_terrain(np.vstack([points, points[points[:, 0] > 5] + [shift, 0, 3]]))
+        fit_terrain(np.vstack([points, points[points[:, 0] > 5] + [shift, 0, 3]]), classify=False)
 
 
 def test_dense_noisy_points_draw_no_warning():

@@ -1,0 +1,1 @@
+"""Which points of a raw survey are the bare earth."""
