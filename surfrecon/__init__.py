@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from surfrecon.mesh.mesh import Mesh
     from surfrecon.pipeline import clean_cloud, extract_mesh, fit_surface, reconstruct
     from surfrecon.surface.implicit import ImplicitSurface, load_surface
+    from surfrecon.terrain.classify import classify_file, classify_ground
     from surfrecon.terrain.fit import fit_terrain, open_terrain
     from surfrecon.terrain.model import Terrain
 
@@ -26,6 +27,8 @@ __all__ = [
     "Mesh",
     "PointCloud",
     "Terrain",
+    "classify_file",
+    "classify_ground",
     "clean_cloud",
     "compare",
     "extract_mesh",
@@ -44,6 +47,8 @@ _HOMES = {
     "Mesh": "mesh.mesh",
     "PointCloud": "cloud.cloud",
     "Terrain": "terrain.model",
+    "classify_file": "terrain.classify",
+    "classify_ground": "terrain.classify",
     "compare": "checks.compare",
     "fit_terrain": "terrain.fit",
     "open_terrain": "terrain.fit",

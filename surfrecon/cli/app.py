@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from surfrecon.cli import look, make, terrain
+from surfrecon.cli import ground, look, make, section, terrain
 from surfrecon.cli.groups import GroupedCommand, flattened
 from surfrecon.cli.terminal import plain_warnings, say
 from surfrecon.errors import InputError
@@ -19,8 +19,10 @@ Examples:
 """
 _COMMANDS = (
     make.reconstruct,
+    ground.ground,
     terrain.terrain,
     terrain.volume,
+    section.section,
     make.mesh,
     make.normals,
     look.info,

@@ -5,9 +5,15 @@ import numpy as np
 import pytest
 from sites import SYSTEMS, UTM, pile, slope, stored, survey, write_las
 
-from surfrecon import InputError, PointCloud, fit_terrain, read_points
+from surfrecon import (
+    InputError,
+    PointCloud,
+    classify_file,
+    classify_ground,
+    fit_terrain,
+    read_points,
+)
 from surfrecon.terrain import intake
-from surfrecon.terrain.classify import classify_file, classify_ground
 from surfrecon.terrain.ground import cells, planes, sieve
 
 pytestmark = pytest.mark.filterwarnings("error")
