@@ -15,18 +15,21 @@ if TYPE_CHECKING:
     from surfrecon.file_to_file import reconstruct_file
     from surfrecon.mesh.mesh import Mesh
     from surfrecon.pipeline import clean_cloud, extract_mesh, fit_surface, reconstruct
+    from surfrecon.registration import Aligned, align
     from surfrecon.surface.implicit import ImplicitSurface, load_surface
     from surfrecon.terrain.classify import classify_file, classify_ground
     from surfrecon.terrain.fit import fit_terrain, open_terrain
     from surfrecon.terrain.model import Terrain
 
 __all__ = [
+    "Aligned",
     "ImplicitSurface",
     "InputError",
     "InputWarning",
     "Mesh",
     "PointCloud",
     "Terrain",
+    "align",
     "classify_file",
     "classify_ground",
     "clean_cloud",
@@ -43,10 +46,12 @@ __all__ = [
 
 # Loaded on first use, so that importing the package loads no compiler.
 _HOMES = {
+    "Aligned": "registration",
     "ImplicitSurface": "surface.implicit",
     "Mesh": "mesh.mesh",
     "PointCloud": "cloud.cloud",
     "Terrain": "terrain.model",
+    "align": "registration",
     "classify_file": "terrain.classify",
     "classify_ground": "terrain.classify",
     "compare": "checks.compare",

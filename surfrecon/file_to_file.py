@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from surfrecon._support.parallel import Progress, report, running
@@ -19,12 +18,12 @@ from surfrecon.extract.surface import local_meshing
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.local import in_scan_coordinates
-from surfrecon.pipeline import checked_mesh, fit_surface, local_fitting, split_viewpoint
+from surfrecon.pipeline import checked_mesh, fitted_surface, local_fitting, split_viewpoint
 from surfrecon.sides.settle import Kind
 from surfrecon.surface.options import Fitting, checked_fitting
 from surfrecon.tiles.budget import memory_budget
 from surfrecon.tiles.source import Source, as_source
-from surfrecon.views.views import posed, with_views
+from surfrecon.views.views import pose_array, posed, view_names, with_views
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -132,7 +131,8 @@ def reconstruct_file(
     with running(threads, progress):
         cloud = source.whole(budget, meshing) if client is None else None
         if cloud is not None:
-            facts = _in_memory(cloud, fitting, meshing, writing, Path(output), save_surface)
+            names = view_names(source.paths)
+            facts = _in_memory(cloud, names, fitting, meshing, writing, Path(output), save_surface)
         else:
             from surfrecon.tiles.run import Tiling
 
@@ -146,6 +146,7 @@ def reconstruct_file(
 
 def _in_memory(
     cloud: PointCloud,
+    names: list[str],
     fitting: Fitting,
     meshing: Meshing,
     writing: OutputOptions,
@@ -154,14 +155,14 @@ def _in_memory(
 ) -> dict[str, Any]:
     writing.check_scan(cloud)
     writing.check_reach(cloud.points)
-    theta = fit_surface(cloud, **fitting._asdict())
+    theta = fitted_surface(cloud, fitting, names)
     mesh = checked_mesh(theta, meshing)
     if save_surface is not None:
         report("Saving the surface", 0, 0)
         theta.save(save_surface)
     del theta
     if writing.needs_scan or writing.preview is not None:
-        cloud = posed(with_views(cloud), np.array(mesh.report["poses"]))
+        cloud = posed(with_views(cloud), pose_array(mesh.report["poses"]))
     return write_result(mesh, lambda: [cloud], output, writing)
 
 
@@ -190,6 +191,6 @@ def _in_tiles(
             open_field().whole(facts, tiling.budget).save(save_surface)
         if streamed:
             return stream_ply(welded, output, writing, facts)
-        scan = partial(source._replace(poses=np.array(facts["poses"])).stream, _CHUNK, "Reading")
+        scan = partial(source._replace(poses=pose_array(facts["poses"])).stream, _CHUNK, "Reading")
         mesh = in_scan_coordinates(welded.whole(facts), frame, bounds)
         return write_result(mesh, scan, output, writing)

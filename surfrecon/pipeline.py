@@ -1,7 +1,7 @@
 """The one call from a scan to a mesh, and its stages."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -33,7 +33,7 @@ from surfrecon.surface.blocks import final_samples, fit_blocks
 from surfrecon.surface.implicit import ImplicitSurface
 from surfrecon.surface.options import Fitting, Method, checked_fitting
 from surfrecon.surface.survey import Block, survey_blocks
-from surfrecon.views.views import Views, posed, settle_views, with_views
+from surfrecon.views.views import Views, posed, settle_views, view_names, with_views
 
 # What is kept of the scan that each living surface was fitted to.
 _CHECKS: WeakKeyDictionary[ImplicitSurface, Check] = WeakKeyDictionary()
@@ -70,22 +70,15 @@ def reconstruct(
     options = checked_meshing(voxel_size, tolerance, bounds, trim, fill_holes, keep_largest)
     with running(threads, progress):
         viewpoint, viewpoints = split_viewpoint(viewpoint)
+        fitting = checked_fitting(
+            kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip, align
+        )
+        names = view_names(cloud)
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         if options.voxel_size and bounds is None:  # refused now, and not after the fit
             frame = local_frame(cloud.crs, cloud.points)
             require_room(rough_area(frame.apply(cloud.points)), options.voxel_size)
-        theta = fit_surface(
-            cloud,
-            kernel=kernel,
-            method=method,
-            noise=noise,
-            smooth=smooth,
-            surface=surface,
-            keep_outliers=keep_outliers,
-            viewpoint=viewpoint,
-            flip=flip,
-            align=align,
-        )
+        theta = fitted_surface(cloud, fitting, names)
         del cloud
         return extract_mesh(
             theta,
@@ -163,25 +156,30 @@ def fit_surface(
     viewpoint: a position that the surface faces, in place of the cloud's own sensors, or one for
         each of several inputs.
     flip: face the other way. A solid then becomes a room, which is open.
-    align: refine the poses of views that overlap. The report's "poses" say how each has moved.
+    align: refine the poses of views that overlap, and search for them if the views plainly lie in
+        different frames. The report's "poses" say how each has moved: None if it is left out.
     threads: by default, every core. The result does not depend on it.
     progress: called with a stage's name, the work done and the work in all (0 if unknown).
     """
-    start = time.perf_counter()
     viewpoint, viewpoints = split_viewpoint(viewpoint)
     fitting = checked_fitting(
         kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip, align
     )
     with running(threads, progress):
-        cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
-        frame = local_frame(cloud.crs, cloud.points)
-        facts = reading_facts(cloud, len(cloud)) | frame.record()
-        fitting = local_fitting(fitting, frame)
-        cloud, views = _in_place(in_local_frame(cloud, frame), fitting)
-        with (check := Check(cloud)).explaining():
-            fit = fit_blocks([_whole(cloud)], fitting, lambda: views.beams, InMemory())
-        fit = fit._replace(report=facts | views.facts(frame) | fit.report)
-        theta = ImplicitSurface(fit.model(fitting.kernel))
+        scan = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
+        return fitted_surface(scan, fitting, view_names(cloud))
+
+
+def fitted_surface(cloud: PointCloud, fitting: Fitting, names: Sequence[str]) -> ImplicitSurface:
+    """θ of a cloud that was read from files of these `names`."""
+    start, frame = time.perf_counter(), local_frame(cloud.crs, cloud.points)
+    facts = reading_facts(cloud, len(cloud)) | frame.record()
+    fitting = local_fitting(fitting, frame)
+    cloud, views = _in_place(in_local_frame(cloud, frame), fitting)
+    with (check := Check(views.announced(cloud, names))).explaining():
+        fit = fit_blocks([_whole(cloud)], fitting, lambda: views.beams, InMemory())
+    fit = fit._replace(report=facts | views.facts(frame) | fit.report)
+    theta = ImplicitSurface(fit.model(fitting.kernel))
     theta.report["seconds"] = time.perf_counter() - start
     _CHECKS[theta] = check
     return theta
@@ -191,7 +189,7 @@ def _in_place(cloud: PointCloud, fitting: Fitting) -> tuple[PointCloud, Views]:
     """The cloud with each view in its final pose, and those poses with the views' beams."""
     cloud = with_views(cloud)
     views = settle_views(cloud, len(cloud), fitting.align, fitting.has_beams)
-    cloud = posed(cloud, views.alignment.poses)
+    cloud = posed(cloud, views.poses)
     if views.beams is not None:
         views.beams.record(cloud)
     return cloud, views

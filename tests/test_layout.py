@@ -23,7 +23,7 @@ ROWS = [
     {"export"},
     {"tiles"},
     {"terrain"},
-    {"pipeline"},
+    {"pipeline", "registration"},
     {"file_to_file"},
     {"__init__"},
     {"cli"},

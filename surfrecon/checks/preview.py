@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
 from surfrecon.checks.agreement import find_agreement
@@ -21,6 +22,7 @@ from surfrecon.spatial.tree import build_tree
 _PIXELS = 450
 _PLACES = 30_000  # On the mesh, that are tested for support: one to every few pixels of a view.
 _UNMEASURED = (110, 110, 110)
+_WITHIN = (0.62, 0.8, 0.6, 1.0)
 _PLAIN, _INVENTED, _LOST = (222, 214, 200), (40, 110, 255), (230, 0, 0)
 # A lost point is drawn as a tetrahedron, so that the mesh hides those behind it.
 _DOT = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) * 0.003
@@ -29,19 +31,33 @@ _DOT_FACES = np.array([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])
 Paint = Callable[[np.ndarray], np.ndarray]
 
 
+def color_scale(mesh: Mesh, deviations: np.ndarray, tolerance: float | None) -> ScalarMappable:
+    """Blue for inside and red for outside, and one calm green for all within a `tolerance`."""
+    if tolerance is None:
+        # A few stray points must not set the scale, nor rounding where the fit is exact.
+        size = np.ptp(mesh.vertices, axis=0).max()
+        limit = max(np.percentile(np.abs(deviations), 98), 1e-9 * size)
+        colors = colormaps["RdYlBu_r"]
+    else:
+        limit, thirds = 3 * tolerance, np.linspace([0, 0.66], [0.3, 1], 64).T
+        cold, hot = colormaps["RdYlBu_r"](thirds)
+        colors = ListedColormap(np.vstack([cold, np.tile(_WITHIN, (64, 1)), hot]))
+    colors = colors.with_extremes(bad=tuple(np.divide(_UNMEASURED, 255)))
+    return ScalarMappable(Normalize(-limit, limit), colors)
+
+
 def save_preview(
     path: PathLike,
     mesh: Mesh,
     points: np.ndarray,
     deviations: np.ndarray,
     weights: np.ndarray | None = None,
+    tolerance: float | None = None,
 ) -> None:
     """Write a PNG of `mesh`, given the signed distance from it of each of `points`."""
     figure = Figure(figsize=(15, 16.5), layout="constrained")
     grid = figure.add_gridspec(4, 3, height_ratios=(5, 5, 5, 1.5))
-    # A few stray points must not set the scale, nor rounding where the fit is exact.
-    limit = max(np.percentile(np.abs(deviations), 98), 1e-9 * np.ptp(mesh.vertices, axis=0).max())
-    scale = ScalarMappable(Normalize(-limit, limit), "RdYlBu_r")
+    scale = color_scale(mesh, deviations, tolerance)
     found = find_agreement(sample_scan(points, weights), sample_mesh(mesh.vertices, mesh.faces))
     places = sample_mesh(mesh.vertices, mesh.faces, _PLACES).places
     held = found.support.holds(places)
@@ -80,7 +96,7 @@ def save_preview(
                     weight="bold",
                     in_layout=False,
                 )
-    _histogram(figure.add_subplot(grid[3, :]), deviations, scale, limit)
+    _histogram(figure.add_subplot(grid[3, :]), deviations, scale, tolerance)
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=100)
 
@@ -106,10 +122,12 @@ def _nearest_color(places: np.ndarray, colors: np.ndarray) -> Paint:
     return lambda queries: colors[tree.order[nearest(tree, queries, 1)[0][:, 0]]]
 
 
-def _histogram(axes: Axes, deviations: np.ndarray, scale: ScalarMappable, limit: float) -> None:
+def _histogram(
+    axes: Axes, deviations: np.ndarray, scale: ScalarMappable, tolerance: float | None
+) -> None:
     """Bars in the colours of the views, so that the histogram is also their scale."""
-    reach = 1.5 * limit
-    counts, edges = np.histogram(deviations.clip(-reach, reach), 91, (-reach, reach))
+    reach = 1.5 * scale.get_clim()[1]
+    counts, edges = np.histogram(deviations.clip(-reach, reach), 99, (-reach, reach))
     centres = (edges[:-1] + edges[1:]) / 2
     colors = scale.to_rgba(centres)
     axes.bar(centres, counts, np.diff(edges), color=colors, edgecolor="0.4", linewidth=0.3)
@@ -123,5 +141,7 @@ def _histogram(axes: Axes, deviations: np.ndarray, scale: ScalarMappable, limit:
     )
     summary = summarise(deviations)
     figures = ", ".join(f"{name} {summary[name]:.3g}" for name in ("mean", "rms", "p95", "max"))
+    if tolerance is not None:
+        figures += f"; {np.mean(np.abs(deviations) <= tolerance):.2%} within ±{tolerance:g}"
     axes.set_title(f"{len(deviations):,} points: {figures}", loc="left")
     axes.spines[["top", "right"]].set_visible(False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from surfrecon.cli import ground, look, make, section, terrain
+from surfrecon.cli import align, ground, look, make, section, terrain
 from surfrecon.cli.groups import GroupedCommand, flattened
 from surfrecon.cli.terminal import plain_warnings, say
 from surfrecon.errors import InputError
@@ -19,6 +19,7 @@ Examples:
 """
 _COMMANDS = (
     make.reconstruct,
+    align.align,
     ground.ground,
     terrain.terrain,
     terrain.volume,

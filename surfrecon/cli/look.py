@@ -2,10 +2,11 @@
 
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from typer import Argument
+from typer import Argument, BadParameter, Exit, Option
 
 import surfrecon
 from surfrecon._support.extras import require
@@ -13,7 +14,7 @@ from surfrecon._support.parallel import report
 from surfrecon.cli import options
 from surfrecon.cli.signals import ending_at_once
 from surfrecon.cli.summary import show
-from surfrecon.cli.terminal import working
+from surfrecon.cli.terminal import say, working
 from surfrecon.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,6 +22,44 @@ if TYPE_CHECKING:
 
 _PASS = "pass the --origin and --scale that its summary gave, and any --up that it was made with"
 _NO_WINDOW = "cannot open a window here; --preview draws a picture without one"
+
+
+def _percent(value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 100:
+        raise BadParameter(f"it must be a percentage from 0 to 100, not {value:g}.")
+    return value
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """How a part is held against its model."""
+
+    title: ClassVar = "Inspection"
+    align: Annotated[
+        bool, Option("--align", help="First move the scan to its best fit, from any pose.")
+    ] = False
+    tolerance: Annotated[
+        float | None,
+        Option(metavar="LENGTH", callback=options.positive, help="Count the points within this."),
+    ] = None
+    require: Annotated[
+        float | None,
+        Option(metavar="PERCENT", callback=_percent, help="Exit with 3 if fewer are within."),
+    ] = None
+    max_distance: Annotated[
+        float | None,
+        Option(metavar="LENGTH", callback=options.positive, help="Leave out points beyond this."),
+    ] = None
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE.ply",
+            readable=False,
+            help="Write the points with their deviation.",
+        ),
+    ] = None
 
 
 def info(
@@ -56,6 +95,7 @@ def compare(
         Path, Argument(metavar="MESH", readable=False, help="PLY, OBJ, STL, GLB, OFF or 3MF.")
     ],
     scans: options.Scans,
+    inspection: Inspection,
     reading: options.Reading,
     frame: options.Frame,
     run: options.Running,
@@ -70,21 +110,35 @@ def compare(
     Examples:
       surfrecon compare mesh.ply scan.xyz
       surfrecon compare part.stl part.xyz --preview deviation.png
+      surfrecon compare part.stl scan.ply --align --tolerance 0.2 --require 98 -o deviation.ply
     """
     from surfrecon.formats.atomic import check_outputs
     from surfrecon.formats.write_file import check_format
 
-    check_outputs([preview], [mesh, *scans])
-    if preview:
-        check_format(preview, [".png"])
+    keywords = dict(vars(inspection))
+    required, output = keywords.pop("require"), inspection.output
+    if required is not None and inspection.tolerance is None:
+        raise BadParameter("it needs a --tolerance.", param_hint="--require")
+    check_outputs([output, preview], [mesh, *scans])
+    for path, suffix in ((output, ".ply"), (preview, ".png")):
+        if path:
+            check_format(path, [suffix])
     with working(run):
         from surfrecon.checks import compare as checks
 
         if (surface := _read_mesh(mesh)) is None:
             raise InputError(f"{mesh}: it has no faces; name the mesh first and the scan second")
-        surface = _in_scan_frame(surface, mesh, frame)
-        facts = checks.compare(surface, reading.read(scans), preview=preview)
-    show(facts, as_json=run.json, more=[("Preview", str(preview))] if preview else [])
+        surface = _with_frame(surface, mesh, frame)
+        scan = reading.read(scans, fields=None if output else ())
+        facts = checks.compare(surface, scan, preview=preview, **keywords)
+    facts.pop("deviations", None)
+    files = [
+        (label, str(path)) for label, path in (("Preview", preview), ("Wrote", output)) if path
+    ]
+    show(facts, as_json=run.json, more=files)
+    if required is not None and facts["within"] < required / 100:
+        say(f"failed: {facts['within']:.3%} of the points are within tolerance, not {required:g}%")
+        raise Exit(3)
 
 
 def view(
@@ -121,8 +175,8 @@ def view(
         viewer.destroy_window()
 
 
-def _in_scan_frame(mesh: "Mesh", path: Path, given: options.Frame) -> "Mesh":
-    """Undo the transform that is `given`, or else the one that the file records."""
+def _with_frame(mesh: "Mesh", path: Path, given: options.Frame) -> "Mesh":
+    """The mesh with a record of the transform that is `given`, or else of its file's."""
     from surfrecon.export.options import OutputOptions
     from surfrecon.formats.notes import FRAME_KEYS, UNTURNED
     from surfrecon.formats.write_file import up_axis
@@ -137,8 +191,7 @@ def _in_scan_frame(mesh: "Mesh", path: Path, given: options.Frame) -> "Mesh":
     if given.up is not None:
         turn = turn_between(direction("up", given.up), direction("up", up_axis(path)))
         record["axes"] = Frame(turn=turn).record().get("axes", UNTURNED)
-    placed = surfrecon.Mesh(mesh.vertices, mesh.faces, colors=mesh.colors, report=record)
-    return placed.untransformed()
+    return surfrecon.Mesh(mesh.vertices, mesh.faces, colors=mesh.colors, report=record)
 
 
 def _read_mesh(path: Path) -> "Mesh | None":

@@ -38,6 +38,7 @@ def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterato
     if "file" in facts:
         yield "File", facts["file"]
     yield from _cloud_lines(facts)
+    yield from _view_lines(facts)
     for name in ("spacing", "noise", "voxel_size", "tolerance"):
         if facts.get(name) is not None:
             yield name.replace("_", " ").capitalize(), f"{facts[name]:.3g}"
@@ -51,6 +52,8 @@ def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterato
     for name in ("deviation", "gap"):
         if name in facts:
             yield name.capitalize(), ", ".join(f"{k} {v:.3g}" for k, v in facts[name].items())
+    if "within" in facts:
+        yield "Within", f"{facts['within']:.2%} of the points"
     if facts.get("missed") is not None:
         missed, unsupported = facts["missed"], facts["unsupported"]
         yield "Check", f"misses {missed:.1%} of the points; {unsupported:.1%} of its area has none"
@@ -71,9 +74,9 @@ def _cloud_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             text += f", {_count(facts['dropped'], 'non-finite row')} dropped"
         if facts.get("classed_as_noise"):
             text += f", {facts['classed_as_noise']:,} classed as noise left out"
+        if facts.get("beyond"):
+            text += f", {facts['beyond']:,} beyond the greatest distance left out"
         yield "Points", text
-    if len(facts.get("poses", ())) > 1:
-        yield "Views", _views_text(len(facts["poses"]), facts.get("disagreement"))
     if facts.get("normals"):
         repaired = facts.get("normals_repaired")
         yield "Normals", f"{repaired:,} repaired" if repaired else facts["normals"]
@@ -92,6 +95,23 @@ def _views_text(count: int, disagreement: Mapping[str, float] | None) -> str:
     return (
         f"{text}, and by {disagreement['after']:.3g} once aligned; the largest move is {move:.3g}"
     )
+
+
+def _view_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if facts.get("searched"):
+        placed = [number for number, pose in enumerate(facts["poses"], 1) if pose]
+        text = f"{len(placed)} of {len(facts['poses'])} placed, in the frame of view {placed[0]}"
+        yield "Views", f"not in one frame, so their poses were searched for: {text}"
+    elif len(facts.get("poses", ())) > 1:
+        yield "Views", _views_text(len(facts["poses"]), facts.get("disagreement"))
+    for number, view in enumerate(facts.get("views", ()), 1):
+        text = "left out" if view["overlap"] is None else f"overlap {view['overlap']:.0%}"
+        if view["residual"] is not None:
+            text += f", residual {view['residual']:.3g}"
+        yield f"View {number}", f"{view['name']}: {text}"
+    if pose := facts.get("pose"):
+        cosine = (pose[0][0] + pose[1][1] + pose[2][2] - 1) / 2
+        yield "Aligned", f"turned by {math.degrees(math.acos(max(-1, min(cosine, 1)))):.2f} degrees"
 
 
 def _mesh_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """How far points lie from a mesh."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 
 _TIE = 1e-9  # Squared distances this close, relatively, are to the same edge or vertex.
 
+Gauge = Callable[[np.ndarray, str | None], tuple[np.ndarray, np.ndarray]]
+
 
 def deviation(
     vertices: np.ndarray,
@@ -19,22 +22,32 @@ def deviation(
     stage: str | None = "Measuring deviation",
 ) -> np.ndarray:
     """Each point's exact distance to the nearest triangle, negative if it lies behind it."""
+    return gauge(vertices, faces)(points, stage)[0]
+
+
+def gauge(vertices: np.ndarray, faces: np.ndarray) -> Gauge:
+    """The function from points and a stage's name to their `deviation` and their nearest faces."""
     anchor = vertices[0]
-    vertices, points = vertices - anchor, np.ascontiguousarray(points - anchor, np.float64)
+    vertices = vertices - anchor
     centres = (vertices[faces[:, 0]] + vertices[faces[:, 1]] + vertices[faces[:, 2]]) / 3
     radii = np.max([np.linalg.norm(vertices[corner] - centres, axis=1) for corner in faces.T], 0)
     tree = build_tree(centres)
     faces, radii = np.ascontiguousarray(faces[tree.order], np.int32), radii[tree.order]
     tree = around_balls(tree, radii)
-    result = np.empty(len(points))
+    mesh = vertices, faces, tree.points, radii, tree.spans, tree.boxes
 
-    def measure(start: int, stop: int) -> None:
-        stack = np.empty(MAX_DEPTH, np.int64)
-        balls = tree.points, radii, tree.spans, tree.boxes
-        _measure(vertices, faces, *balls, points[start:stop], result[start:stop], stack)
+    def measure(points: np.ndarray, stage: str | None) -> tuple[np.ndarray, np.ndarray]:
+        points = np.ascontiguousarray(points - anchor, np.float64)
+        result, found = np.empty(len(points)), np.zeros(len(points), np.int32)
 
-    map_blocks(measure, len(points), 8192, stage)
-    return result
+        def block(start: int, stop: int) -> None:
+            stack, part = np.empty(MAX_DEPTH, np.int64), slice(start, stop)
+            _measure(*mesh, points[part], result[part], found[part], stack)
+
+        map_blocks(block, len(points), 8192, stage)
+        return result, tree.order[found]
+
+    return measure
 
 
 def summarise(deviations: np.ndarray) -> dict[str, float]:
@@ -60,6 +73,7 @@ def _measure(
     boxes: np.ndarray,
     points: np.ndarray,
     result: np.ndarray,
+    found: np.ndarray,
     stack: np.ndarray,
 ) -> None:
     for index in range(len(points)):
@@ -88,7 +102,7 @@ def _measure(
                     minus(row(vertices, faces[face, 2]), point),
                 )
                 if squared < best * (1 - _TIE):
-                    best, side = squared, vote
+                    best, side, found[index] = squared, vote, face
                 elif squared <= best * (1 + _TIE):
                     side += vote
         result[index] = -np.sqrt(best) if side < 0 else np.sqrt(best)

@@ -70,6 +70,29 @@ def render(
     return picture.round().clip(0, 255).astype(np.uint8)
 
 
+def render_points(
+    points: np.ndarray,
+    normals: np.ndarray,
+    colors: np.ndarray,
+    *,
+    direction: ArrayLike,
+    up: ArrayLike,
+    size: int,
+) -> np.ndarray:
+    """A square view like that of `render`, of points whose normals may point either way."""
+    axes = _camera_axes(direction, up)
+    seen, normals = points @ axes.T, normals @ axes.T
+    seen = seen[:, :2] - (seen[:, :2].min(axis=0) + seen[:, :2].max(axis=0)) / 2
+    pixels = (seen * (size - 4) / (2.1 * np.abs(seen).max() or 1) + size / 2).astype(int)
+    normals *= np.copysign(1, normals[:, 2:])
+    shaded = colors * (2 * _AMBIENT + 0.8 * (normals @ _LIGHTS.T).clip(0).sum(axis=1))[:, None]
+    # Each point covers two pixels by two, and of those on a pixel the nearest wins.
+    order, nearest = np.argsort(points @ axes[2]), np.full((size, size), -1)
+    for x, y in np.ndindex(2, 2):
+        np.maximum.at(nearest, (pixels[order, 1] + y, pixels[order, 0] + x), np.arange(len(order)))
+    return np.vstack([shaded[order], [255] * 3])[nearest[::-1]].clip(0, 255).astype(np.uint8)
+
+
 def views(
     vertices: np.ndarray, normals: np.ndarray, closed: bool
 ) -> tuple[list[np.ndarray], np.ndarray]:

@@ -25,7 +25,7 @@ from surfrecon.tiles.folder import clear, tile_file
 from surfrecon.tiles.source import Source
 from surfrecon.tiles.spill import read_spilled, spill
 from surfrecon.views.beams import Beams
-from surfrecon.views.views import Views, posed, settle_views
+from surfrecon.views.views import Views, posed, settle_views, view_names
 
 _SUBSAMPLE = 200_000  # points, where they fit
 _HALO = (16, 40)  # in spacings: the finest patches need the first, and two coarser levels the last
@@ -77,7 +77,7 @@ def make_plan(
     if slots > 1:
         capacity = min(capacity, max(count // slots, FEWEST_POINTS))
     views = settle_views(subsample, count, fitting.align, fitting.has_beams, len(source.paths))
-    subsample = posed(subsample, views.alignment.poses)
+    subsample = views.announced(posed(subsample, views.poses), view_names(source.paths))
     points = subsample.points
     if voxel is not None:
         require_mesh_room(folder, rough_area(points), voxel)
@@ -86,7 +86,7 @@ def make_plan(
     boxes = np.array(divide(EVERYWHERE, points, loads, halos(points)))
 
     def with_halos() -> Iterator[tuple[PointCloud, np.ndarray]]:
-        placed = source._replace(poses=views.alignment.poses)
+        placed = source._replace(poses=views.poses)
         for cloud in placed.stream(capacity, "Sorting into tiles"):
             if views.beams is not None:
                 views.beams.record(cloud)

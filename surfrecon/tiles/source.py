@@ -50,7 +50,8 @@ class Source(NamedTuple):
         done, total = 0, self.declared()
         for cloud in stream_points(self.paths, chunk=min(most, _CHUNK), **self.reading):
             report(stage, done := done + len(cloud), total)
-            yield posed(in_local_frame(cloud, self.frame), self.poses)
+            if len(placed := posed(in_local_frame(cloud, self.frame), self.poses)):
+                yield placed
 
     def identity(self) -> list[Any]:
         """What changes when the points do."""

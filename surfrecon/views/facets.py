@@ -26,6 +26,10 @@ class Facets(NamedTuple):
     views: np.ndarray
     side: float  # of the cells
 
+    def select(self, rows: np.ndarray) -> "Facets":
+        points, normals, trust, sided, views = (part[rows] for part in self[:5])
+        return Facets(points, normals, trust, sided, views, self.side)
+
     def moved(self, poses: np.ndarray) -> "Facets":
         """The facets after each view has taken its (4, 4) pose."""
         normals = transformed(self.normals, poses * [1, 1, 1, 0], self.views)

@@ -17,6 +17,7 @@ from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.triples import cross, dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import GOLDEN, dots
+from surfrecon.views.crossing import crossing_views
 from surfrecon.views.facets import Facets, facet_levels
 
 _COARSEST = 1 / 8  # the side of the first cells, in radii of a view: they take up a turn of 5°
@@ -38,6 +39,8 @@ class Alignment(NamedTuple):
     after: float = np.nan
     largest_move: float = 0.0  # of any view's points, as their root mean square
     apart: bool = False  # whether the views pass through each other, beyond what refining mends
+    radius: float = 0.0  # of the typical view
+    crossing: np.ndarray = np.empty((0, 2), int)  # the pairs of views that cut through each other
 
 
 def unmoved(count: int) -> np.ndarray:
@@ -69,25 +72,45 @@ def refine_poses(
         # Views of one surface have their middles on one side of it. Those on either side of a wall
         # have not, and must not be drawn together.
         fronts = -offsets
-    poses = given
+    poses, coarsest = given, None
     for facets in facet_levels((points - centre) / radius, fronts, views, _COARSEST, _LEVELS):
+        coarsest = coarsest or facets
         poses = _settled(facets, poses) if move else poses
         pairs = _find_pairs(placed := facets.moved(poses))
         after = _disagreement(placed, pairs)
         if not _FINER * after < facets.side:
             break
     before = _disagreement(facets, given_pairs := _find_pairs(facets) if move else pairs)
+    assert coarsest is not None
     if not (after < _CLEARLY * before and _FINER * after < _COARSEST):
         overlap = given_pairs.weights.sum() / (facets.trust @ facets.trust)
         apart = bool(_FINER * before > _COARSEST and overlap > _OVERLAP)
-        return Alignment(given, radius * before, radius * before, 0.0, apart)
+        crossing = crossing_views(coarsest)
+        return Alignment(given, radius * before, radius * before, 0.0, apart, radius, crossing)
     # The search above finds no partner that is far off, and so sees only part of a large error.
     before = max(before, _disagreement(facets, pairs))
     poses = _about_their_mean(facets, pairs, poses)
     steps = facets.moved(poses).points - facets.points
     largest = np.sqrt(label_means(facets.views, dots(steps, steps), np.ones(len(steps))).max())
+    crossing = crossing_views(coarsest.moved(poses))
     poses[:, :3, 3] = radius * poses[:, :3, 3] + centre - poses[:, :3, :3] @ centre
-    return Alignment(poses, radius * before, radius * after, radius * float(largest))
+    lengths = radius * before, radius * after, radius * float(largest)
+    return Alignment(poses, *lengths, False, radius, crossing)
+
+
+def overlaps(
+    points: np.ndarray, views: np.ndarray, count: int, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of `count` views, the share of it that lies on others, and their disagreement."""
+    points = (points - np.median(points, axis=0)) / radius
+    *_, facets = facet_levels(points, np.zeros_like(points), views, _COARSEST, 3)
+    pairs = _find_pairs(facets)
+    asked, own = _queries(facets.views)[0], facets.views[pairs.first]
+    found = np.bincount(facets.views[np.unique(pairs.first)], minlength=count)
+    heights = np.bincount(own, pairs.weights * np.abs(_heights(facets, pairs)[0]), count)
+    with np.errstate(invalid="ignore"):
+        residuals = radius * np.sqrt(np.pi / 2) * heights / np.bincount(own, pairs.weights, count)
+        return found / np.bincount(facets.views[asked], minlength=count), residuals
 
 
 def _about_their_mean(facets: Facets, pairs: _Pairs, poses: np.ndarray) -> np.ndarray:
@@ -108,17 +131,12 @@ def _about_their_mean(facets: Facets, pairs: _Pairs, poses: np.ndarray) -> np.nd
 
 def _settled(facets: Facets, poses: np.ndarray) -> np.ndarray:
     """The poses at which the facets agree best, found from poses that are near."""
-    from scipy.spatial.transform import Rotation
-
     for _ in range(_ROUNDS):
         placed = facets.moved(poses)
         if not len((pairs := _find_pairs(placed)).first):
             break
         twists = _gauss_newton(facets, placed, pairs, len(poses))
-        steps = unmoved(len(poses))
-        steps[:, :3, :3] = Rotation.from_rotvec(twists[:, :3]).as_matrix()
-        steps[:, :3, 3] = twists[:, 3:]
-        poses = steps @ poses
+        poses = twist_poses(twists) @ poses
         own = twists[facets.views[pairs.first]]
         moves = np.cross(own[:, :3], placed.points[pairs.first]) + own[:, 3:]
         if dots(moves, moves).max() < (facets.side / 10) ** 2:
@@ -126,11 +144,40 @@ def _settled(facets: Facets, poses: np.ndarray) -> np.ndarray:
     return poses
 
 
+def _queries(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the facets that look for partners, and the share of each view that does."""
+    shares = np.maximum(_QUERIES[0] / len(views), _QUERIES[1] / np.bincount(views).clip(1))
+    return np.arange(len(views)) * GOLDEN % 1 < shares[views], shares
+
+
+def twist_poses(twists: np.ndarray) -> np.ndarray:
+    """The (k, 4, 4) poses of (k, 6) rotation vectors and shifts."""
+    from scipy.spatial.transform import Rotation
+
+    poses = unmoved(len(twists))
+    poses[:, :3, :3] = Rotation.from_rotvec(twists[:, :3]).as_matrix()
+    poses[:, :3, 3] = twists[:, 3:]
+    return poses
+
+
+def normal_equations(
+    points: np.ndarray,
+    directions: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    """(JᵀJ | Jᵀr) as (count, 6, 7), for each label's twist, which moves points along directions."""
+    sums = np.zeros((count, 6, 7))
+    _add_rows(points, directions, residuals, weights, labels, sums)
+    return sums
+
+
 def _find_pairs(facets: Facets) -> _Pairs:
     """Some facets of each view, each with the facets of other views that lie in its column."""
-    tree, sizes = build_tree(facets.points), np.bincount(facets.views)
-    shares = np.maximum(_QUERIES[0] / len(tree.order), _QUERIES[1] / sizes.clip(1))
-    first = tree.order[tree.order * GOLDEN % 1 < shares[facets.views[tree.order]]]
+    tree, (asked, shares) = build_tree(facets.points), _queries(facets.views)
+    first = tree.order[asked[tree.order]]
     second = tree.order[nearest(tree, facets.points[first], _PARTNERS)[0]]
     weights = np.zeros(second.shape)
     _weigh(facets, first, second, weights)
@@ -169,8 +216,8 @@ def _gauss_newton(given: Facets, placed: Facets, pairs: _Pairs, count: int) -> n
     scales = label_means(first, np.abs(heights), pairs.weights)[first] + 1e-9
     weights = pairs.weights / (1 + (heights / (2 * scales)) ** 2)
     links, labels = np.unique(first.astype(np.int64) * count + second, return_inverse=True)
-    joints = np.zeros((len(links), 6, 7))
-    _add_rows(placed.points[pairs.first], normals, heights, weights, labels, joints)
+    places = placed.points[pairs.first]
+    joints = normal_equations(places, normals, heights, weights, labels, len(links))
     own, ones = np.zeros((count, 6, 7)), np.full(len(given.views), _SPRING)
     for axis, strain in zip(np.eye(3), (placed.points - given.points).T, strict=True):
         directions = np.tile(axis, (len(ones), 1))

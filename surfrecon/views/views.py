@@ -1,18 +1,25 @@
 """Which points were measured together, and what all blocks of a scan know of those views."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from surfrecon._support.chance import generator
-from surfrecon.cloud.cloud import PointCloud
+from surfrecon.cloud.cloud import PointCloud, with_dropped
+from surfrecon.errors import InputWarning
+from surfrecon.formats.files import shown
 from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.spatial.cells import run_labels
 from surfrecon.spatial.vectors import inverse, unit
 from surfrecon.views.beams import Beams, blank_beams
 from surfrecon.views.facets import transformed
-from surfrecon.views.poses import Alignment, refine_poses, unmoved
+from surfrecon.views.place import Placement, Sample, place_views
+from surfrecon.views.poses import Alignment, unmoved
 
 _FEWEST = 100  # points from each position of a sensor that stood still
 _FAN = 0.1  # the depth of a fan of beams over its width: a flatter one is a profile of a path
@@ -20,25 +27,51 @@ _ENOUGH = (400_000, 5000)  # points to refine poses by: in all, and at least for
 
 
 class Views(NamedTuple):
-    alignment: Alignment
+    placement: Placement
     beams: Beams | None  # in the frame of the result
+
+    @property
+    def poses(self) -> np.ndarray:
+        """(views, 4, 4), and NaN for a view that is left out."""
+        return self.placement.alignment.poses
 
     def facts(self, frame: LocalFrame) -> dict[str, Any]:
         """For the report. Its poses are in the scan's coordinates, and these views in `frame`."""
-        poses, before, after, move, apart = self.alignment
+        poses, before, after, move, apart, *_ = self.placement.alignment
         local = np.eye(4)
         local[:3, :3] = frame.matrix
+        poses = np.linalg.inv(local) @ poses @ local if move else poses
         facts: dict[str, Any] = {
-            "poses": (np.linalg.inv(local) @ poses @ local if move else poses).tolist()
+            "poses": [p.tolist() if np.isfinite(p).all() else None for p in poses]
         }
+        if self.placement.searched:
+            facts["searched"], before = True, np.nan
         if np.isfinite(after):
+            known = before if np.isfinite(before) else None
             facts["disagreement"] = {
-                "before": before,
+                "before": known,
                 "after": after,
                 "largest_move": move,
                 "apart": apart,
             }
         return facts
+
+    def announced(self, cloud: PointCloud, names: Sequence[str]) -> PointCloud:
+        """Warn of each view that is left out, and return the cloud with those warnings."""
+        for remark in (remarks := self.placement.remarks(names)):
+            warnings.warn(remark, InputWarning, stacklevel=4)
+        return with_dropped(cloud, cloud.dropped, cloud.classed_as_noise, remarks)
+
+
+def pose_array(poses: Sequence[Any]) -> np.ndarray:
+    """The poses of a report, with NaN for None."""
+    return np.array([np.full((4, 4), np.nan) if pose is None else pose for pose in poses])
+
+
+def view_names(scans: Any) -> list[str]:
+    """The names of the files, if the scans are a list of paths."""
+    paths = isinstance(scans, list | tuple) and all(isinstance(s, str | PathLike) for s in scans)
+    return [shown(Path(path)) for path in scans] if paths else []
 
 
 def with_views(cloud: PointCloud) -> PointCloud:
@@ -76,6 +109,26 @@ def _stood_still(beams: np.ndarray) -> bool:
     return bool(spreads[2] > _FAN * spreads[1])
 
 
+def sample_views(cloud: PointCloud, sensed: bool, least: int = 1) -> Sample:
+    """Enough points of each of at `least` so many views to place them by.
+
+    Unless the cloud's sensors are to count as `sensed`, they are unknown.
+    """
+    views = np.zeros(len(cloud), np.int32) if cloud.views is None else cloud.views
+    sizes = np.bincount(views, minlength=least)
+    shares = max(_ENOUGH[0] / len(sizes), _ENOUGH[1]) / sizes.clip(1)
+    rows = np.flatnonzero(generator("poses").random(len(views), np.float32) < shares[views])
+    rows = rows[np.abs(cloud.points[rows]).max(axis=1) < 1e100]
+    few, views = cloud.select(rows), views[rows]
+    stands = np.full((len(sizes), 3), np.nan)
+    if not sensed or few.viewpoints is None:
+        fronts = np.zeros_like(few.points) if few.normals is None else few.normals
+        return Sample(few.points, fronts, views, stands)
+    stands[views] = few.viewpoints
+    stands[views[(stands[views] != few.viewpoints).any(axis=1)]] = np.nan
+    return Sample(few.points, np.nan_to_num(few.viewpoints - few.points), views, stands)
+
+
 def settle_views(some: PointCloud, count: int, align: bool, sensed: bool, least: int = 1) -> Views:
     """The poses and the blank beams of a scan of `count` points, from `some` random ones.
 
@@ -84,44 +137,35 @@ def settle_views(some: PointCloud, count: int, align: bool, sensed: bool, least:
     """
     views = np.zeros(len(some), np.int32) if some.views is None else some.views
     sizes = np.bincount(views, minlength=least)
-    poses = unmoved(len(sizes))
+    placement = Placement(Alignment(unmoved(len(sizes))), False, [""] * len(sizes))
     if len(sizes) == 1 and some.viewpoints is None:
-        return Views(Alignment(poses), None)
-    shares = max(_ENOUGH[0] / len(sizes), _ENOUGH[1]) / sizes.clip(1)
-    rows = np.flatnonzero(generator("poses").random(len(views), np.float32) < shares[views])
-    rows = rows[np.abs(some.points[rows]).max(axis=1) < 1e100]
-    few, views = some.select(rows), views[rows]
-    sensors = few.viewpoints if sensed else None
-    fronts = few.normals if sensors is None else np.nan_to_num(sensors - few.points)
-    alignment = Alignment(poses)
-    if np.count_nonzero(sizes) > 1:
-        fronts = np.zeros_like(few.points) if fronts is None else fronts
-        alignment = refine_poses(few.points, fronts, views, len(sizes), align)
-    if sensors is None:
-        return Views(alignment, None)
-    few = posed(few, alignment.poses)
-    assert few.viewpoints is not None
-    stands = np.full((len(sizes), 3), np.nan)
-    stands[views] = few.viewpoints
-    stands[views[(stands[views] != few.viewpoints).any(axis=1)]] = np.nan
-    disagreement = float(np.nan_to_num(alignment.after))
-    beams = blank_beams(few.points, views, stands, sizes * count / len(some), disagreement)
-    return Views(alignment, beams)
+        return Views(placement, None)
+    sample = sample_views(some, sensed, least)
+    if np.count_nonzero(sizes) > 1 and align:
+        placement = place_views(sample, insist=False)
+    elif np.count_nonzero(sizes) > 1:
+        placement = placement._replace(alignment=sample.refined(move=False))
+    if np.isnan(sample.sensors).all():
+        return Views(placement, None)
+    points, _, views, stands = sample.moved(placement.alignment.poses)
+    disagreement = float(np.nan_to_num(placement.alignment.after))
+    beams = blank_beams(points, views, stands, sizes * count / len(some), disagreement)
+    return Views(placement, beams)
 
 
 def posed(cloud: PointCloud, poses: np.ndarray) -> PointCloud:
-    """The cloud with each view moved by its (4, 4) pose."""
+    """The cloud with each view moved by its (4, 4) pose, and without those whose pose is NaN."""
     if cloud.views is None and len(poses) > 1:
         cloud = replace(cloud, views=np.zeros(len(cloud), np.int32))
-    if cloud.views is None or (poses == np.eye(4)).all():
+    if (poses == np.eye(4)).all():
         return cloud
+    views = np.zeros(len(cloud), np.int32) if cloud.views is None else cloud.views
+    if not (placed := np.isfinite(poses[:, 0, 0])).all():
+        cloud, views = cloud.select(placed[views]), views[placed[views]]
+    normals, sensors = cloud.normals, cloud.viewpoints
     return replace(
         cloud,
-        points=transformed(cloud.points, poses, cloud.views),
-        normals=cloud.normals
-        if cloud.normals is None
-        else transformed(cloud.normals, poses * [1, 1, 1, 0], cloud.views),
-        viewpoints=cloud.viewpoints
-        if cloud.viewpoints is None
-        else transformed(cloud.viewpoints, poses, cloud.views),
+        points=transformed(cloud.points, poses, views),
+        normals=None if normals is None else transformed(normals, poses * [1, 1, 1, 0], views),
+        viewpoints=None if sensors is None else transformed(sensors, poses, views),
     )

@@ -12,7 +12,7 @@ from known_meshes import SURVEY, on_sphere
 from surfrecon.cli.summary import show
 from surfrecon.kernels import Matern
 
-COMMANDS = ["reconstruct", "mesh", "normals", "info", "compare", "view"]
+COMMANDS = ["reconstruct", "align", "mesh", "normals", "info", "compare", "view"]
 TENT = "from surfrecon.kernels import radial\n@radial\ndef tent(r): return max(1.0 - r, 0.0) ** 2\n"
 
 
@@ -144,7 +144,8 @@ def test_help_has_examples_that_parse(command, name):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_manual_has_every_option(command, name):
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[2] / "docs" / page for page in ("cli.md", "align.md"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     flags = {word for word in command(f"{name} --help").out.split() if word.startswith("--")}
     assert [flag for flag in flags if f"`{flag.rstrip('.,')}" not in manual] == []
 

@@ -20,7 +20,7 @@ TRUE = scanner.views(LUMPS, scanner.ring(8, heights=(1.5, -1.5)), noise=NOISE)
 
 def alignment(clouds):
     cloud = as_cloud(clouds)
-    return settle_views(cloud, len(cloud), True, True).alignment
+    return settle_views(cloud, len(cloud), True, True).placement.alignment
 
 
 def misplacement(clouds, poses):
