@@ -23,6 +23,7 @@ from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots, follow
 from surfrecon.surface.blend import Blending
+from surfrecon.surface.held_out import choose_withheld, mean_square_error
 from surfrecon.surface.levels import (
     COARSE,
     THINNING,
@@ -51,6 +52,7 @@ class Fitted(NamedTuple):
     levels: list[Patches | None]  # the finest few
     handed: Samples | None  # to the first level that is fitted for the whole scan
     counts: dict[str, int]  # of its points, for the report
+    held_out: float | None  # the mean squared distance of its points from a fit without them
 
 
 class Coarse(NamedTuple):
@@ -105,6 +107,7 @@ def fit_blocks(
         "outliers": facts.pop("points") - used,
         "normals": "estimated" if not given else "repaired" if repaired else "given",
         "normals_repaired": repaired * bool(given),
+        "held_out_error": _held_out_error(fitted),
         "surface": "closed" if all(load().samples.solid.all() for load in fitted) else "open",
         "kernel": repr(fitting.kernel),
     }
@@ -112,6 +115,15 @@ def fit_blocks(
 
 
 _COUNTS = "used", "repaired", "given"
+
+
+def _held_out_error(blocks: list[Callable[[], Fitted]]) -> float | None:
+    """The root mean square over all blocks, each of which counts by its points."""
+    scores = [(load().held_out, load().counts["used"]) for load in blocks]
+    if not (known := [(square, used) for square, used in scores if square is not None and used]):
+        return None
+    squares, weights = zip(*known, strict=True)
+    return float(np.sqrt(np.average(squares, weights=weights)))
 
 
 def final_samples(
@@ -150,22 +162,27 @@ def _fit_block(
     if not holds(surveyed.box, samples.tree.points).any():
         return None
     samples, counts = with_smoothing(samples, fitting.smooth), _count_points(surveyed, normals)
-    del normals
+    points = surveyed.points.points
+    used = np.flatnonzero((dots(normals, normals) > 0) & holds(surveyed.box, points))
+    withheld = choose_withheld(points, used, surveyed.table.places)
+    del normals, used
 
     # Points too few to form a sheet are too few for patches, too.
     sparse = surveyed.table.is_sparse and len(samples.areas) <= MOST_SPARSE
     exact = sides.exact and fitting.smooth <= 1
-    if fitting.method == "exact" or sparse:
-        patches, handed = [fit_exact(samples, fitting.kernel, exact)], None
-    else:
-        patches, handed = [fit_fine(samples, fitting.kernel, exact)], thinned(samples)
+    local = fitting.method != "exact" and not sparse
+    fit = partial(fit_fine if local else fit_exact, kernel=fitting.kernel, exact=exact)
+    patches, handed = [fit(samples)], None
+    held_out = mean_square_error(withheld, samples, fit, fitting.kernel, local)
+    if local:
+        handed = thinned(samples)
         for _ in range(depth - 1):
             patches, handed = [*patches, fit_coarse(handed, fitting.kernel)], thinned(handed)
     own = _within(samples, surveyed.box)
     assert own is not None
     levels = [level if own is samples else _owned(level, surveyed.box, own) for level in patches]
     handed = handed and _within(handed, surveyed.box)
-    return Fitted(own, levels, handed, counts)
+    return Fitted(own, levels, handed, counts, held_out)
 
 
 def _fit_coarse(blocks: list[Callable[[], Fitted]], fitting: Fitting) -> Coarse:
