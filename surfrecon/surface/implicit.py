@@ -12,18 +12,15 @@ from surfrecon._support.parallel import map_blocks
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.local_frame import LocalFrame
-from surfrecon.kernels import Kernel
 from surfrecon.surface.blend import Blend, find_closest, in_the_air, make_guard, whole_level
-from surfrecon.surface.store import Model, read_model, write_model
+from surfrecon.surface.store import Model, write_model
 
 
 class ImplicitSurface:
     """θ(x): negative inside, positive outside, and near the data about the signed distance.
 
-    Made by `fit_surface` or `load_surface`. Points have shape (..., 3), in the cloud's coordinates.
-    Where its CRS distorts those, the values are still true lengths.
-    `closed` says whether all of θ = 0 bounds solids. On a sheet, inside is behind it.
-    `kernel` is the kernel of the fit, and `report` says what was found in the cloud.
+    This is all of θ that needs no mesh, and all that extraction sees. Users get the subclass in
+    `field/theta.py`, which adds the distance to the mesh.
     """
 
     def __init__(self, model: Model) -> None:
@@ -44,7 +41,7 @@ class ImplicitSurface:
 
     def __call__(self, points: ArrayLike) -> np.ndarray:
         """θ at each point."""
-        return _pointwise(self._values, self._local(points), 4096)
+        return pointwise(self._values, self._local(points), 4096)
 
     def contains(self, points: ArrayLike) -> np.ndarray:
         """Whether each point is inside."""
@@ -59,7 +56,7 @@ class ImplicitSurface:
 
     def std(self, points: ArrayLike) -> np.ndarray:
         """The posterior standard deviation of θ. It refits each patch that the points touch."""
-        return _pointwise(self._blend.deviations, self._local(points), 1 << 18)
+        return pointwise(self._blend.deviations, self._local(points), 1 << 18)
 
     def save(self, path: PathLike) -> None:
         """Write a file from which `load_surface` restores the same function."""
@@ -76,7 +73,7 @@ class ImplicitSurface:
         return values
 
     def _from_patches(self, places: np.ndarray) -> np.ndarray:
-        return _pointwise(self._blend.values, places, 4096)
+        return pointwise(self._blend.values, places, 4096)
 
     def _local(self, points: ArrayLike) -> np.ndarray:
         return self._frame.apply(_points(points))
@@ -88,14 +85,6 @@ class ImplicitSurface:
         return local
 
 
-def load_surface(path: PathLike, *, kernel: Kernel | None = None) -> ImplicitSurface:
-    """Read a surface that `ImplicitSurface.save` wrote.
-
-    The file holds no code, so a surface made with a kernel of your own needs that `kernel` again.
-    """
-    return ImplicitSurface(read_model(path, kernel))
-
-
 def _points(points: ArrayLike) -> np.ndarray:
     places = floats("points", points)
     if places.shape[-1:] != (3,):
@@ -103,9 +92,10 @@ def _points(points: ArrayLike) -> np.ndarray:
     return places
 
 
-def _pointwise(
+def pointwise(
     function: Callable[[np.ndarray], np.ndarray], places: np.ndarray, block: int
 ) -> np.ndarray:
+    """A function of (n, 3) points at (..., 3) places, in blocks on all threads."""
     flat = np.ascontiguousarray(places.reshape(-1, 3))
     parts = map_blocks(lambda start, stop: function(flat[start:stop]), len(flat), block)
     return np.concatenate([np.empty(0), *parts]).reshape(places.shape[:-1])
