@@ -1,4 +1,4 @@
-"""Draw the pictures of the README, docs/kernels.md, docs/learn.md and docs/terrain.md.
+"""Draw the pictures of the README, and of the pages on kernels, learning, research and terrain.
 
     python scripts/draw_figures.py
 
@@ -102,7 +102,25 @@ def draw_terrain() -> None:
     made["stockpile"].volume(preview=IMAGES / "volume.png")
 
 
+def draw_research() -> None:
+    made = first_made("research.md", "figure")
+    made["figure"].savefig(IMAGES / "research_slice.png", dpi=90)
+    mesh = made["mesh"]
+    image = render(mesh.vertices, mesh.faces, direction=(0, 0.55, -1), size=(520, 400))
+    imsave(IMAGES / "research_mesh.png", image)
+
+    figure = Figure(figsize=(5.5, 3), layout="constrained")
+    axes, radii = figure.subplots(), np.linspace(0, 2, 201)
+    for name in ("guess", "tuned"):
+        axes.plot(radii, made[name]([[0.0]], radii[:, None])[0], label=name)
+    axes.set(xlabel="distance, in patch radii", ylabel="k", xlim=(0, 2), ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(IMAGES / "research_kernel.png", dpi=90)
+
+
 def main() -> None:
+    draw_research()
     draw_terrain()
     draw_sample()
     draw_profiles()
