@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from surfrecon.checks.compare import compare
     from surfrecon.cloud.cloud import PointCloud
     from surfrecon.cloud.read import read_points
+    from surfrecon.field.theta import ImplicitSurface, load_surface
     from surfrecon.file_to_file import reconstruct_file
     from surfrecon.mesh.mesh import Mesh
     from surfrecon.pipeline import clean_cloud, extract_mesh, fit_surface, reconstruct
     from surfrecon.registration import Aligned, align
-    from surfrecon.surface.implicit import ImplicitSurface, load_surface
     from surfrecon.terrain.classify import classify_file, classify_ground
     from surfrecon.terrain.fit import fit_terrain, open_terrain
     from surfrecon.terrain.model import Terrain
@@ -47,7 +47,7 @@ __all__ = [
 # Loaded on first use, so that importing the package loads no compiler.
 _HOMES = {
     "Aligned": "registration",
-    "ImplicitSurface": "surface.implicit",
+    "ImplicitSurface": "field.theta",
     "Mesh": "mesh.mesh",
     "PointCloud": "cloud.cloud",
     "Terrain": "terrain.model",
@@ -60,7 +60,7 @@ _HOMES = {
     "clean_cloud": "pipeline",
     "extract_mesh": "pipeline",
     "fit_surface": "pipeline",
-    "load_surface": "surface.implicit",
+    "load_surface": "field.theta",
     "read_points": "cloud.read",
     "reconstruct": "pipeline",
     "reconstruct_file": "file_to_file",

@@ -22,6 +22,7 @@ from surfrecon.errors import InputError
 from surfrecon.extract.function import mesh_function
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing, require_room, rough_area
 from surfrecon.extract.surface import mesh_surface
+from surfrecon.field.theta import ImplicitSurface
 from surfrecon.formats.local_frame import LocalFrame, local_frame
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.local import in_scan_coordinates
@@ -30,7 +31,6 @@ from surfrecon.sides.settle import Kind
 from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.blocks import final_samples, fit_blocks
-from surfrecon.surface.implicit import ImplicitSurface
 from surfrecon.surface.options import Fitting, Method, checked_fitting
 from surfrecon.surface.survey import Block, survey_blocks
 from surfrecon.views.views import Views, posed, settle_views, view_names, with_views

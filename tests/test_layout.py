@@ -19,7 +19,7 @@ ROWS = [
     {"mesh"},
     {"surface"},
     {"extract"},
-    {"checks"},
+    {"checks", "field"},
     {"export"},
     {"tiles"},
     {"terrain"},

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from surfrecon.cli import align, ground, look, make, section, terrain
+from surfrecon.cli import align, field, ground, look, make, section, terrain
 from surfrecon.cli.groups import GroupedCommand, flattened
 from surfrecon.cli.terminal import plain_warnings, say
 from surfrecon.errors import InputError
@@ -25,6 +25,7 @@ _COMMANDS = (
     terrain.volume,
     section.section,
     make.mesh,
+    field.field,
     make.normals,
     look.info,
     look.compare,

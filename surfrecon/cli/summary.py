@@ -42,6 +42,8 @@ def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterato
     for name in ("spacing", "noise", "voxel_size", "tolerance"):
         if facts.get(name) is not None:
             yield name.replace("_", " ").capitalize(), f"{facts[name]:.3g}"
+    if facts.get("held_out_error") is not None:
+        yield "Held out", f"{facts['held_out_error']:.3g} rms, of points from a fit without them"
     if facts.get("surface"):
         yield "Surface", facts["surface"]
     if "tiles" in facts:
