@@ -74,6 +74,8 @@ def terrain(repeats: int, points: int = 10_000_000) -> bool:
         ours = ["-m", "surfrecon", "terrain", source, "-o", rasters[0], "--cell-size", 1, "-q"]
         ours += ["--memory", "2GB", "--threads", thread_count()]
         (fast,), (peak,) = race(repeats, surfrecon=partial(peak_megabytes, sys.executable, *ours))
+        marks = ["-m", "surfrecon", "ground", source, "-o", source.with_suffix(".laz"), *ours[-5:]]
+        (classing,), _ = race(repeats, ground=partial(peak_megabytes, sys.executable, *marks))
         theirs = partial(peak_megabytes, sys.executable, "-c", TIN, source, rasters[1])
         (slow,), (their_peak,) = race(1, SciPy=theirs)
         for label, path, megabytes in zip(
@@ -84,4 +86,7 @@ def terrain(repeats: int, points: int = 10_000_000) -> bool:
                 errors = file.read(1, masked=True) - ground(*(file.transform * (columns, rows)))
             print(f"  {label:<12} {megabytes:6.0f} MB, mean error {np.abs(errors).mean():.4f} m")
     small = verdict(f"{peak:.0f} MB, target 2000", peak <= 2000)
-    return verdict(f"{slow / fast:.2f} times as fast, target 1", slow > fast) and small
+    quick = verdict(
+        f"`ground` takes {classing / fast:.2f} of that time, target 1", classing <= fast
+    )
+    return verdict(f"{slow / fast:.2f} times as fast, target 1", slow > fast) and small and quick

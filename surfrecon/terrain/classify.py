@@ -33,7 +33,7 @@ from surfrecon.terrain.search import ground_of
 if TYPE_CHECKING:
     from distributed import Client
 
-_UNDECIDED = (0, OTHER, GROUND, 8)  # the classes that do not say what else a point is
+_UNDECIDED = (0, OTHER, GROUND)  # the classes that do not say what else a point is
 _NOISE = (LOW_NOISE, 18)
 
 

@@ -1,5 +1,7 @@
 """Ground classes of simulated sites, on which every point's class is known."""
 
+import doctest
+
 import laspy
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from surfrecon import (
     fit_terrain,
     read_points,
 )
-from surfrecon.terrain import intake
+from surfrecon.terrain import classify, intake
 from surfrecon.terrain.ground import cells, planes, sieve
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -228,9 +230,24 @@ def test_tiles_in_memory_in_files_and_on_a_cluster_give_the_same_bytes(raw, tmp_
     assert not list(tmp_path.glob("surfrecon-*"))
 
 
+def test_the_docstring_example_runs():
+    assert doctest.testmod(classify) == (0, 4)
+
+
 def test_blunders_far_away_cost_nothing():
     points, above = site(town, 1, 50)
     blunders = [[5e6, -3e6, 0], [1e30, 0, 0], [0, 0, -9999]]
     classes = classify_ground(np.vstack([points, blunders])).classes
     assert ((classes[:-3] == 2) == (above == 0)).mean() > 0.99
     assert (classes[-3:] != 2).all()
+
+
+@pytest.mark.parametrize("batter", [1, 2])
+@pytest.mark.parametrize("step", [0.5, 2, 5])
+def test_a_bank_that_is_given_by_its_toes_and_crests_stays(batter, step, recwarn):
+    along, toe = np.arange(-40, 40, step), 2 + 3 * batter
+    strings = [(-toe, 0), (-2, 3), (2, 3), (toe, 0)]
+    lines = [np.column_stack([along, y + 0 * along, z + slope(along, y)]) for y, z in strings]
+    spots = site(lambda x, y, _: (slope(x, y), 0), 0.5 / step**2)[0]
+    h = fit_terrain(np.vstack([*lines, spots[abs(spots[:, 1]) > toe]]))
+    assert h.report["not_ground"] == 0
