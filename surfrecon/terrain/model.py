@@ -158,15 +158,15 @@ class Terrain:
         *,
         cell_size: float | None = None,
         tolerance: float | None = None,
-        interval: float | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Write a raster, LandXML, a mesh or contours, by the suffix. Returns the report.
 
         `options` are for a mesh, as in `reconstruct_file`: `ascii`, `up`, `origin`, `scale`...
+        Contours take an `interval`.
         Any format takes `preview`, a PNG file for the hillshade. Both are written, or neither.
         """
-        preview = options.pop("preview", None)
+        preview, interval = options.pop("preview", None), options.pop("interval", None)
         suffix = check_target(path, self._inputs, cell_size, tolerance, interval, options)
         check_outputs([path, preview], self._inputs)
         others: list[Any] = []
