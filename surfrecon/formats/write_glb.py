@@ -1,5 +1,6 @@
 """Binary glTF 2.0 output, with linear vertex colours and a matte material."""
 
+import io
 import json
 import struct
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surfrecon.formats.srgb import to_linear
-from surfrecon.formats.write_arrays import Geometry, encode_png
+from surfrecon.formats.write_arrays import Geometry
 
 # The specification's codes, which are OpenGL's.
 _COMPONENTS = {"<f4": 5126, "<u4": 5125}
@@ -80,8 +81,8 @@ def _primitive(document: _Document, geometry: Geometry) -> dict[str, Any]:
         rows = places[:, 0].astype(np.intp)
         columns = {name: values[rows] for name, values in columns.items() if values is not None}
         columns["TEXCOORD_0"] = np.column_stack([places[:, 1], 1 - places[:, 2]])
-        png = document.view(encode_png(texture.image))
-        image = document.add("images", bufferView=png, mimeType="image/png")
+        jpeg = document.view(_encode_jpeg(texture.image))
+        image = document.add("images", bufferView=jpeg, mimeType="image/jpeg")
         sampler = document.add("samplers", **_SAMPLER)
         index = document.add("textures", source=image, sampler=sampler)
         material["baseColorTexture"] = {"index": index}
@@ -90,5 +91,25 @@ def _primitive(document: _Document, geometry: Geometry) -> dict[str, Any]:
     return {
         "attributes": {k: document.accessor(v) for k, v in columns.items() if v is not None},
         "indices": document.accessor(corners.ravel(), "<u4", _INDEX_BUFFER),
-        "material": document.add("materials", name="matte", pbrMetallicRoughness=material),
+        "material": document.add(
+            "materials", name="matte", pbrMetallicRoughness=material, doubleSided=_is_open(geometry)
+        ),
     }
+
+
+def _is_open(geometry: Geometry) -> bool:
+    """Whether some edge is run along more often one way than back, so that a face's back shows."""
+    # Vertices are repeated along creases, so it is their places that count.
+    places, rows = np.unique(geometry.vertices, axis=0, return_inverse=True)
+    starts = rows[geometry.faces].astype(np.int64)
+    ends = np.roll(starts, 1, axis=1)
+    forth, back = starts * len(places) + ends, ends * len(places) + starts
+    return not np.array_equal(np.sort(forth, axis=None), np.sort(back, axis=None))
+
+
+def _encode_jpeg(image: np.ndarray) -> bytes:
+    from PIL import Image
+
+    # Colour at half the resolution, which is usual, would bleed from one chart into the next.
+    Image.fromarray(image).save(file := io.BytesIO(), "jpeg", quality=90, subsampling="4:4:4")
+    return file.getvalue()

@@ -248,3 +248,19 @@ def test_a_texture_needs_its_format_its_colours_and_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "xatlas", None)
     with pytest.raises(InputError, match=r"surfrecon\[texture\]"):
         OutputOptions(texture=64)
+
+
+def test_glb_is_double_sided_only_where_a_back_can_show():
+    box = trimesh.creation.box()  # whose vertices the file repeats along its creases
+    for faces, is_open in ((box.faces, False), (box.faces[1:], True)):
+        write(Mesh(box.vertices, faces), "a.glb")
+        assert trimesh.load_mesh("a.glb", process=False).visual.material.doubleSided is is_open
+
+
+def test_glb_holds_its_texture_as_jpeg():
+    write(sphere(1), "a.glb", painted_ball(500), texture=64)
+    assert (
+        trimesh.load("a.glb").geometry.popitem()[1].visual.material.baseColorTexture.format
+        == "JPEG"
+    )
+    assert b'"mimeType":"image/jpeg"' in Path("a.glb").read_bytes()
