@@ -12,7 +12,7 @@ from surfrecon.formats.fields import as_declared
 from surfrecon.formats.ply_body import Rows, check_size, read_rows
 from surfrecon.formats.ply_header import Header, read_header
 from surfrecon.formats.scan import Scan, assemble
-from surfrecon.formats.splats import unpack_splats, with_splats
+from surfrecon.formats.splats import shape_of, unpack_splats, with_splats
 
 
 def read(path: Path, chunk: int | None = None) -> Iterator[Scan]:
@@ -45,8 +45,9 @@ def vertex_scan(rows: Rows) -> Scan:
     fields = {
         properties[name].spelling: as_declared(values, properties[name].declared)
         for name, values in scan.fields.items()
+        if name in properties
     }
-    return replace(scan, fields=fields)
+    return replace(scan, fields=fields | shape_of(scan.fields))
 
 
 def _splat_ranges(file: BinaryIO, header: Header) -> dict[str, np.ndarray]:

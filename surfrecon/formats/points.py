@@ -12,6 +12,7 @@ from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import identify, unpacked
 from surfrecon.formats.rounding import float32_damage
 from surfrecon.formats.scan import Scan
+from surfrecon.formats.splats import shape_of
 
 _STREAMING = {"ply": ply, "las": las}
 _WHOLE = {"ptx": ptx, "obj": obj, "pcd": pcd, "npy": npy, "colmap": colmap} | dict.fromkeys(
@@ -77,4 +78,5 @@ def _parts(
             scan = next(parts, None)
         if scan is None:
             return
-        yield replace(scan, fields=wanted.take(scan.fields, scan.classes))
+        # The colour of splats depends on their shapes, so those are kept even if not asked for.
+        yield replace(scan, fields=wanted.take(scan.fields, scan.classes) | shape_of(scan.fields))

@@ -6,6 +6,7 @@ import numpy as np
 
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.formats.fields import is_label
+from surfrecon.formats.splats import SHAPE
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
@@ -40,6 +41,8 @@ def fields_at(places: np.ndarray, clouds: Iterable[PointCloud]) -> dict[str, np.
         best = np.argsort(gaps, axis=1, kind="stable")[:, :NEIGHBOURS]
         distances[near] = np.take_along_axis(gaps, best, axis=1)
         for name, values in cloud.fields.items():
+            if name in SHAPE:  # They come with all splats, and say nothing of a surface.
+                continue
             held = found.get(name, np.zeros(distances.shape, values.dtype))
             found[name] = held = held.astype(np.result_type(held, values), copy=False)
             held[near] = np.take_along_axis(np.hstack([held[near], values[rows]]), best, axis=1)

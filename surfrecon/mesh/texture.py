@@ -1,6 +1,6 @@
 """Bake a scan's colour into a texture atlas, whose charts xatlas cuts and packs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError
 from surfrecon.formats.write_arrays import Texture
 from surfrecon.mesh.fields import NEIGHBOURS, shepard_weights
+from surfrecon.mesh.measures import fill_normals
+from surfrecon.mesh.splat_colors import gather_splats, has_splats, seen_colors
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree
@@ -42,7 +44,12 @@ def bake(
     uv = _unwrap(vertices, faces, pixels)
     texels = np.stack([uv[..., 0], 1 - uv[..., 1]], axis=2) * pixels - 0.5
     texel = np.sqrt(_area(vertices[faces]) / _area(np.insert(texels, 2, 0, axis=2)))
-    tree, colors = _colour_samples(clouds, anchor, texel)
+    parts: list[PointCloud] = []
+    tree, colors = _colour_samples(_keeping_splats(clouds, parts), anchor, texel)
+    splats = gather_splats(parts, anchor, texel)
+    normals = np.zeros_like(vertices)
+    if splats:
+        fill_normals(vertices, faces, normals)
     owners = np.full((pixels, pixels), -1, np.int32)
     _claim_texels(texels, owners, np.full(owners.shape, _GUTTER**2, np.float32))
     image = np.zeros((pixels, pixels, 3), np.uint8)
@@ -55,8 +62,20 @@ def bake(
         offsets = tree.points[rows] - places[:, None]
         weights = shepard_weights(np.sqrt(np.einsum("ikc,ikc->ik", offsets, offsets)))
         weights /= weights.sum(axis=1, keepdims=True)
-        image[y + top, x] = np.einsum("ik,ikc->ic", weights, colors[rows]).round()
+        shades = np.einsum("ik,ikc->ic", weights, colors[rows])
+        if splats:
+            facing = np.empty_like(places)
+            _places(normals, faces, texels, owners, x.copy(), y + top, facing)
+            shades = seen_colors(splats, places, facing, shades)
+        image[y + top, x] = shades.round()
     return Texture(uv, _flooded(image, owners >= 0))
+
+
+def _keeping_splats(clouds: Iterable[PointCloud], kept: list[PointCloud]) -> Iterator[PointCloud]:
+    """Pass on a scan that can be read only once, and add its clouds of splats to `kept`."""
+    for cloud in clouds:
+        kept += [cloud] * has_splats(cloud)
+        yield cloud
 
 
 def _area(corners: np.ndarray) -> float:
