@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from surfrecon.extract.surface import local_meshing
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.local import in_scan_coordinates
+from surfrecon.mesh.splat_colors import has_splats, paint_vertices
 from surfrecon.pipeline import checked_mesh, fitted_surface, local_fitting, split_viewpoint
 from surfrecon.sides.settle import Kind
 from surfrecon.surface.options import Fitting, checked_fitting
@@ -191,6 +193,9 @@ def _in_tiles(
             open_field().whole(facts, tiling.budget).save(save_surface)
         if streamed:
             return stream_ply(welded, output, writing, facts)
-        scan = partial(source._replace(poses=pose_array(facts["poses"])).stream, _CHUNK, "Reading")
-        mesh = in_scan_coordinates(welded.whole(facts), frame, bounds)
+        mesh, poses = welded.whole(facts), pose_array(facts["poses"])
+        clouds = local._replace(poses=poses).stream(_CHUNK, "Reading")
+        paint_vertices(mesh, takewhile(has_splats, clouds))
+        scan = partial(source._replace(poses=poses).stream, _CHUNK, "Reading")
+        mesh = in_scan_coordinates(mesh, frame, bounds)
         return write_result(mesh, scan, output, writing)

@@ -27,6 +27,7 @@ from surfrecon.formats.local_frame import LocalFrame, local_frame
 from surfrecon.kernels import Kernel
 from surfrecon.mesh.local import in_scan_coordinates
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.splat_colors import has_splats, paint_vertices
 from surfrecon.sides.settle import Kind
 from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.spatial.vectors import dots
@@ -37,6 +38,7 @@ from surfrecon.views.views import Views, posed, settle_views, view_names, with_v
 
 # What is kept of the scan that each living surface was fitted to.
 _CHECKS: WeakKeyDictionary[ImplicitSurface, Check] = WeakKeyDictionary()
+_SPLATS: WeakKeyDictionary[ImplicitSurface, list[PointCloud]] = WeakKeyDictionary()
 
 
 def reconstruct(
@@ -181,7 +183,7 @@ def fitted_surface(cloud: PointCloud, fitting: Fitting, names: Sequence[str]) ->
     fit = fit._replace(report=facts | views.facts(frame) | fit.report)
     theta = ImplicitSurface(fit.model(fitting.kernel))
     theta.report["seconds"] = time.perf_counter() - start
-    _CHECKS[theta] = check
+    _CHECKS[theta], _SPLATS[theta] = check, [cloud] * has_splats(cloud)
     return theta
 
 
@@ -253,6 +255,7 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     check = _CHECKS.get(theta) or Check(PointCloud(theta._samples.tree.points))
     with check.explaining():
         mesh, scraps = mesh_surface(theta, options)
+    paint_vertices(mesh, _SPLATS.get(theta, ()))
     sample = sample_mesh(mesh.vertices, mesh.faces)
     more = view_faults(sample, theta.report, theta._model.beams)
     mesh._history |= check.judge(

@@ -5,7 +5,7 @@ import pytest
 from known_meshes import on_sphere, sphere
 from scipy.spatial.transform import Rotation
 
-from surfrecon import PointCloud
+from surfrecon import PointCloud, reconstruct
 from surfrecon.cloud.cloud import merge
 from surfrecon.formats.splats import shape_fields
 from surfrecon.mesh.splat_colors import gather_splats, seen_colors
@@ -70,6 +70,12 @@ def test_things_further_off_do_not_show_and_bare_places_keep_their_colour():
     found = seen_colors(splats, places, up, np.full((2, 3), 7))
     np.testing.assert_allclose(found, [GREY, (7, 7, 7)])
     assert gather_splats(scene[2:], np.zeros(3), 0.01) is None
+
+
+def test_vertices_hide_what_a_viewer_hides():
+    points = on_sphere(4000)
+    cloud = merge([layer(points[:1500], 0.07, GREY), layer(points[1500:], 0.001, WHITE)])
+    assert np.abs(reconstruct(cloud).colors - np.array(GREY)).mean() < 2
 
 
 def test_texture_hides_what_a_viewer_hides():
