@@ -53,6 +53,7 @@ def save_preview(
     deviations: np.ndarray,
     weights: np.ndarray | None = None,
     tolerance: float | None = None,
+    up: np.ndarray | None = None,
 ) -> None:
     """Write a PNG of `mesh`, given the signed distance from it of each of `points`."""
     figure = Figure(figsize=(15, 16.5), layout="constrained")
@@ -74,7 +75,7 @@ def save_preview(
         faults: 3 * [_with_faults(mesh, places, held, found.lost)],
         "Deviation": 3 * [(*bare, _nearest_color(np.vstack([points, places[~held]]), shades))],
     }
-    directions, up = views(mesh.vertices, mesh.normals, mesh.topology.closed)
+    directions, up = views(mesh.vertices, mesh.normals, mesh.topology.closed, up)
     for row, (title, scenes) in enumerate(rows.items()):
         for column, (vertices, faces, paint) in enumerate(scenes):
             axes = figure.add_subplot(grid[row, column])

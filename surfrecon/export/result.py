@@ -9,15 +9,17 @@ import numpy as np
 
 from surfrecon._support.chance import generator
 from surfrecon._support.parallel import report
-from surfrecon.checks.compare import measure
 from surfrecon.cloud.cloud import PointCloud, merge
 from surfrecon.cloud.read import as_cloud
 from surfrecon.export.options import OutputOptions
 from surfrecon.formats.atomic import PathLike, all_or_none
+from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.formats.write_file import up_axis
 from surfrecon.formats.write_obj import companions
 from surfrecon.mesh.clip import checked_box
+from surfrecon.mesh.distance import deviation, summarise
 from surfrecon.mesh.fields import fields_at
+from surfrecon.mesh.frame import Frame, direction
 from surfrecon.mesh.halfedges import link
 from surfrecon.mesh.local import side_by_side
 from surfrecon.mesh.mesh import Mesh
@@ -60,8 +62,28 @@ def write_result(
         if scan and options.preview:
             mesh.texture = placed.texture
             true, (cloud,) = side_by_side(mesh, [_points_to_draw(scan, options)])
-            facts["deviation"] = measure(true, cloud.points, options.preview, cloud.weights)
+            up = _up_in_scan(placed, options, up_axis(output))
+            facts["deviation"] = _draw(options.preview, true, cloud, up)
     return facts
+
+
+def _draw(path: PathLike, mesh: Mesh, cloud: PointCloud, up: np.ndarray | None) -> dict[str, float]:
+    """Write the preview, and return statistics of the points' distances from the mesh."""
+    from surfrecon.checks.preview import save_preview
+
+    deviations = deviation(mesh.vertices, mesh.faces, cloud.points)
+    report("Drawing", 0, 0)
+    save_preview(path, mesh, cloud.points, deviations, cloud.weights, up=up)
+    return summarise(deviations)
+
+
+def _up_in_scan(placed: Mesh, options: OutputOptions, up: str) -> np.ndarray | None:
+    """The direction in the scan's local frame that is the file's `up`. None if nothing tells."""
+    if options.up is None and not options.on_bed and "axes" not in placed.report:
+        return direction("up", "z") if placed.report.get("crs") else None
+    upward = np.linalg.solve(Frame.recorded(placed.report).turn, direction("up", up))
+    upward = LocalFrame.recorded(placed.report).matrix @ upward
+    return upward / np.linalg.norm(upward)
 
 
 def _clipped_and_simplified(mesh: Mesh, options: OutputOptions) -> Mesh:

@@ -94,16 +94,24 @@ def render_points(
 
 
 def views(
-    vertices: np.ndarray, normals: np.ndarray, closed: bool
+    vertices: np.ndarray, normals: np.ndarray, closed: bool, up: np.ndarray | None = None
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Three directions to look along, and up: around a solid, or at the front of a sheet."""
+    """Three directions to look along, and up: around a solid, or at the front of a sheet.
+
+    `up` is a unit vector. Where it is not known, it is taken as z, or as y if z is the front.
+    """
     facing = normals.mean(axis=0)
     one_sided = not closed and np.linalg.norm(facing) > 0.2
     axis = np.abs(facing).argmax() if one_sided else np.ptp(vertices, axis=0).argmin()
     front = np.eye(3)[axis] * (np.sign(facing[axis]) if one_sided else 1)
-    up = np.eye(3)[1 if axis == 2 else 2]
-    side = np.cross(up, front)
+    up = np.eye(3)[1 if axis == 2 else 2] if up is None else up
     angles = [(0, 0), (45, 5), (0, -55)] if one_sided else [(0, 15), (130, 25), (220, -40)]
+    if abs(height := front @ up) > np.sqrt(0.5):  # It lies flat, so its front is its top or base.
+        front, sign = np.eye(3)[np.abs(up).argmin()], -1 if one_sided and height < 0 else 1
+        angles = [(0, 50 * sign), (130, 35 * sign), (220, 35 * sign if one_sided else -40)]
+    front = front - (front @ up) * up
+    front /= np.linalg.norm(front)
+    side = np.cross(up, front)
     return [
         -np.cos(rise) * (np.cos(turn) * front + np.sin(turn) * side) - np.sin(rise) * up
         for turn, rise in np.radians(angles)

@@ -18,6 +18,7 @@ from surfrecon import InputError, InputWarning, Mesh, PointCloud, read_points
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
 from surfrecon.formats.meshes import read_mesh
+from surfrecon.mesh.render import views
 
 INF = np.inf
 SUFFIXES = ["ply", "obj", "off", "stl", "glb", "3mf"]
@@ -264,3 +265,28 @@ def test_glb_holds_its_texture_as_jpeg():
         == "JPEG"
     )
     assert b'"mimeType":"image/jpeg"' in Path("a.glb").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("output", "keywords", "up"),
+    [
+        ("a.glb", {"up": "-y"}, [0, -1, 0]),
+        ("a.stl", {"up": "x", "size": 9}, [1, 0, 0]),
+        ("a.stl", {"on_bed": True}, [0, 0, 1]),
+        ("a.ply", {}, None),
+    ],
+)
+def test_the_preview_has_the_up_of_the_file(monkeypatch, output, keywords, up):
+    told = []
+    monkeypatch.setattr("surfrecon.checks.preview.save_preview", lambda *_, up: told.append(up))
+    write(sphere(1), output, painted_ball(50), preview="a.png", **keywords)
+    assert told[0] is None if up is None else told[0].tolist() == up
+
+
+@pytest.mark.parametrize("up", [(0, 0, 1), (0, 0, -1), (0, 0.6, 0.8), (1, 0, 0)])
+def test_upright_views_show_the_front_of_a_sheet(up):
+    square, normals = np.array([[0.0, 0, 0], [1, 1, 0]]), np.array([[0.0, 0, 1]])
+    directions, kept = views(square, normals, False, np.array(up, float))
+    assert tuple(kept) == up
+    assert directions[0][2] < -0.4
+    assert np.abs(np.array(directions) @ up).max() < 0.9
