@@ -38,8 +38,8 @@ class Splats(NamedTuple):
 
 
 def has_splats(cloud: PointCloud) -> bool:
-    """Whether a cloud is one of coloured splats with their shapes."""
-    return cloud.colors is not None and bool(shape_of(cloud.fields))
+    """Whether a cloud is one of splats, with their colours, opacities and shapes."""
+    return cloud.colors is not None and cloud.weights is not None and bool(shape_of(cloud.fields))
 
 
 def gather_splats(clouds: Iterable[PointCloud], anchor: np.ndarray, pixel: float) -> Splats | None:
@@ -47,7 +47,7 @@ def gather_splats(clouds: Iterable[PointCloud], anchor: np.ndarray, pixel: float
     if not (parts := list(filter(has_splats, clouds))):
         return None
     cloud = merge(parts)
-    opacities = np.ones(len(cloud)) if cloud.weights is None else cloud.weights.clip(0, 1)
+    opacities = np.asarray(cloud.weights).clip(0, 1)
     shapes = np.column_stack([cloud.fields[name] for name in SHAPE]).astype(np.float64)
     # The points of another scan that was merged with the splats have no shape.
     rows = np.flatnonzero(np.isfinite(shapes).all(axis=1) & (opacities > 0))
