@@ -18,6 +18,7 @@ _SUFFIXES = {
     **{name: name for name in ("ply", "pcd", "las", "e57", "ptx", "obj", "stl", "glb", "off")},
     "npy": "npy",
     "3mf": "3mf",
+    **{name: name for name in ("spz", "sog", "splat")},
     "laz": "las",
     **dict.fromkeys(_TABLES, "xyz"),
 }
@@ -25,6 +26,7 @@ _SIGNATURES = {
     rb"ply\s+(format|comment)": "ply",
     rb"\x93NUMPY": "npy",
     rb"\x1f\x8b\x08": "gzip",
+    rb"NGSP[\x01-\x08]\0\0\0": "spz",
     rb"LASF": "las",
     rb"glTF[\x01\x02]\0": "glb",
     rb"ASTM-E57": "e57",
@@ -49,8 +51,8 @@ def identify(path: Path) -> str:
         head = file.read(256)
     if not head:
         raise InputError("the file is empty")
-    if path.suffix.lower() == ".3mf" and head.startswith(b"PK"):
-        return "3mf"
+    if path.suffix.lower() in (".3mf", ".sog") and head.startswith(b"PK"):
+        return path.suffix[1:].lower()
     for pattern, what in _STRANGERS.items():
         if re.match(pattern, head):
             raise InputError(f"it is {what}")

@@ -6,7 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from surfrecon.formats import colmap, e57, las, meshes, npy, obj, pcd, ply, ptx, xyz
+from surfrecon.formats import (
+    colmap,
+    e57,
+    las,
+    meshes,
+    npy,
+    obj,
+    pcd,
+    ply,
+    ptx,
+    sog,
+    splat,
+    spz,
+    xyz,
+)
 from surfrecon.formats.colors import full_scale, to_bytes
 from surfrecon.formats.fields import FieldChoice
 from surfrecon.formats.files import identify, unpacked
@@ -18,6 +32,7 @@ _STREAMING = {"ply": ply, "las": las}
 _WHOLE = {"ptx": ptx, "obj": obj, "pcd": pcd, "npy": npy, "colmap": colmap} | dict.fromkeys(
     ("stl", "glb", "off", "3mf"), meshes
 )
+_WHOLE |= {"spz": spz, "sog": sog, "splat": splat}
 
 
 def count_rows(path: Path) -> int | None:
