@@ -20,7 +20,7 @@ from surfrecon.formats.atomic import PathLike, all_or_none, check_outputs
 from surfrecon.formats.local_frame import LocalFrame, local_frame
 from surfrecon.formats.meshes import read_mesh
 from surfrecon.formats.write_file import check_format
-from surfrecon.mesh.distance import deviation, summarise
+from surfrecon.mesh.distance import summarise
 from surfrecon.mesh.frame import Frame
 from surfrecon.mesh.local import side_by_side
 from surfrecon.mesh.mesh import Mesh
@@ -162,19 +162,6 @@ def _write(
         crs=None if moved else scan.crs,
     )
     write_cloud(path, cloud)
-
-
-def measure(
-    mesh: Mesh, points: np.ndarray, preview: PathLike | None, weights: np.ndarray | None = None
-) -> dict[str, float]:
-    """Statistics of the points' distances from the mesh. Draws them too if `preview` is a path."""
-    deviations = deviation(mesh.vertices, mesh.faces, points)
-    if preview:
-        report("Drawing", 0, 0)
-        from surfrecon.checks.preview import save_preview
-
-        save_preview(preview, mesh, points, deviations, weights)
-    return summarise(deviations)
 
 
 def _gaps(mesh: MeshSample, points: np.ndarray) -> dict[str, float]:
