@@ -33,6 +33,7 @@ _SHEET = 0.4  # a whole piece of a thin sheet is flatter than this somewhere
 # The mean roughness of a volume within thick noise: at least, and over the scan's median.
 _BLOB = (0.62, 0.25)
 _SURE = 500  # samples, over their mean roughness, that make a sparse sheet no chance
+_HAZE = 0.1  # of the scan's usual density
 _LIGHT = 0.3  # of the neighbours' mass
 
 
@@ -155,7 +156,10 @@ def _flat_nowhere(
         roughness = np.minimum(roughness, hoods.average(own))
     # A limb no wider than the noise is rough too, and so is a sheet of clumps. A blob is far
     # rougher than most of its scan, and has a core that is as rough as any volume.
-    around = hoods.average(roughness)
+    around, density = hoods.average(roughness), table.masses / table.areas
+    # A limb is as dense as the rest of its scan, and a haze of flying pixels is not.
+    usual = np.quantile(density, 0.5, weights=table.masses, method="inverted_cdf")
+    thick = thick & (hoods.average(density) > _HAZE * usual)
     fuzzy = around > np.where(thick, max(_BLOB[0], np.median(around) + _BLOB[1]), FLAT[2])
     if (fuzzy & thick).any():
         blobs = _pieces(table, ~fuzzy)
