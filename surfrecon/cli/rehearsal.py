@@ -21,10 +21,12 @@ def rehearse() -> None:
     ball = ball[ball[:, 2] < 0.5]
     colors = np.full(ball.shape, 128, np.uint8)
     room = surfrecon.PointCloud(ball, colors=colors, viewpoints=np.zeros(3))
+    views = [surfrecon.PointCloud(ring + 0.02 * side, viewpoints=(side, 0, 5)) for side in (0, 1)]
     # What the user asked for is done by now, and nothing here may spoil it.
     with warnings.catch_warnings(action="ignore"), suppress(surfrecon.InputError):
         solid = surfrecon.reconstruct(np.vstack([noisy, noisy[:9]]), surface="closed")
         solid.simplified(200).clipped([(-2, -2, 0), (2, 2, 2)]).topology.crossings  # noqa: B018
         surfrecon.reconstruct(room, surface="open").thickened(0.1)
         surfrecon.reconstruct(ball, surface="closed")
+        surfrecon.fit_surface(views)
         surfrecon.reconstruct(np.vstack([ball, noisy / 3]), viewpoint=(0, 0, 0.9))

@@ -99,9 +99,7 @@ def _find_strays(table: Table) -> tuple[np.ndarray, np.ndarray]:
     lifts, slopes, densest = np.empty((3, len(table.masses)))
     arrays = table.points, table.normals, table.neighbours, table.reach, lifts, slopes, densest
     map_blocks(lambda start, stop: _measure(*arrays, start, stop), len(lifts), 16384)
-    # Means of many points lie far apart too, but their points are not sparse.
-    lonely, steps = table.reach > _LONELY * densest, table.reach / np.sqrt(table.masses)
-    lonely[lonely] = steps[lonely] > _LONELY * steps[table.neighbours[lonely]].min(axis=1)
+    lonely = table.reach > _LONELY * densest
     thick = thick_sheets(table)
     tails = _in_tails(table, thick, slopes)
     strays = tails | _stand_off(table, lifts, lonely & (slopes > SMOOTH))

@@ -91,6 +91,10 @@ def merge_layers(means: Table, table: Table, radii: np.ndarray) -> Table:
     """
     closest, gaps = nearest(table.tree, means.points, 1)
     radii = radii[closest[:, 0]]
-    layered = means._replace(radii=radii, shared=np.maximum(means.shared, radii > 0))
-    layered = layered.take(np.flatnonzero(gaps <= radii))
-    return one_sheet(layered, layered.radii)
+    means = means._replace(radii=radii, shared=np.maximum(means.shared, radii > 0))
+    means = means.take(np.flatnonzero(gaps <= radii))
+    rows = np.flatnonzero(means.radii)
+    part = means._replace(places=np.arange(len(means.radii))).take(rows)
+    labels = one_sheet(part, part.radii).places
+    labels[labels < 0] = labels.max() + 1 + np.arange(len(labels) - len(rows))
+    return means.merged(labels)

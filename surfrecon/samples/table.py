@@ -13,12 +13,13 @@ from surfrecon.errors import InputError
 from surfrecon.samples.roughness import NEAR, NEIGHBOURS
 from surfrecon.samples.samples import Samples
 from surfrecon.spatial.clusters import label_means
-from surfrecon.spatial.neighbours import Neighbourhoods, nearest, with_areas
+from surfrecon.spatial.neighbours import Neighbourhoods, average, nearest, with_areas
 from surfrecon.spatial.planes import Planes, fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, follow, inverse
 
 _LATER = np.empty(0)  # a column that a later stage fills
+_NEIGHBOURLY = "neighbours", "reach", "areas", "roughness", "normals"
 
 
 class Table(NamedTuple):
@@ -121,25 +122,24 @@ def with_neighbours(table: Table) -> Table:
     # In a tiny cloud, twenty neighbours would reach round to its other side.
     count = min(max(count // 6, 6), NEIGHBOURS)
     if table.neighbours.shape[1:] == (count,):
-        rows, reach = table.neighbours.copy(), table.reach.copy()
-        bereft = np.flatnonzero(rows.min(axis=1) < 0)
-        rows[bereft], reach[bereft] = nearest(table.tree, table.points[bereft], count)
+        stale = np.flatnonzero(table.neighbours.min(axis=1) < 0)
     else:
-        rows, reach = nearest(table.tree, table.points, count, "Finding neighbours")
-    hoods = with_areas(table.tree, rows, reach)
-    planes, rims = _one_sided_planes(hoods, np.sqrt(table.masses)), np.zeros(len(rows))
+        stale = np.arange(size := len(table.masses))
+        blank = np.empty((size, count), np.int32), *np.empty((3, size)), np.empty((size, 3))
+        table = table._replace(**dict(zip(_NEIGHBOURLY, blank, strict=True)))
+    rows, reach, areas, roughness, normals = (getattr(table, name).copy() for name in _NEIGHBOURLY)
+    rows[stale], reach[stale] = nearest(table.tree, table.points[stale], count, "Finding neighbours")
+    planes = _one_sided_planes(table, own := rows[stale])
+    normals[stale], roughness[stale] = planes.normals, planes.roughness
+    areas[stale] = with_areas(table.tree, rows, reach).areas[stale]
     if count == NEIGHBOURS:  # fewer neighbours are as lopsided by chance
         # At a rim half of a neighbourhood is empty, and its centroid lies 0.42 of its reach inward.
-        offsets = hoods.offsets()
-        offsets -= dots(offsets, planes.normals)[:, None] * planes.normals
-        rims = np.interp(np.sqrt(dots(offsets, offsets)) / reach, (0.2, 0.42), (0, 1))
-    return table._replace(
-        neighbours=rows,
-        reach=reach,
-        areas=hoods.areas * (1 - rims / 2),
-        normals=planes.normals,
-        roughness=planes.roughness,
-    )
+        points = table.points - table.points[0]
+        offsets = average(points, own) - points[stale]
+        aside = np.sqrt((dots(offsets, offsets) - dots(offsets, planes.normals) ** 2).clip(0))
+        areas[stale] *= np.interp(aside / reach[stale], (0.2, 0.42), (1, 0.5))
+    found = rows, reach, areas, roughness, normals
+    return table._replace(**dict(zip(_NEIGHBOURLY, found, strict=True)))
 
 
 def thick_sheets(table: Table) -> np.ndarray:
@@ -162,11 +162,12 @@ def sheet_areas(table: Table) -> np.ndarray:
     return areas
 
 
-def _one_sided_planes(hoods: Neighbourhoods, masses: np.ndarray) -> Planes:
+def _one_sided_planes(table: Table, neighbours: np.ndarray) -> Planes:
     """A plane for each neighbourhood, or for its nearest few where it reaches through a wall."""
-    planes = fit_planes(hoods.tree.points, hoods.rows, masses)
+    masses = np.sqrt(table.masses)
+    planes = fit_planes(table.points, neighbours, masses)
     rows = np.flatnonzero(planes.roughness > 0.4)
-    near = fit_planes(hoods.tree.points, hoods.rows[rows, :8], masses)
+    near = fit_planes(table.points, neighbours[rows, :8], masses)
     # So few points of a noisy sheet are seldom three times as flat by chance.
     better = 3 * near.roughness < planes.roughness[rows]
     for whole, part in zip(planes, near, strict=True):

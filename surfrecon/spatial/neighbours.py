@@ -32,11 +32,6 @@ class Neighbourhoods(NamedTuple):
         """The mean of (n,) or (n, k) `values` over each neighbourhood."""
         return average(values, self.rows)
 
-    def offsets(self) -> np.ndarray:
-        """The step from each point to the centroid of its neighbourhood."""
-        points = self.tree.points - self.tree.points[0]
-        return self.average(points) - points
-
 
 def average(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The mean of `values[row]` for each row of `rows`."""

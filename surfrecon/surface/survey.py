@@ -23,6 +23,7 @@ from surfrecon.spatial.vectors import spread_rows
 from surfrecon.surface.options import Fitting
 from surfrecon.views.beams import Beams
 
+_LAYERED = 0.02  # of the samples: so many seem to lie in layers by chance, along creases
 _EXCERPT = (30_000, 200)  # samples that stand for the whole scan, and at least for each piece
 
 
@@ -84,11 +85,10 @@ def _without_layers(
     if block.table.is_sparse or sides.exact or sampling.noise == 0:
         return None
     radii = layer_radii(block.table, sides.on_sheets(block.table))
-    if not radii.any():
+    if np.mean(radii > 0) < _LAYERED:
         return None
-    return _sided(
-        block._replace(means=merge_layers(block.means, block.table, radii)), sampling, share
-    )
+    means = merge_layers(block.means, block.table, radii)
+    return _sided(block._replace(means=means), sampling, share)
 
 
 def _sided(block: Surveyed, sampling: Sampling, share: float) -> Surveyed | Barren:

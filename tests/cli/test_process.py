@@ -130,6 +130,7 @@ land = numpy.random.default_rng(0).random((3000, 3)) * [1, 1, 0.01]
 surfrecon.reconstruct_file("ball.xyz", "a.glb", viewpoint=(0, 0, 3), faces=99, size=1)
 surfrecon.reconstruct_file("ball.xyz", "a.stl", crop=[(-2, -2, -2), (2, 2, 0.7)], surface="closed")
 surfrecon.reconstruct(land, voxel_size=0.05).thickened(0.1).save("a.3mf")
+surfrecon.reconstruct([land, land + [0.3, 0, 0.02]], viewpoint=[(0, 0, 3), (1, 0, 3)])
 print(len(before), *sorted(name for name, _ in loaded() - before))
 """
     count, *new = python("-c", script, check=True).stdout.split()
