@@ -55,7 +55,7 @@ def reconstruct(
     check_outputs([to.output, preview, save_surface], kernel_files(kernel))
     keywords = reading.keywords() | cleaning.keywords() | vars(fitting) | vars(meshing)
     keywords |= vars(printing) | vars(carrying) | vars(frame)
-    with working(run):
+    with working(run, fits=True):
         keywords["kernel"] = load_kernel(kernel)
         with connected(tiling.scheduler, kernel) as client:
             facts = surfrecon.reconstruct_file(

@@ -1,11 +1,36 @@
 """Run the loops that only some scans need, so that one run compiles for all later ones."""
 
+import subprocess
+import sys
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 import surfrecon
+
+
+@contextmanager
+def compiling_ahead() -> Iterator[None]:
+    """Meanwhile, have another process fill numba's cache, starting from the last stages."""
+    # Without -P, a file in the user's folder could stand in for a module.
+    command, nothing = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing) as helper:
+        try:
+            yield
+        finally:
+            helper.kill()
+
+
+def _rehearse_meshing() -> None:
+    """The stages after the fit, on a ring."""
+
+    def ring(points: np.ndarray) -> np.ndarray:
+        return np.hypot(np.hypot(points[:, 0], points[:, 1]) - 1, points[:, 2]) - 0.4
+
+    mesh = surfrecon.extract_mesh(ring, bounds=([-2] * 3, [2] * 3), voxel_size=0.2)
+    mesh.simplified(100).clipped([(-2, -2, 0), (2, 2, 2)]).thickened(0.1)
 
 
 def rehearse() -> None:
@@ -21,7 +46,7 @@ def rehearse() -> None:
     ball = ball[ball[:, 2] < 0.5]
     colors = np.full(ball.shape, 128, np.uint8)
     room = surfrecon.PointCloud(ball, colors=colors, viewpoints=np.zeros(3))
-    views = [surfrecon.PointCloud(ring + 0.02 * side, viewpoints=(side, 0, 5)) for side in (0, 1)]
+    views = [surfrecon.PointCloud(ring + eye / 200, viewpoints=eye) for eye in np.eye(3)[1:] * 5]
     # What the user asked for is done by now, and nothing here may spoil it.
     with warnings.catch_warnings(action="ignore"), suppress(surfrecon.InputError):
         solid = surfrecon.reconstruct(np.vstack([noisy, noisy[:9]]), surface="closed")
@@ -30,3 +55,8 @@ def rehearse() -> None:
         surfrecon.reconstruct(ball, surface="closed")
         surfrecon.fit_surface(views)
         surfrecon.reconstruct(np.vstack([ball, noisy / 3]), viewpoint=(0, 0, 0.9))
+
+
+if __name__ == "__main__":
+    _rehearse_meshing()
+    rehearse()

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from surfrecon._support.parallel import Progress, running
+from surfrecon._support.parallel import Progress, running, thread_count
 from surfrecon.cli.options import Running
 from surfrecon.cli.signals import unwinding
 from surfrecon.cli.startup import load_numba
@@ -45,11 +45,16 @@ def plain_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def working(run: Running) -> Iterator[None]:
-    """Apply `--threads` to the work inside, and show its progress unless `--quiet`."""
+def working(run: Running, fits: bool = False) -> Iterator[None]:
+    """Apply `--threads` to the work inside, and show its progress unless `--quiet`.
+
+    Work that `fits` a surface and meshes it has most to compile, and may use two cores for that.
+    """
     load_numba()
     with unwinding(), ExitStack() as stack:
-        stack.enter_context(_compiling_once(run.quiet))
+        stack.enter_context(
+            _compiling_once(run.quiet, fits and (run.threads or thread_count()) > 1)
+        )
         shown = not run.quiet and sys.stderr.isatty()
         progress = stack.enter_context(_progress_bar()) if shown else None
         stack.enter_context(running(run.threads, progress))
@@ -88,30 +93,35 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def _compiling_once(quiet: bool) -> Iterator[None]:
+def _compiling_once(quiet: bool, ahead: bool) -> Iterator[None]:
     """Explain the wait when numba starts on a loop of ours that its cache lacks.
 
-    A run that had to compile the fit goes on to compile what other scans would need.
+    A run that had to compile the fit goes on to compile what other scans would need. If it is to
+    work `ahead`, a second process compiles the later stages meanwhile.
     """
     from numba.core import event
 
     class Watcher(event.Listener):
-        said, fitted = quiet, False
+        started, fitted = False, False
 
-        def on_start(self, started: Any) -> None:
-            loop = started.data["dispatcher"]
+        def on_start(self, compiling: Any) -> None:
+            loop = compiling.data["dispatcher"]
             module = loop.py_func.__module__
             if not module.startswith("surfrecon.") or not loop.targetoptions.get("nogil"):
                 return
             self.fitted |= bool(loop.stats.cache_path) and module.startswith("surfrecon.surface.")
-            if not self.said:
+            if not self.started and not quiet:
                 say(_COMPILING if loop.stats.cache_path else _UNCACHED)
-            self.said = True
+            if not self.started and ahead and loop.stats.cache_path:
+                from surfrecon.cli.rehearsal import compiling_ahead
+
+                helpers.enter_context(compiling_ahead())
+            self.started = True
 
         def on_end(self, ended: Any) -> None:
             """Listeners must have this method."""
 
-    with event.install_listener("numba:compile", watcher := Watcher()):
+    with ExitStack() as helpers, event.install_listener("numba:compile", watcher := Watcher()):
         yield
         if watcher.fitted:
             from surfrecon.cli.rehearsal import rehearse

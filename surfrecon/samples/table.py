@@ -19,7 +19,6 @@ from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, follow, inverse
 
 _LATER = np.empty(0)  # a column that a later stage fills
-_NEIGHBOURLY = "neighbours", "reach", "areas", "roughness", "normals"
 
 
 class Table(NamedTuple):
@@ -116,19 +115,21 @@ def joined_tables(tables: list[Table]) -> Table:
 
 def with_neighbours(table: Table) -> Table:
     """The table with each row's neighbours, area and plane. Only missing neighbours are sought."""
-    if (count := len(table.masses)) < NEAR:
-        found = "1 distinct point" if count == 1 else f"{count} distinct points"
+    if (size := len(table.masses)) < NEAR:
+        found = "1 distinct point" if size == 1 else f"{size} distinct points"
         raise InputError(f"the cloud has only {found}, and a surface needs {NEAR}")
     # In a tiny cloud, twenty neighbours would reach round to its other side.
-    count = min(max(count // 6, 6), NEIGHBOURS)
+    count = min(max(size // 6, 6), NEIGHBOURS)
     if table.neighbours.shape[1:] == (count,):
-        stale = np.flatnonzero(table.neighbours.min(axis=1) < 0)
+        rows, normals = table.neighbours.copy(), table.normals.copy()
+        reach, areas, roughness = np.array([table.reach, table.areas, table.roughness])
     else:
-        stale = np.arange(size := len(table.masses))
-        blank = np.empty((size, count), np.int32), *np.empty((3, size)), np.empty((size, 3))
-        table = table._replace(**dict(zip(_NEIGHBOURLY, blank, strict=True)))
-    rows, reach, areas, roughness, normals = (getattr(table, name).copy() for name in _NEIGHBOURLY)
-    rows[stale], reach[stale] = nearest(table.tree, table.points[stale], count, "Finding neighbours")
+        rows, normals = np.full((size, count), -1, np.int32), np.empty((size, 3))
+        reach, areas, roughness = np.empty((3, size))
+    stale = np.flatnonzero(rows.min(axis=1) < 0)
+    rows[stale], reach[stale] = nearest(
+        table.tree, table.points[stale], count, "Finding neighbours"
+    )
     planes = _one_sided_planes(table, own := rows[stale])
     normals[stale], roughness[stale] = planes.normals, planes.roughness
     areas[stale] = with_areas(table.tree, rows, reach).areas[stale]
@@ -138,8 +139,9 @@ def with_neighbours(table: Table) -> Table:
         offsets = average(points, own) - points[stale]
         aside = np.sqrt((dots(offsets, offsets) - dots(offsets, planes.normals) ** 2).clip(0))
         areas[stale] *= np.interp(aside / reach[stale], (0.2, 0.42), (1, 0.5))
-    found = rows, reach, areas, roughness, normals
-    return table._replace(**dict(zip(_NEIGHBOURLY, found, strict=True)))
+    return table._replace(
+        neighbours=rows, reach=reach, areas=areas, normals=normals, roughness=roughness
+    )
 
 
 def thick_sheets(table: Table) -> np.ndarray:
@@ -148,13 +150,11 @@ def thick_sheets(table: Table) -> np.ndarray:
 
 
 def sheet_areas(table: Table) -> np.ndarray:
-    """The areas that say how far a sheet reaches past its samples, which is further in two places.
+    """The areas that say how far a sheet reaches past its samples.
 
-    Points scatter along a thick sheet as far as across it. And where dense samples meet sparse
-    ones, the gap between them is the sparse ones' to span.
+    Where dense samples meet sparse ones, the gap between them is the sparse ones' to span.
     """
-    hoods = table.hoods
-    areas = np.clip((2.5 * table.thickness) ** 2, hoods.areas, 3 * hoods.areas)
+    hoods, areas = table.hoods, table.areas.copy()
     sparse = np.flatnonzero(hoods.reach > 2 * hoods.average(hoods.reach))
     spans = hoods.reach[sparse] ** 2 / 12
     for rows in (hoods.rows[sparse], hoods.rows[hoods.rows[sparse], -1]):

@@ -7,8 +7,11 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from known_meshes import sphere
+
+from surfrecon.cli.rehearsal import compiling_ahead
 
 pytestmark = pytest.mark.usefixtures("folder")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits and terminals")
@@ -136,6 +139,14 @@ print(len(before), *sorted(name for name, _ in loaded() - before))
     count, *new = python("-c", script, check=True).stdout.split()
     assert int(count) > 20
     assert new == []
+
+
+def test_the_process_that_compiles_ahead_ends_with_the_run():
+    others = psutil.Process().children()
+    with compiling_ahead():
+        (helper,) = set(psutil.Process().children()) - set(others)
+        assert helper.cmdline()[-1] == "surfrecon.cli.rehearsal"
+    assert not helper.is_running()
 
 
 def test_only_the_first_run_says_that_it_compiles(folder):
