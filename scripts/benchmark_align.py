@@ -161,11 +161,35 @@ def outcome(pose: np.ndarray | None, given: list[np.ndarray], truth: list[np.nda
     return "right" if np.sqrt(3 * np.mean(errors**2)) < RIGHT * radius(truth[1]) else "wrong"
 
 
+def sequence(random: Random) -> None:
+    """Fifteen views of 30,000 points around one object. Open3D is told which are neighbours."""
+    mesh, angles = carving(random), np.arange(15) * 2 * np.pi / 15
+    eyes = 5 * np.c_[np.cos(angles), np.sin(angles), 0.3 * (-1) ** np.arange(15)]
+    truth = [random.permutation(scan(mesh, e, -e, 17, 200_000, random))[:30_000] for e in eyes]
+    given = [scattered(view, random) for view in truth]
+    for name, order in (("in order", np.arange(15)), ("shuffled", random.permutation(15))):
+        start = time.process_time()
+        poses = surfrecon.align([given[n] for n in order], threads=1).poses
+        _tell(f"surfrecon, {name}", start, poses, *([v[n] for n in order] for v in (given, truth)))
+    start, poses = time.process_time(), [np.eye(4)]
+    for number in range(14):
+        poses.append(poses[-1] @ theirs(given[number : number + 2])[0])
+    _tell("Open3D, in order", start, poses, given, truth)
+
+
+def _tell(name: str, start: float, poses: list, given: list, truth: list) -> None:
+    seconds = time.process_time() - start
+    found = Counter(
+        outcome(poses[n], [given[0], given[n]], [truth[0], truth[n]]) for n in range(1, 15)
+    )
+    print(f"15 views, {name}: {seconds:.1f} CPU seconds; of the 14 to place, {dict(found)}")
+
+
 def _direction(random: Random) -> np.ndarray:
     return Rotation.random(random_state=random).apply([0, 0, 1])
 
 
-def main(trials: int = 60, seed: int = 0) -> None:
+def main(trials: int = 120, seed: int = 0) -> None:
     o3d.utility.set_verbosity_level(o3d.utility.VerbosityLevel.Error)
     o3d.utility.random.seed(seed)
     warnings.simplefilter("ignore", surfrecon.InputWarning)
@@ -193,6 +217,7 @@ def main(trials: int = 60, seed: int = 0) -> None:
         counts = (tally[name, group, word] for word in ("right", "left out", "wrong"))
         print(f"{name:<22} {group:<12}", *(f"{count:6}" for count in counts))
     print("CPU seconds a pair: surfrecon {:.2f}, Open3D {:.2f}".format(*seconds / trials))
+    sequence(random)
 
 
 if __name__ == "__main__":

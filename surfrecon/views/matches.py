@@ -20,7 +20,7 @@ _VOTERS = 220
 _ROUGH = (24, (1.5, 1.0, 0.7, 0.5, 0.4))  # poses, and each round's reach in steps
 _CLOSE = (6, 800, (0.5, 0.35, 0.25, 0.25))  # poses, facets, and reaches
 _JUDGED = 1500  # facets of each view
-GRIP = 1e-3  # with less, views can slide or turn on each other
+_GRIP = (2e-4, 3e-3)  # with less, views can slide: at least, and for each slack of their residual
 _SQUARELY = 0.3  # the cosine of a beam that leaves no doubt about the side that it hit
 _PARALLEL = 0.8  # the cosine between normals of the same place
 
@@ -46,9 +46,14 @@ class Evidence(NamedTuple):
         return (2 * self.astray + 12 * self.through) / (self.shared + 1e-9) + loose
 
     @property
+    def holds(self) -> bool:
+        """Whether the views cannot slide on each other. Noise lends flat ones a little grip."""
+        return self.grip > max(_GRIP[0], _GRIP[1] * self.residual / SLACK)
+
+    @property
     def merit(self) -> float:
         """The shared area, less for doubt, and less if it slides: any plane fits on any other."""
-        return self.shared * np.exp(-2 * self.doubt) * (1 if self.grip > GRIP else 1 / 3)
+        return self.shared * np.exp(-2 * self.doubt) * (1 if self.holds else 1 / 3)
 
 
 class _Contact(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.spatial.vectors import dots
-from surfrecon.views.matches import GRIP, Evidence, apart, likely_poses, settled, table_of, weigh
+from surfrecon.views.matches import Evidence, apart, likely_poses, settled, table_of, weigh
 from surfrecon.views.sketch import STEP, Sketch, sketch_view, view_radius
 
 _CREDIBLE = 0.6  # the most doubt in a match
@@ -126,7 +126,7 @@ class _Groups:
                 and not self.contradict(match)
             )
 
-        if evidence.grip < GRIP or any(map(is_rival, ranked)):
+        if not evidence.holds or any(map(is_rival, ranked)):
             self.torn |= {best.moving, best.fixed}
             return False
         self.merge(best)
