@@ -34,25 +34,30 @@ class Model:
     def best_pose(self, points: np.ndarray) -> np.ndarray:
         """The (4, 4) pose of the points, wherever they are. Of equal ones, the least move."""
         few, more, most = (_some(points, count) for count in _POINTS)
-        poses = self._closest(few, self._rough_poses(most))
-        poses += self._closest(few, [turn @ poses[0] for turn in self._near_symmetries()])
+        poses = self._closest(few, self._rough_poses(most), self._size / 20)
+        turned = [turn @ poses[0] for turn in self._near_symmetries()]
+        near = [np.abs(self.gauge(_moved(few, p), None)[0]) < self._size / 200 for p in turned]
+        best = np.argsort(-np.sum(near, axis=1), kind="stable")[:_POSES]
+        poses += self._closest(few, [turned[n] for n in best], self._size / 50)
         gaps = np.abs([self.gauge(_moved(more, pose), None)[0] for pose in poses])
         # Poses of a part that is nearly symmetric differ in few points, which are off the mesh.
-        off = (gaps > (reach := 2 * self._reach(gaps[0]))).astype(int)
+        off = (gaps > 0.7 * (reach := self._reach(gaps[0]))).astype(int)
         excess = off - off[off.sum(axis=1).argmin()]
         equal = excess.sum(axis=1) <= 3 * np.sqrt(np.abs(excess).sum(axis=1))
         moves = [np.linalg.norm(_moved(few, pose) - few) for pose in poses]
-        pose = self._refined(more, poses[np.where(equal, moves, np.inf).argmin()], reach)
-        return self._refined(most, pose, reach / 2)
+        pose = self._refined(more, poses[np.where(equal, moves, np.inf).argmin()], 2 * reach)
+        return self._refined(most, pose, reach)
 
-    def _closest(self, points: np.ndarray, poses: list[np.ndarray]) -> list[np.ndarray]:
+    def _closest(
+        self, points: np.ndarray, poses: list[np.ndarray], reach: float
+    ) -> list[np.ndarray]:
         """The poses, refined, that fit about as well as the best of them, which comes first."""
         poses = map_blocks(
-            lambda n, _: self._refined(points, poses[n], self._size / 20, rounds=20), len(poses), 1
+            lambda n, _: self._refined(points, poses[n], reach, rounds=20), len(poses), 1
         )
         gaps = np.abs([self.gauge(_moved(points, pose), None)[0] for pose in poses])
-        reach = self._reach(gaps[np.quantile(gaps, _FITTING[0], axis=1).argmin()])
-        counts = (gaps <= 2 * reach).sum(axis=1)
+        noise = self._reach(gaps[np.quantile(gaps, _FITTING[0], axis=1).argmin()])
+        counts = (gaps <= 2 * noise).sum(axis=1)
         order = np.argsort(-counts, kind="stable")
         return [poses[n] for n in order[:_POSES] if counts[n] > 0.8 * counts.max()]
 
@@ -63,10 +68,10 @@ class Model:
         """
         middle = self._even.mean(axis=0)
         axes = np.linalg.eigh(np.cov(self._even.T))[1].T
-        angles = np.radians([0, 60, 90, 120, 180, 240, 270, 300])
-        spins = [twist_poses(np.c_[np.outer(angles, axis), np.zeros((8, 3))]) for axis in axes]
+        angles = np.radians(np.arange(0, 360, 15))
+        spins = [twist_poses(np.c_[np.outer(angles, axis), np.zeros((24, 3))]) for axis in axes]
         # A turn about one axis, with or without a half turn about the next.
-        turns = np.vstack([*spins, *(spins[n] @ spins[n - 1][4] for n in range(3))])
+        turns = np.vstack([*spins, *(spins[n] @ spins[n - 1][12] for n in range(3))])
         turns = turns[np.unique(turns.round(6) + 0.0, axis=0, return_index=True)[1]]
         turns[:, :3, 3] = middle - turns[:, :3, :3] @ middle
         gaps = np.abs([self.gauge(_moved(self._even[:100], turn), None)[0] for turn in turns])

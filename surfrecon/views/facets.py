@@ -83,5 +83,5 @@ def _facets(cells: Clusters, fronts: np.ndarray, views: np.ndarray, side: float)
     cosines = dots(planes.normals, fronts)
     sides = np.sign(cosines) * (cosines**2 > GRAZING**2 * dots(fronts, fronts))
     normals = planes.normals * np.where(sides < 0, -1, 1)[:, None]
-    trust = (1 - planes.roughness) ** 2 * np.minimum(2 * planes.breadth, 1) ** 2
+    trust = (1 - planes.roughness.clip(max=1)) ** 2 * np.minimum(2 * planes.breadth, 1) ** 2
     return Facets(cells.means, normals, trust, sides != 0, views, side)

@@ -48,7 +48,7 @@ class Evidence(NamedTuple):
     @property
     def holds(self) -> bool:
         """Whether the views cannot slide on each other. Noise lends flat ones a little grip."""
-        return self.grip > max(_GRIP[0], _GRIP[1] * self.residual / SLACK)
+        return bool(self.grip > max(_GRIP[0], _GRIP[1] * self.residual / SLACK))
 
     @property
     def merit(self) -> float:

@@ -83,7 +83,7 @@ def refine_poses(
     before = _disagreement(facets, given_pairs := _find_pairs(facets) if move else pairs)
     assert coarsest is not None
     if not (after < _CLEARLY * before and _FINER * after < _COARSEST):
-        overlap = given_pairs.weights.sum() / (facets.trust @ facets.trust)
+        overlap = given_pairs.weights.sum() / (facets.trust @ facets.trust + 1e-30)
         apart = bool(_FINER * before > _COARSEST and overlap > _OVERLAP)
         crossing = crossing_views(coarsest)
         return Alignment(given, radius * before, radius * before, 0.0, apart, radius, crossing)

@@ -21,7 +21,8 @@ from surfrecon.views.sketch import STEP, Sketch, sketch_view, view_radius
 _CREDIBLE = 0.6  # the most doubt in a match
 _SHARED = 0.1  # of a view, at least
 _SURE = (0.2, 3e-3)  # the merit and the grip of a match that need not wait for the others
-_RIVAL = (0.5, 0.12)  # has this share of the best pose's merit, and at most so much more doubt
+_RIVAL = (0.5, 0.2)  # of the best pose's merit, that a rival has if it slides, and if it holds
+_AS_GOOD = 0.12  # a pose with more doubt than the best, by so much, is no rival
 _WITNESSES = 6  # the nearest views of a group, that are asked about a newcomer
 _PASSED = 0.03  # of two views, that may be seen through though they share nothing
 _FARTHEST = 32  # apart in the order of the views, up to which two are matched
@@ -120,8 +121,8 @@ class _Groups:
             move = move if self.separate(match.moving, best.fixed) else np.linalg.inv(move)
             pose = np.linalg.inv(self.poses[best.fixed]) @ move @ self.poses[best.moving]
             return (
-                match.evidence.merit > _RIVAL[0] * evidence.merit
-                and match.evidence.doubt < evidence.doubt + _RIVAL[1]
+                match.evidence.merit > _RIVAL[match.evidence.holds] * evidence.merit
+                and match.evidence.doubt < evidence.doubt + _AS_GOOD
                 and apart(pose[None], best.pose[None], moving).item() > STEP
                 and not self.contradict(match)
             )

@@ -65,6 +65,13 @@ def test_a_stranger_and_a_speck_are_left_out():
     assert np.abs(found.cloud.points - np.vstack(VIEWS[:2])).max() < 0.005
 
 
+def test_views_with_no_surface_are_refused():
+    line = np.outer(np.linspace(0, 1, 500), [1, 2, 3])
+    for views in ([line, line + 1], [np.zeros((50, 3)), np.ones((50, 3))]):
+        with pytest.raises(InputError, match="no two views"):
+            surfrecon.align(views)
+
+
 def test_views_that_fit_in_several_ways_are_refused():
     directions = unit(RNG.normal(size=(2, 6000, 3)).reshape(-1, 3))
     domes = np.split(directions[directions[:, 2] > 0][:5000], 2)
