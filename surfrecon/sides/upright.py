@@ -32,11 +32,26 @@ class Floor(NamedTuple):
     on_it: np.ndarray  # a mask of the samples
 
 
+class Plane(NamedTuple):
+    normal: np.ndarray  # (3,) unit, on either side
+    on_it: np.ndarray  # a mask of the samples
+    standing: float  # what stands on the normal's side less the other's, in the unit of _STANDING
+
+
 def find_floor(scan: Table) -> Floor:
     """The largest plane, if things stand on one side of it. Else z is up, and nothing is on it."""
-    rows = spread_rows(len(scan.areas), 3000)
-    points, normals = scan.points[rows] - scan.points[0], scan.normals[rows]
-    areas = scan.areas[rows] / scan.areas[rows].sum()
+    if plane := largest_plane(scan.points, scan.normals, scan.areas):
+        up = plane.normal * np.sign(plane.standing)
+        if abs(plane.standing) >= _STANDING[int(-up[2] > _PLUMB)]:
+            return Floor(up, plane.on_it)
+    return Floor(np.array([0.0, 0.0, 1.0]), np.zeros(len(scan.areas), bool))
+
+
+def largest_plane(places: np.ndarray, directions: np.ndarray, sizes: np.ndarray) -> Plane | None:
+    """The plane with most of the area, given the samples' places, normals and areas."""
+    rows = spread_rows(len(sizes), 3000)
+    points, normals = places[rows] - places[0], directions[rows]
+    areas = sizes[rows] / sizes[rows].sum()
     depth = np.sqrt(areas @ np.square(points - areas @ points).sum(axis=1)) / 20
     tried = np.searchsorted(np.cumsum(areas), (np.arange(100) + 0.5) / 100)
 
@@ -46,9 +61,8 @@ def find_floor(scan: Table) -> Floor:
     heights = normals[tried] @ points.T - dots(normals[tried], points[tried])[:, None]
     members = in_planes(normals[tried], heights, normals)
     weights = areas * members[(members @ areas).argmax()]
-    nowhere = Floor(np.array([0.0, 0.0, 1.0]), np.zeros(len(scan.areas), bool))
     if weights.sum() < _FLOOR:
-        return nowhere
+        return None
     middle = weights @ points / weights.sum()
     variances, axes = np.linalg.eigh((points - middle).T * weights @ (points - middle))
     local = (points - middle) @ axes / np.sqrt(variances[[1, 1, 2]] / weights.sum() + 1e-300)
@@ -56,10 +70,8 @@ def find_floor(scan: Table) -> Floor:
     # does a slope, which can as well lead down into a pit.
     within = (3 - np.square(local[:, 1:]).sum(axis=1)).clip(0, 1)
     standing = areas * within * (np.abs(normals @ axes[:, 0]) < CLEAR) @ local[:, 0].clip(-1, 1)
-    up = axes[:, 0] * np.sign(standing)
-    if abs(standing) < weights.sum() * _STANDING[int(-up[2] > _PLUMB)]:
-        return nowhere
-    return Floor(up, in_planes(up, (scan.points - scan.points[0] - middle) @ up, scan.normals))
+    on_it = in_planes(axes[:, 0], (places - places[0] - middle) @ axes[:, 0], directions)
+    return Plane(axes[:, 0], on_it, standing / weights.sum())
 
 
 def is_land(scan: Table, floor: Floor) -> bool:

@@ -26,6 +26,7 @@ class Fitting(NamedTuple):
     viewpoint: np.ndarray | None
     flip: bool
     align: bool
+    isolate: bool = False
 
     @property
     def has_beams(self) -> bool:
@@ -43,6 +44,7 @@ def checked_fitting(
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
     align: bool = True,
+    isolate: bool = False,
 ) -> Fitting:
     """Raise `InputError` for an option that makes no sense."""
     kernel = Polyharmonic() if kernel is None else kernel
@@ -70,6 +72,7 @@ def checked_fitting(
         position,
         bool(flip),
         bool(align),
+        bool(isolate),
     )
 
 

@@ -18,7 +18,8 @@ from surfrecon.samples.table import Table
 from surfrecon.sides.blocks import BlockSides, Surveyed, settle_blocks
 from surfrecon.sides.local import orient_pieces
 from surfrecon.sides.pieces import excerpt
-from surfrecon.spatial.boxes import holds
+from surfrecon.sides.support import is_one_thing_on_a_plane
+from surfrecon.spatial.boxes import EVERYWHERE, holds
 from surfrecon.spatial.vectors import spread_rows
 from surfrecon.surface.options import Fitting
 from surfrecon.views.beams import Beams
@@ -44,8 +45,7 @@ def survey_blocks(
     blocks: list[Block], fitting: Fitting, beams: Callable[[], Beams | None], store: Store
 ) -> tuple[list[Callable[[], Surveyed]], list[BlockSides], dict[str, Any]]:
     """The surveys of the blocks that hold a surface, their sides, and the start of the report."""
-    noise = fitting.noise if fitting.smooth else 0.0
-    sampling = Sampling(noise, fitting.keep_outliers, fitting.viewpoint, beams)
+    sampling = _sampling(fitting, beams)
     jobs: dict[str, Job] = {
         f"survey-{n}": partial(_survey, block, sampling) for n, block in enumerate(blocks)
     }
@@ -64,7 +64,22 @@ def survey_blocks(
         pairs = zip(loads, store.run("Merging layers", jobs), strict=True)
         loads = [new if isinstance(new(), Surveyed) else old for old, new in pairs]
         sides = settle(loads, search=True)
+    if is_one_thing_on_a_plane(sides[0].scan):
+        facts["one_thing_on_a_plane"] = True
     return loads, sides, facts | {"points": points, "contested": round(sides[0].contested, 3)}
+
+
+def survey_cloud(cloud: PointCloud, fitting: Fitting, beams: Beams | None) -> Table:
+    """The samples of a cloud in memory, with normals whose sides are not settled."""
+    block = _survey(Block(EVERYWHERE, lambda: cloud, 1.0), _sampling(fitting, lambda: beams))
+    if isinstance(block, Barren):
+        raise InputError(block.reason)
+    return block.table
+
+
+def _sampling(fitting: Fitting, beams: Callable[[], Beams | None]) -> Sampling:
+    noise = fitting.noise if fitting.smooth else 0.0
+    return Sampling(noise, fitting.keep_outliers, fitting.viewpoint, beams)
 
 
 def _survey(block: Block, sampling: Sampling) -> Surveyed | Barren:
