@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from surfrecon._support.parallel import Progress, report, running
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import Paths
+from surfrecon.errors import InputError
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing
@@ -54,6 +55,7 @@ def reconstruct_file(
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
     align: bool = True,
+    isolate: bool = False,
     voxel_size: float | None = None,
     tolerance: float | None = None,
     bounds: ArrayLike | None = None,
@@ -126,7 +128,7 @@ def reconstruct_file(
     )
     writing.check_files(output, source.paths, surface=save_surface)
     fitting = checked_fitting(
-        kernel, "patches", noise, smooth, surface, keep_outliers, viewpoint, flip, align
+        kernel, "patches", noise, smooth, surface, keep_outliers, viewpoint, flip, align, isolate
     )
     meshing = checked_meshing(voxel_size, tolerance, bounds, trim, fill_holes, keep_largest)
     budget = memory_budget(memory)
@@ -135,6 +137,11 @@ def reconstruct_file(
         if cloud is not None:
             names = view_names(source.paths)
             facts = _in_memory(cloud, names, fitting, meshing, writing, Path(output), save_surface)
+        elif isolate:
+            raise InputError(
+                "an object is isolated in one piece, and this run needs tiles; crop the scan to "
+                "the object and some of its support, or allow more memory, and use no cluster"
+            )
         else:
             from surfrecon.tiles.run import Tiling
 
@@ -157,7 +164,7 @@ def _in_memory(
 ) -> dict[str, Any]:
     writing.check_scan(cloud)
     writing.check_reach(cloud.points)
-    theta = fitted_surface(cloud, fitting, names)
+    theta, kept = fitted_surface(cloud, fitting, names)
     mesh = checked_mesh(theta, meshing)
     if save_surface is not None:
         report("Saving the surface", 0, 0)
@@ -165,7 +172,10 @@ def _in_memory(
     del theta
     if writing.needs_scan or writing.preview is not None:
         cloud = posed(with_views(cloud), pose_array(mesh.report["poses"]))
-    return write_result(mesh, lambda: [cloud], output, writing)
+    left_out = None
+    if kept is not None and writing.needs_scan:
+        cloud, left_out = cloud.select(kept), cloud.select(~kept)
+    return write_result(mesh, lambda: [cloud], output, writing, left_out)
 
 
 def _in_tiles(

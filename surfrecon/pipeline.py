@@ -19,6 +19,7 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud, reading_facts
 from surfrecon.cloud.systems import in_local_frame, normal_matrix
 from surfrecon.errors import InputError
+from surfrecon.export.standing import above_support, with_flat_base, without_base
 from surfrecon.extract.function import mesh_function
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing, require_room, rough_area
 from surfrecon.extract.surface import mesh_surface
@@ -32,6 +33,7 @@ from surfrecon.sides.settle import Kind
 from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.blocks import final_samples, fit_blocks
+from surfrecon.surface.isolate import isolated
 from surfrecon.surface.options import Fitting, Method, checked_fitting
 from surfrecon.surface.survey import Block, survey_blocks
 from surfrecon.views.views import Views, posed, settle_views, view_names, with_views
@@ -53,6 +55,7 @@ def reconstruct(
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
     align: bool = True,
+    isolate: bool = False,
     voxel_size: float | None = None,
     tolerance: float | None = None,
     bounds: ArrayLike | None = None,
@@ -73,14 +76,14 @@ def reconstruct(
     with running(threads, progress):
         viewpoint, viewpoints = split_viewpoint(viewpoint)
         fitting = checked_fitting(
-            kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip, align
+            kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip, align, isolate
         )
         names = view_names(cloud)
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
         if options.voxel_size and bounds is None:  # refused now, and not after the fit
             frame = local_frame(cloud.crs, cloud.points)
             require_room(rough_area(frame.apply(cloud.points)), options.voxel_size)
-        theta = fitted_surface(cloud, fitting, names)
+        theta = fitted_surface(cloud, fitting, names)[0]
         del cloud
         return extract_mesh(
             theta,
@@ -144,6 +147,7 @@ def fit_surface(
     viewpoint: ArrayLike | None = None,
     flip: bool = False,
     align: bool = True,
+    isolate: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> ImplicitSurface:
@@ -160,31 +164,41 @@ def fit_surface(
     flip: face the other way. A solid then becomes a room, which is open.
     align: refine the poses of views that overlap, and search for them if the views plainly lie in
         different frames. The report's "poses" say how each has moved: None if it is left out.
+    isolate: keep only the thing that stands on the scan's table or floor, as a solid whose mesh has
+        a flat base. With no such support, keep the main part. See the report's "object".
     threads: by default, every core. The result does not depend on it.
     progress: called with a stage's name, the work done and the work in all (0 if unknown).
     """
     viewpoint, viewpoints = split_viewpoint(viewpoint)
     fitting = checked_fitting(
-        kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip, align
+        kernel, method, noise, smooth, surface, keep_outliers, viewpoint, flip, align, isolate
     )
     with running(threads, progress):
         scan = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
-        return fitted_surface(scan, fitting, view_names(cloud))
+        return fitted_surface(scan, fitting, view_names(cloud))[0]
 
 
-def fitted_surface(cloud: PointCloud, fitting: Fitting, names: Sequence[str]) -> ImplicitSurface:
-    """θ of a cloud that was read from files of these `names`."""
+def fitted_surface(
+    cloud: PointCloud, fitting: Fitting, names: Sequence[str]
+) -> tuple[ImplicitSurface, np.ndarray | None]:
+    """θ of a cloud from files of these `names`, and a mask of its object if that is isolated."""
     start, frame = time.perf_counter(), local_frame(cloud.crs, cloud.points)
     facts = reading_facts(cloud, len(cloud)) | frame.record()
     fitting = local_fitting(fitting, frame)
     cloud, views = _in_place(in_local_frame(cloud, frame), fitting)
-    with (check := Check(views.announced(cloud, names))).explaining():
+    judged, thing = views.announced(cloud, names), None
+    if fitting.isolate:
+        thing = isolated(cloud, fitting, views.beams)
+        judged, cloud, fitting = judged.select(thing.kept), thing.cloud, thing.fitting
+    with (check := Check(judged)).explaining():
         fit = fit_blocks([_whole(cloud)], fitting, lambda: views.beams, InMemory())
+    if thing:
+        fit = fit._replace(report=thing.corrected(fit.report))
     fit = fit._replace(report=facts | views.facts(frame) | fit.report)
     theta = ImplicitSurface(fit.model(fitting.kernel))
     theta.report["seconds"] = time.perf_counter() - start
     _CHECKS[theta], _SPLATS[theta] = check, [cloud] * has_splats(cloud)
-    return theta
+    return theta, thing.kept if thing else None
 
 
 def _in_place(cloud: PointCloud, fitting: Fitting) -> tuple[PointCloud, Views]:
@@ -252,11 +266,14 @@ def extract_mesh(
 
 def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     """The mesh of θ, compared with its scan, or with its samples if it comes from a file."""
-    check = _CHECKS.get(theta) or Check(PointCloud(theta._samples.tree.points))
+    check = _CHECKS.get(theta) or Check(
+        PointCloud(above_support(theta._samples.tree.points, theta.report))
+    )
     with check.explaining():
         mesh, scraps = mesh_surface(theta, options)
+    mesh = with_flat_base(mesh)
     paint_vertices(mesh, _SPLATS.get(theta, ()))
-    sample = sample_mesh(mesh.vertices, mesh.faces)
+    sample = sample_mesh(mesh.vertices, without_base(mesh))
     more = view_faults(sample, theta.report, theta._model.beams)
     mesh._history |= check.judge(
         sample, scraps, partial=options.partial, leeway=options.leeway, more=more

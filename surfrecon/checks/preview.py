@@ -54,8 +54,12 @@ def save_preview(
     weights: np.ndarray | None = None,
     tolerance: float | None = None,
     up: np.ndarray | None = None,
+    left_out: np.ndarray | None = None,
 ) -> None:
-    """Write a PNG of `mesh`, given the signed distance from it of each of `points`."""
+    """Write a PNG of `mesh`, given the signed distance from it of each of `points`.
+
+    The points that were `left_out` around an object are shown, but not measured.
+    """
     figure = Figure(figsize=(15, 16.5), layout="constrained")
     grid = figure.add_gridspec(4, 3, height_ratios=(5, 5, 5, 1.5))
     scale = color_scale(mesh, deviations, tolerance)
@@ -69,10 +73,14 @@ def save_preview(
         f"Red: points that the mesh misses ({found.missed:.1%}).   "
         f"Blue: surface that no point supports ({found.unsupported:.1%})."
     )
+    if left_out is None:
+        left_out = np.empty((0, 3))
+    else:
+        faults += "   Grey: points that were left out."
     # Colour hides relief, so only one view has it.
     rows: dict[str, list[Any]] = {
         "Mesh": [(*bare, mesh.texture or mesh.colors), (*bare, None), (*bare, None)],
-        faults: 3 * [_with_faults(mesh, places, held, found.lost)],
+        faults: 3 * [_with_faults(mesh, places, held, found.lost, left_out)],
         "Deviation": 3 * [(*bare, _nearest_color(np.vstack([points, places[~held]]), shades))],
     }
     directions, up = views(mesh.vertices, mesh.normals, mesh.topology.closed, up)
@@ -103,16 +111,21 @@ def save_preview(
 
 
 def _with_faults(
-    mesh: Mesh, places: np.ndarray, held: np.ndarray, lost: np.ndarray
+    mesh: Mesh, places: np.ndarray, held: np.ndarray, lost: np.ndarray, left_out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Paint]:
-    """The mesh with a dot for each lost point, and the function that colours both."""
+    """The mesh with a dot for each point lost or left out, and the function that colours both."""
     low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
     size = (high - low).max()
     # Far strays would shrink the mesh to a speck.
-    lost = lost[((lost > low - size) & (lost < high + size)).all(axis=1)]
+    lost, left_out = (
+        dots[((dots > low - size) & (dots < high + size)).all(axis=1)] for dots in (lost, left_out)
+    )
+    left_out = left_out[:: len(left_out) // _PLACES + 1]
+    shades = np.repeat([_LOST, _UNMEASURED], [len(lost), len(left_out)], axis=0)
+    lost = np.vstack([lost, left_out])
     corners = (lost[:, None] + size * _DOT).reshape(-1, 3)
     faces = len(mesh.vertices) + 4 * np.arange(len(lost))[:, None, None] + _DOT_FACES
-    colors = np.vstack([np.where(held[:, None], _PLAIN, _INVENTED), np.full_like(lost, _LOST)])
+    colors = np.vstack([np.where(held[:, None], _PLAIN, _INVENTED), shades])
     paint = _nearest_color(np.vstack([places, lost]), colors)
     return np.vstack([mesh.vertices, corners]), np.vstack([mesh.faces, *faces]), paint
 

@@ -25,6 +25,7 @@ def reconstruct(
     *,
     reading: options.Reading,
     cleaning: options.Cleaning,
+    isolate: options.Isolate = False,
     fitting: options.Fitting,
     no_align: Annotated[bool, Option("--no-align", help="Trust the poses of the views.")] = False,
     kernel: options.KernelText = None,
@@ -46,6 +47,7 @@ def reconstruct(
       surfrecon reconstruct front.e57 back.e57 -o mesh.glb --preview mesh.png
       surfrecon reconstruct survey.laz --classes 2 -o terrain.ply
       surfrecon reconstruct bust.ply --up y --size 80 --on-bed -o print.3mf
+      surfrecon reconstruct desk.ply --object --size 80 --on-bed -o thing.stl
       surfrecon reconstruct statue.ply --faces 20000 --texture 2048 -o asset.glb
       surfrecon reconstruct city.laz --memory 2GB -o city.ply
     """
@@ -66,6 +68,7 @@ def reconstruct(
                 workdir=tiling.workdir,
                 save_surface=save_surface,
                 align=not no_align,
+                isolate=isolate,
                 ascii=to.ascii,
                 faces=faces,
                 preview=preview,

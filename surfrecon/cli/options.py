@@ -163,6 +163,9 @@ class Fitting:
     ] = 1.0
 
 
+Isolate = Annotated[
+    bool, Option("--object", help="Keep only the thing on the table or floor, with a flat base.")
+]
 KernelText = Annotated[
     str | None,
     Option(

@@ -39,6 +39,7 @@ def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterato
         yield "File", facts["file"]
     yield from _cloud_lines(facts)
     yield from _view_lines(facts)
+    yield from _object_lines(facts)
     for name in ("spacing", "noise", "voxel_size", "tolerance"):
         if facts.get(name) is not None:
             yield name.replace("_", " ").capitalize(), f"{facts[name]:.3g}"
@@ -86,6 +87,20 @@ def _cloud_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Fields", ", ".join(["positions", *facts["fields"]])
     for code, count in (facts.get("classes") or {}).items():
         yield f"Class {code}", _count(count, "point")
+
+
+def _object_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if facts.get("one_thing_on_a_plane"):
+        yield "Object", "one thing seems to stand on a plane; --object keeps it alone, and closed"
+    if not (found := facts.get("object")):
+        return
+    others = f"{_count(found['elsewhere'], 'point')} of other things"
+    if found["support"] is None:
+        yield "Object", f"no support was found, so the main part is kept; left out {others}"
+    else:
+        up = " ".join(f"{round(c, 3) + 0:g}" for c in found["support"]["up"])
+        yield "Object", f"stands on a support whose normal is {up}"
+        yield "Left out", f"{_count(found['on_support'], 'point')} of the support, and {others}"
 
 
 def _views_text(count: int, disagreement: Mapping[str, float] | None) -> str:

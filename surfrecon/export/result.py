@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud, merge
 from surfrecon.cloud.read import as_cloud
 from surfrecon.export.options import OutputOptions
+from surfrecon.export.standing import levelled, support_frame, with_pose
 from surfrecon.formats.atomic import PathLike, all_or_none
 from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.formats.write_file import up_axis
@@ -32,11 +34,16 @@ _PREVIEW_POINTS = 2_000_000  # of a streamed scan: several for each pixel of a v
 
 
 def write_result(
-    mesh: Mesh, scan: Chunks | None, output: PathLike, options: OutputOptions
+    mesh: Mesh,
+    scan: Chunks | None,
+    output: PathLike,
+    options: OutputOptions,
+    left_out: PointCloud | None = None,
 ) -> dict[str, Any]:
     """Write `mesh`, which lies in the scan's coordinates, and return the report of the result.
 
     `scan` is called only if `options.needs_scan`, and one of its clouds is held at a time.
+    The preview also shows the points that were `left_out` of it, around an object.
     """
     mesh = _clipped_and_simplified(mesh, options)
     if options.thickness is not None:
@@ -61,24 +68,34 @@ def write_result(
         placed.save(output, ascii=options.ascii)
         if scan and options.preview:
             mesh.texture = placed.texture
-            true, (cloud,) = side_by_side(mesh, [_points_to_draw(scan, options)])
+            clouds = iter([_points_to_draw(scan, options), *filter(None, [left_out])])
+            true, (cloud, *rest) = side_by_side(mesh, clouds)
             up = _up_in_scan(placed, options, up_axis(output))
-            facts["deviation"] = _draw(options.preview, true, cloud, up)
+            facts["deviation"] = _draw(options.preview, true, cloud, up, *rest)
     return facts
 
 
-def _draw(path: PathLike, mesh: Mesh, cloud: PointCloud, up: np.ndarray | None) -> dict[str, float]:
+def _draw(
+    path: PathLike,
+    mesh: Mesh,
+    cloud: PointCloud,
+    up: np.ndarray | None,
+    left_out: PointCloud | None = None,
+) -> dict[str, float]:
     """Write the preview, and return statistics of the points' distances from the mesh."""
     from surfrecon.checks.preview import save_preview
 
     deviations = deviation(mesh.vertices, mesh.faces, cloud.points)
     report("Drawing", 0, 0)
-    save_preview(path, mesh, cloud.points, deviations, cloud.weights, up=up)
+    around = None if left_out is None else left_out.points
+    save_preview(path, mesh, cloud.points, deviations, cloud.weights, up=up, left_out=around)
     return summarise(deviations)
 
 
 def _up_in_scan(placed: Mesh, options: OutputOptions, up: str) -> np.ndarray | None:
     """The direction in the scan's local frame that is the file's `up`. None if nothing tells."""
+    if options.up is None and (frame := support_frame(placed.report)):
+        return frame.turn[2]
     if options.up is None and not options.on_bed and "axes" not in placed.report:
         return direction("up", "z") if placed.report.get("crs") else None
     upward = np.linalg.solve(Frame.recorded(placed.report).turn, direction("up", up))
@@ -119,6 +136,10 @@ def _thickened(mesh: Mesh, thickness: float, size: float | None) -> Mesh:
 
 def _placed(mesh: Mesh, options: OutputOptions, up: str) -> Mesh:
     """The mesh in the frame of the file, whose up axis is `up`."""
+    wants_up = options.on_bed or options.size is not None or up != "z"
+    if wants_up and options.up is None and support_frame(mesh._history):
+        level, frame = levelled(mesh, options.origin)
+        return with_pose(_placed(level, replace(options, up="z", origin=None), up), frame)
     if options.origin is not None:
         mesh = mesh.transformed(origin=options.origin)
     if options.up is not None:

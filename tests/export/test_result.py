@@ -278,7 +278,9 @@ def test_glb_holds_its_texture_as_jpeg():
 )
 def test_the_preview_has_the_up_of_the_file(monkeypatch, output, keywords, up):
     told = []
-    monkeypatch.setattr("surfrecon.checks.preview.save_preview", lambda *_, up: told.append(up))
+    monkeypatch.setattr(
+        "surfrecon.checks.preview.save_preview", lambda *_, up, **__: told.append(up)
+    )
     write(sphere(1), output, painted_ball(50), preview="a.png", **keywords)
     assert told[0] is None if up is None else told[0].tolist() == up
 

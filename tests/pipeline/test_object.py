@@ -1,0 +1,111 @@
+"""The object alone: off its support, with a flat base, and upright."""
+
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial.transform import Rotation
+
+import surfrecon
+from surfrecon.cli.summary import show
+from surfrecon.export.options import OutputOptions
+from surfrecon.export.result import write_result
+
+SIZE = np.array([0.6, 0.4, 0.5])
+TURN, SHIFT = Rotation.from_rotvec([2.0, 0.7, -0.4]).as_matrix(), np.array([0.3, 0, 2])
+
+
+def carton(size=SIZE, at=(0, 0), count=4000):
+    """Points on all faces but the bottom, which lies on z = 0."""
+    box = trimesh.creation.box(size).apply_translation([*at, size[2] / 2])
+    points = trimesh.sample.sample_surface(box, count, seed=0)[0]
+    return points[points[:, 2] > 1e-9]
+
+
+def table(waves=0.0):
+    x, y = np.random.default_rng(1).uniform(-1, 1, (2, 5000))
+    points = np.c_[x, y, waves * np.sin(4 * x) * np.cos(3 * y)]
+    return points[(abs(points[:, :2]) > SIZE[:2] / 2).any(axis=1)]
+
+
+def tilted(*parts):
+    points = np.vstack(parts)
+    return np.random.default_rng(2).normal(points, 0.001) @ TURN.T + SHIFT
+
+
+@pytest.fixture(scope="module")
+def theta():
+    other = carton(np.full(3, 0.15), (0.7, 0.6), 400)
+    return surfrecon.fit_surface(tilted(carton(), table(0.008), other), isolate=True)
+
+
+@pytest.fixture(scope="module")
+def mesh(theta):
+    return surfrecon.extract_mesh(theta)
+
+
+def test_the_thing_is_a_solid_on_its_uneven_support(mesh, capsys):
+    assert (mesh.topology.parts, mesh.topology.genus, mesh.report["warnings"]) == (1, 0, [])
+    assert mesh.volume == pytest.approx(SIZE.prod(), rel=0.02)
+    found = mesh.report["object"]
+    assert found["support"]["up"] @ TURN[:, 2] > np.cos(np.radians(1))
+    assert found["on_support"] == pytest.approx(len(table()), rel=0.05)
+    assert found["elsewhere"] == pytest.approx(400 * 5 / 6, rel=0.2)
+    show(mesh.report, as_json=False)
+    assert f"{found['on_support']:,} points of the support" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("name", "axes"), [("a.stl", [0, 1, 2]), ("a.glb", [0, 2, 1])])
+def test_it_stands_square_on_a_flat_base(mesh, tmp_path, name, axes):
+    options = OutputOptions(on_bed=name == "a.stl", scale=10)
+    pose = np.array(write_result(mesh, None, tmp_path / name, options)["object"]["pose"])
+    written = trimesh.load(tmp_path / name, force="mesh")
+    assert written.extents[axes] == pytest.approx(10 * SIZE, abs=0.15)
+    base = np.abs(written.triangles[..., axes[2]]).max(axis=1) < 1e-5
+    assert written.area_faces[base].sum() == pytest.approx(100 * SIZE[0] * SIZE[1], rel=0.05)
+    moved = mesh.vertices @ pose[:3, :3].T + pose[:3, 3]
+    assert np.allclose([moved.min(axis=0), moved.max(axis=0)], written.bounds, atol=1e-5)
+
+
+def test_a_saved_surface_keeps_its_support(theta, mesh, tmp_path):
+    theta.save(tmp_path / "a.surface")
+    again = surfrecon.extract_mesh(surfrecon.load_surface(tmp_path / "a.surface"))
+    assert again.volume == pytest.approx(mesh.volume)
+
+
+def test_a_larger_wall_is_neither_the_support_nor_the_thing():
+    y, z = np.random.default_rng(3).uniform((-1.5, 0), (1.5, 2), (7000, 2)).T
+    scan = tilted(carton(), table(), np.c_[0 * y - 1, y, z])
+    found = surfrecon.fit_surface(scan, isolate=True).report["object"]
+    assert found["support"]["up"] @ TURN[:, 2] > 0.999
+    assert found["elsewhere"] == pytest.approx(7000, rel=0.05)
+
+
+def test_without_a_support_the_main_part_is_kept(tmp_path, capsys):
+    other = carton(np.full(3, 0.1), (1, 0), 200)
+    np.save(tmp_path / "a.npy", tilted(carton(), other))
+    facts = surfrecon.reconstruct_file(tmp_path / "a.npy", tmp_path / "a.ply", isolate=True)
+    assert facts["object"] == {"support": None, "on_support": 0, "elsewhere": len(other)}
+    assert facts["parts"] == 1
+    show(facts, as_json=False)
+    assert "no support was found" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("parts", "suggested"),
+    [
+        ((carton(), table()), True),
+        ((carton(), table(), carton(SIZE, (0.1, 0.75))), False),
+        ((carton(),), False),
+    ],
+)
+def test_it_is_suggested_for_one_thing_on_a_plane(parts, suggested, capsys):
+    show(surfrecon.fit_surface(tilted(*parts)[::2]).report, as_json=False)
+    assert ("--object" in capsys.readouterr().out) == suggested
+
+
+def test_a_run_in_tiles_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", carton())
+    with pytest.raises(surfrecon.InputError, match="needs tiles; crop"):
+        surfrecon.reconstruct_file(
+            tmp_path / "a.npy", tmp_path / "a.ply", isolate=True, client=object()
+        )
