@@ -193,6 +193,12 @@ def fitted_surface(
     with (check := Check(judged)).explaining():
         fit = fit_blocks([_whole(cloud)], fitting, lambda: views.beams, InMemory())
     if thing:
+        if thing.is_swollen(ImplicitSurface(fit.model(fitting.kernel))):
+            # These tell of the scan's points, and the shell is fitted to others.
+            known = {key: fit.report[key] for key in ("noise", "normals", "normals_repaired")}
+            thing = thing.as_shell()
+            fit = fit_blocks([_whole(thing.cloud)], thing.fitting, lambda: None, InMemory())
+            fit = fit._replace(report=fit.report | known | {"held_out_error": None})
         fit = fit._replace(report=thing.corrected(fit.report))
     fit = fit._replace(report=facts | views.facts(frame) | fit.report)
     theta = ImplicitSurface(fit.model(fitting.kernel))
@@ -275,9 +281,9 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     paint_vertices(mesh, _SPLATS.get(theta, ()))
     sample = sample_mesh(mesh.vertices, without_base(mesh))
     more = view_faults(sample, theta.report, theta._model.beams)
-    mesh._history |= check.judge(
-        sample, scraps, partial=options.partial, leeway=options.leeway, more=more
-    )
+    # A shell has the points within it, and not on it.
+    leeway = max(options.leeway, theta.report.get("object", {}).get("shell", 0))
+    mesh._history |= check.judge(sample, scraps, partial=options.partial, leeway=leeway, more=more)
     return in_scan_coordinates(mesh, theta._frame, options.bounds)
 
 

@@ -100,6 +100,8 @@ def _object_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     else:
         up = " ".join(f"{round(c, 3) + 0:g}" for c in found["support"]["up"])
         yield "Object", f"stands on a support whose normal is {up}"
+        if wall := found.get("shell"):
+            yield "Shell", f"it has sheets with no inside, which get a wall about {wall:.2g} thick"
         yield "Left out", f"{_count(found['on_support'], 'point')} of the support, and {others}"
 
 
