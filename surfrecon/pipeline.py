@@ -283,7 +283,9 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     more = view_faults(sample, theta.report, theta._model.beams)
     # A shell has the points within it, and not on it.
     leeway = max(options.leeway, theta.report.get("object", {}).get("shell", 0))
-    mesh._history |= check.judge(sample, scraps, partial=options.partial, leeway=leeway, more=more)
+    mesh._history |= check.judge(
+        sample, scraps, partial=options.partial, leeway=leeway, more=more, samples=theta._samples
+    )
     return in_scan_coordinates(mesh, theta._frame, options.bounds)
 
 

@@ -1,6 +1,7 @@
 """A simulated depth camera, which looks at any shape that has a distance function."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 from shapes import unit
 
@@ -33,8 +34,11 @@ def ring(count, radius=2.0, heights=(1.8,)):
     return np.c_[radius * np.cos(turns), radius * np.sin(turns), np.resize(heights, count)]
 
 
-def view(solid, eye, *, pixels=80, field=0.8, noise=0.0, step=0.0, seed=0):
-    """What a camera at `eye` sees as it looks at the origin. Depths come in steps of `step`."""
+def view(solid, eye, *, pixels=80, field=0.8, noise=0.0, step=0.0, blur=0.0, seed=0):
+    """What a camera at `eye` sees as it looks at the origin. Depths come in steps of `step`.
+
+    A `blur` in pixels leaves flying pixels at the edges.
+    """
     ahead = unit(-np.asarray(eye, float))
     right = unit(np.cross(ahead, [0.01, 0.02, 1]))
     pose, focus = np.eye(4), pixels / field
@@ -46,9 +50,11 @@ def view(solid, eye, *, pixels=80, field=0.8, noise=0.0, step=0.0, seed=0):
     for _ in range(60):
         gaps = solid(eye + depth[..., None] * rays)
         depth = np.minimum(depth + gaps / lengths, 100)
+    seen = gaps < 1e-4
+    depth = gaussian_filter(depth * seen, blur) / gaussian_filter(1.0 * seen, blur).clip(1e-9)
     depth += np.random.default_rng(seed).normal(0, noise, depth.shape)
     depth = np.round(depth / step) * step if step else depth
-    return PointCloud.from_depth(depth * (gaps < 1e-4), intrinsics, pose=pose)
+    return PointCloud.from_depth(depth * seen, intrinsics, pose=pose)
 
 
 def views(solid, eyes, **options):

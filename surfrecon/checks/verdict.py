@@ -9,9 +9,11 @@ import numpy as np
 
 from surfrecon._support.chance import generator
 from surfrecon.checks.agreement import Agreement, find_agreement
+from surfrecon.checks.crossed import crossed_share
 from surfrecon.checks.sampling import FARTHEST, SIZE, MeshSample, sample_scan
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError, InputWarning
+from surfrecon.samples.samples import Samples
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
@@ -21,6 +23,7 @@ _LARGE = 0.1
 _MISSED = 0.07
 # Sheets cross along lines, which hold few of the points. Sound scans stay under half of this.
 _CROSSED = 0.007
+_FINE = (2000, 20)  # probes among samples, and the degrees by which their sheets may bend
 _MANY = 10  # scraps: fewer are more likely small things that were meant to be scanned
 # A degree is 100 km, so land in degrees is hundreds of times taller than it is wide.
 _TALL = 30
@@ -58,6 +61,7 @@ class Check:
         leeway: float = 0.0,
         cause: str | None = None,
         more: Iterable[str] = (),
+        samples: Samples | None = None,
     ) -> dict[str, Any]:
         """Warn of what is wrong, and return `missed`, `unsupported` and `warnings` for the report.
 
@@ -65,11 +69,15 @@ class Check:
         A mesh is `partial` if the caller asked for only some of it, so that points must be missed.
         `leeway` is how far from the points the caller has allowed it to lie.
         A `cause` that the caller knows is warned of in place of the likely ones, and `more` faults
-        that it has found before them.
+        that it has found before them. The `samples` of its fit show finer crossings than this
+        check's own few points do.
         """
         if not len(mesh.places):
             return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
         found = find_agreement(self._scan, mesh, leeway)
+        if samples is not None and not samples.solid.all():
+            fine = crossed_share(samples.tree, samples.normals, np.ones(len(samples.areas)), *_FINE)
+            found = found._replace(crossed=max(found.crossed, fine))
         # Whatever else is wrong follows from coordinates in degrees, which were warned of.
         faults = [] if self._doubts else [*more, *_faults(found, partial), *_shreds(mesh, scraps)]
         return {
@@ -83,8 +91,8 @@ def _faults(found: Agreement, partial: bool) -> Iterator[str]:
     if found.crossed > _CROSSED:
         yield (
             f"sheets of points pass through each other, and {found.crossed:.0%} of the points lie "
-            "where they cross: the views are probably not aligned; register them first (with ICP "
-            "in CloudCompare or Open3D, say)"
+            "where they cross: the views are probably not aligned; pass each as a file of "
+            "its own, so that they can be"
         )
     if found.missed > _MISSED and not partial:
         yield (

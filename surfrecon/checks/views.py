@@ -17,8 +17,8 @@ def view_faults(mesh: MeshSample, report: Mapping[str, Any], beams: Beams | None
     if (views := report.get("disagreement", {})).get("apart"):
         yield (
             f"the views still disagree, by {views['after']:.2g} or more where they overlap: they "
-            "are not aligned, or the scene moved; register them first, or leave out those that "
-            "do not belong"
+            "are not aligned, or the scene moved; see which fit with `surfrecon align`, and "
+            "leave out the others"
         )
     if beams is not None:
         noise = np.full(len(mesh.areas), report["noise"])

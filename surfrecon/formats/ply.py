@@ -47,6 +47,8 @@ def vertex_scan(rows: Rows) -> Scan:
         for name, values in scan.fields.items()
         if name in properties
     }
+    if set(names := ("sensor_x", "sensor_y", "sensor_z")) <= fields.keys():
+        scan = replace(scan, viewpoint=np.column_stack([fields.pop(name) for name in names]))
     return replace(scan, fields=fields | shape_of(scan.fields))
 
 

@@ -19,7 +19,7 @@ class Scan:
     colors: np.ndarray | None = None
     """(n, 3), on whatever scale the file uses."""
     viewpoint: np.ndarray | None = None
-    """(3,), the sensor's position."""
+    """(3,), the sensor's position, or (n, 3) if each row has its own."""
     classes: np.ndarray | None = None
     noise_classes: tuple[int, ...] = ()
     """The classes that the format reserves for false points."""

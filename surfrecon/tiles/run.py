@@ -82,7 +82,12 @@ def in_tiles(
         facts |= source.frame.record() | plan.views.facts(source.frame)
         more = view_faults(sample := joined(samples), facts, plan.views.beams)
         facts |= check.judge(
-            sample, welded.scraps, partial=meshing.partial, leeway=meshing.leeway, more=more
+            sample,
+            welded.scraps,
+            partial=meshing.partial,
+            leeway=meshing.leeway,
+            more=more,
+            samples=fit.coarse().samples,
         )
         yield open_field, welded, facts
 

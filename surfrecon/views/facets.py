@@ -16,6 +16,7 @@ from surfrecon.spatial.vectors import dots
 from surfrecon.views.beams import GRAZING
 
 _NEIGHBOURS = 9  # cells that span a facet's plane: its own, and the ring around it
+_SPARSE = 0.5  # of the usual count of points in a cell
 
 
 class Facets(NamedTuple):
@@ -84,4 +85,6 @@ def _facets(cells: Clusters, fronts: np.ndarray, views: np.ndarray, side: float)
     sides = np.sign(cosines) * (cosines**2 > GRAZING**2 * dots(fronts, fronts))
     normals = planes.normals * np.where(sides < 0, -1, 1)[:, None]
     trust = (1 - planes.roughness.clip(max=1)) ** 2 * np.minimum(2 * planes.breadth, 1) ** 2
+    # Flying pixels form flat curtains, which are far sparser than the surface around them.
+    trust *= np.minimum(cells.masses[rows].mean(axis=1) / (_SPARSE * np.median(cells.masses)), 1)
     return Facets(cells.means, normals, trust, sides != 0, views, side)

@@ -88,6 +88,18 @@ def test_things_stand_on_the_front_of_a_floor_in_any_frame(turn):
     assert np.mean(scanner.TABLE(ahead) > 0) > 0.97
 
 
+def test_flying_pixels_in_a_merged_file_become_no_blobs():
+    eyes = scanner.ring(12, heights=(1.2, 1.8))
+    points = np.vstack(
+        [
+            view.points
+            for view in scanner.views(scanner.TABLE, eyes, noise=0.006, blur=0.8, pixels=120)
+        ]
+    )
+    mesh = reconstruct(points)
+    assert np.mean(np.abs(scanner.TABLE(mesh.vertices)) > 0.05) < 0.02
+
+
 def test_a_pit_in_level_land_faces_up():
     land = shapes.square(6000)
     turn, depth, _ = shapes.square(500, seed=1).T

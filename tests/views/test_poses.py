@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from surfrecon import InputWarning, fit_surface, reconstruct
 from surfrecon.cloud.read import as_cloud
+from surfrecon.formats.write_arrays import Geometry
+from surfrecon.formats.write_file import write_file
 from surfrecon.spatial.cells import BITS, morton_keys
 from surfrecon.views.facets import transformed
 from surfrecon.views.poses import _add_rows
@@ -109,3 +111,26 @@ def test_the_compiled_loops_are_plain_matrix_products():
     assert sums[1] == pytest.approx((rows.T * weights * labels)[:6] @ rows)
     found = transformed(points, poses, labels.astype(np.int32))
     assert found[1::2] == pytest.approx(moved(points[1::2], poses[1]))
+
+
+def test_curtains_of_flying_pixels_are_no_views_that_cross():
+    eyes = scanner.ring(10, heights=(1.2, 1.8))
+    clouds = [scanner.view(scanner.TABLE, eye, noise=0.004, blur=0.8) for eye in eyes]
+    assert not len(alignment(scanner.nudged(clouds, 0.004)).crossing)
+
+
+def test_the_sensors_that_align_writes_are_read_back(tmp_path):
+    points, sensors = shapes.sphere(6), np.repeat([[0.0, 0, 3], [3, 0, 0]], 3, axis=0)
+    fields = tuple(zip(("sensor_x", "sensor_y", "sensor_z"), sensors.T, strict=True))
+    write_file(tmp_path / "both.ply", Geometry(points, fields=fields))
+    cloud = as_cloud(tmp_path / "both.ply", fields=None)
+    assert np.array_equal(cloud.viewpoints, sensors)
+    assert not cloud.fields
+
+
+def test_unaligned_views_in_one_file_draw_a_warning():
+    turns = Rotation.random(8, random_state=0)
+    merged = np.vstack([turn.apply(view.points) for turn, view in zip(turns, TRUE, strict=True)])
+    with pytest.warns(InputWarning) as heard:
+        reconstruct(merged)
+    assert any("pass through each other" in str(warning.message) for warning in heard)
