@@ -83,7 +83,7 @@ def with_views(cloud: PointCloud) -> PointCloud:
     if sensors is None or sensors.strides[0] == 0:
         return cloud
     given = np.zeros(len(cloud), np.int32) if cloud.views is None else cloud.views
-    keys = np.nan_to_num(sensors @ np.array([1, np.e, np.pi]), nan=np.inf)
+    keys = np.nan_to_num(sensors @ np.array([1, np.exp(1), np.pi]), nan=np.inf)
     runs = run_labels(given, keys)
     heads = np.flatnonzero(np.diff(runs, prepend=-1))
     _, first, places = np.unique(given[heads] + 1j * np.minimum(keys[heads], 1e300), True, True)
