@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from surfrecon._support.arguments import Floats, whole
+from surfrecon._support.lanes import WIDTH
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import map_blocks, thread_count
 from surfrecon.kernels import Kernel, Polyharmonic
@@ -19,7 +20,6 @@ from surfrecon.kernels.inputs import vectors
 from surfrecon.learn.estimator import Machine, Regressor, targets
 from surfrecon.learn.ridge import candidate_alphas
 from surfrecon.solvers.batched import predict_batch
-from surfrecon.solvers.lanes import WIDTH
 from surfrecon.solvers.local import bending, fit_local, merge_repeats, posterior_variances
 from surfrecon.solvers.tail import exponents
 from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, nearest, spread_points

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.lanes import WIDTH, load, root, splat, store, total
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.program import RadialProgram, apply_profile, is_uneven
 from surfrecon.solvers.cholesky import ROW_BLOCK, back_substitute, factorise, log_determinant
-from surfrecon.solvers.lanes import WIDTH, load, root, splat, store, total
 from surfrecon.solvers.tail import exponents
 
 # Pᵀa = 0, so adding a multiple of PPᵀ to K leaves the solution as it is. This multiple of the

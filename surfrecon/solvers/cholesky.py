@@ -3,7 +3,7 @@
 import numpy as np
 
 from surfrecon._support.compiled import inner
-from surfrecon.solvers.lanes import WIDTH, load, root, splat, store
+from surfrecon._support.lanes import WIDTH, load, root, splat, store
 
 ROW_BLOCK = 4  # rows that advance together, so that each earlier row is read once for four
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.lanes import WIDTH, load, splat, store
 from surfrecon.samples.samples import Samples
-from surfrecon.solvers.lanes import WIDTH, load, splat, store
 from surfrecon.spatial.planes import tangents
 
 _IGNORED = 1e12  # the variance of a row that only fills the system up

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from surfrecon._support.lanes import WIDTH
 from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.parse import is_builtin, parse_kernel
 from surfrecon.samples.samples import Samples
-from surfrecon.solvers.lanes import WIDTH
 from surfrecon.solvers.patches import Patches, make_patches, tail_order
 from surfrecon.solvers.tail import exponents
 from surfrecon.spatial.tree import build_tree

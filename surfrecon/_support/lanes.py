@@ -1,4 +1,4 @@
-"""Eight doubles as one value in compiled loops, so that eight small systems advance together.
+"""Eight doubles as one value in compiled loops, so that eight small tasks advance together.
 
 Numba's own vectoriser leaves short loops scalar. LLVM maps this type onto whatever vector
 registers the processor has. `+`, `-`, `*` and `/` act lane by lane.
@@ -36,6 +36,13 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> 
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer()), vector
 
 
+def _in_every_lane(builder: Any, value: Any) -> Any:
+    vector = ir.Constant(ir.VectorType(value.type, WIDTH), ir.Undefined)
+    for lane in range(WIDTH):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The eight floats from `offset` on, counted through a C-contiguous array. Unchecked."""
@@ -63,10 +70,7 @@ def splat(_: Any, value: Any) -> Any:
     """One number in every lane."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        vector = ir.Constant(_VECTOR, ir.Undefined)
-        for lane in range(WIDTH):
-            vector = builder.insert_element(vector, arguments[0], ir.IntType(32)(lane))
-        return vector
+        return _in_every_lane(builder, arguments[0])
 
     return _lanes(types.float64), generate
 
@@ -93,6 +97,50 @@ def total(_: Any, value: Any) -> Any:
         return terms[0]
 
     return types.float64(_lanes), generate
+
+
+@intrinsic
+def lesser(_: Any, a: Any, b: Any) -> Any:
+    """The lesser of each pair of lanes, and `b` where either is NaN."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
+def greater(_: Any, a: Any, b: Any) -> Any:
+    """The greater of each pair of lanes, and `b` where either is NaN."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
+def below(_: Any, a: Any, b: Any) -> Any:
+    """An integer whose bit i is set if lane i of `a` is less than that of `b`."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_lanes, _lanes), generate
+
+
+@intrinsic
+def tagged(_: Any, value: Any, mask: Any, tag: Any) -> Any:
+    """Each lane with the bits of `mask` replaced by those of `tag`, so that it carries a label."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        value, mask, tag = arguments
+        kept, tag = _in_every_lane(builder, builder.not_(mask)), _in_every_lane(builder, tag)
+        bits = builder.or_(builder.and_(builder.bitcast(value, tag.type), kept), tag)
+        return builder.bitcast(bits, _VECTOR)
+
+    return _lanes(_lanes, types.int64, types.int64), generate
 
 
 def _define(operation: Any, instruction: str) -> None:
