@@ -19,8 +19,8 @@ from surfrecon.kernels import Kernel, Polyharmonic
 from surfrecon.kernels.inputs import vectors
 from surfrecon.learn.estimator import Machine, Regressor, targets
 from surfrecon.learn.ridge import candidate_alphas
-from surfrecon.solvers.batched import predict_batch
 from surfrecon.solvers.local import bending, fit_local, merge_repeats, posterior_variances
+from surfrecon.solvers.predict import predict_batch
 from surfrecon.solvers.tail import exponents
 from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, nearest, spread_points
 from surfrecon.spatial.tree import build_tree

@@ -6,8 +6,8 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon.kernels import Kernel
-from surfrecon.solvers.batched import predict_batch
 from surfrecon.solvers.local import posterior_variances
+from surfrecon.solvers.predict import predict_batch
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
 
 _SHARED = 1.0  # in patch radii: queries this close together share one walk of the tree

@@ -16,9 +16,9 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels import radial
-from surfrecon.solvers.batched import predict_batch
 from surfrecon.solvers.local import fit_local, posterior_variances
 from surfrecon.solvers.patches import ball_overlaps
+from surfrecon.solvers.predict import predict_batch
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, around_balls, build_tree
 from surfrecon.terrain.given_contours import (

@@ -20,7 +20,7 @@ from surfrecon._support.jobs import InMemory
 from surfrecon._support.lanes import WIDTH
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.kernels import Polyharmonic
-from surfrecon.solvers.batched import predict_batch
+from surfrecon.solvers.predict import predict_batch
 from surfrecon.solvers.ridge import solve_ridge
 from surfrecon.solvers.tail import monomials
 from surfrecon.terrain.kriging import Kriging

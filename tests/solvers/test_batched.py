@@ -5,7 +5,8 @@ import pytest
 from scipy.interpolate import RBFInterpolator
 
 from surfrecon.kernels import Gaussian, Linear, Matern, Polyharmonic, Polynomial, Wendland, radial
-from surfrecon.solvers.batched import predict_batch, solve_batch
+from surfrecon.solvers.batched import solve_batch
+from surfrecon.solvers.predict import predict_batch
 from surfrecon.solvers.ridge import solve_ridge
 from surfrecon.solvers.tail import monomials
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from surfrecon.kernels import Polyharmonic
-from surfrecon.solvers.batched import predict_batch
 from surfrecon.solvers.local import fit_local
+from surfrecon.solvers.predict import predict_batch
 
 
 def mean_slopes(unshrunk):
