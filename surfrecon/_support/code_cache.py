@@ -1,18 +1,32 @@
-"""numba's disk cache of machine code, made safe against damaged files and full disks.
+"""numba's disk cache of machine code, made safe against damaged files and full disks, and quick.
 
 numba trusts what it finds there. A file that a crash or a power cut has damaged would end every
 later run with an error, or with a fault in the machine code itself. So each file ends in a
 checksum, and one that fails it counts as absent: the loop is compiled and saved again.
+
+numba also loads a loop as if more were about to be compiled. It imports all that it can compile,
+with SciPy's BLAS, and parses the loop's LLVM code for callers to inline. That takes longer than a
+small job, so here it waits until something is compiled.
 """
 
 import io
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+import numba.cpython.hashing  # noqa: F401  (cached code that hashes text links to its symbols)
+from llvmlite import binding as llvm
+from numba.core.caching import (
+    CompileResultCacheImpl,
+    FunctionCache,
+    IndexDataCacheFile,
+    NullCache,
+)
+from numba.core.environment import Environment
+from numba.core.runtime import rtsys
 
 
 def code_cache(function: Callable[..., Any]) -> Any:
@@ -23,16 +37,54 @@ def code_cache(function: Callable[..., Any]) -> Any:
         return NullCache()
 
 
+class _Contents(CompileResultCacheImpl):
+    """What is saved of a compiled loop, and how it is brought back."""
+
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        *payload, environments = super().reduce(compiled)
+        return *payload, tuple(map(_without_globals, environments))
+
+    def rebuild(self, target_context: Any, payload: Any) -> Any:
+        (name, kind, (machine_code, bitcode)), function, *rest = payload
+        # numba would read these names from the bitcode.
+        entries = function.llvm_cpython_wrapper_name, function.llvm_cfunc_wrapper_name
+        target_context.codegen()._engine._defined_symbols.update(entries)
+        library = name, kind, (machine_code, _empty_bitcode())
+        compiled = super().rebuild(target_context, (library, function, *rest))
+        compiled.library._get_module_for_linking = cache(partial(llvm.parse_bitcode, bitcode))
+        return compiled
+
+
+def _without_globals(environment: Any) -> Any:
+    """The constants of a function that a loop calls, under a module that is always imported.
+
+    Unpickling would import the function's own module for its globals, which machine code never
+    looks at.
+    """
+    twin: Any = Environment({"__name__": "numba"})
+    twin.consts[:], twin.env_name = environment.consts, environment.env_name
+    return twin
+
+
+@cache
+def _empty_bitcode() -> bytes:
+    return llvm.parse_assembly("").as_bitcode()
+
+
 class _Cache(FunctionCache):
+    _impl_class = _Contents
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Cached code may name a user's module that is not importable here.
-        with suppress(ImportError):
-            return super().load_overload(sig, target_context)
+        rtsys.initialize(target_context)
+        # Cached code may name a user's module that is not importable here. On Windows, another
+        # process may be replacing the file.
+        with suppress(ImportError, PermissionError):
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # The run can go on without saving its code.

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from surfrecon.cli.signals import leaving_quietly
+from surfrecon.cli.startup import load
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command in `arguments`, or else in `sys.argv`, and return its exit status."""
     with leaving_quietly():
-        from surfrecon.cli.app import run
-
-        return run(arguments)
+        return load("surfrecon.cli.app").run(arguments)

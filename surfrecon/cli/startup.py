@@ -1,17 +1,21 @@
-"""Load the compiler quickly: on a small cloud that takes longer than the work."""
+"""Load modules quickly: on a small cloud that takes longer than the work."""
 
 import gc
 import sys
 from importlib import import_module
+from types import ModuleType
 
 
-def load_numba() -> None:
-    """Import numba without the garbage collector's passes over its many lasting objects."""
-    if "numba" in sys.modules:
-        return
+def load(module: str) -> ModuleType:
+    """Import `module` without the garbage collector's passes over its many lasting objects.
+
+    They are spared all later passes too, such as those that end the process.
+    """
+    if module in sys.modules:
+        return sys.modules[module]
     gc.disable()
     try:
-        import_module("numba.np.arraymath")
+        return import_module(module)
     finally:
         gc.freeze()
         gc.enable()

@@ -10,7 +10,7 @@ from typing import Any
 from surfrecon._support.parallel import Progress, running, thread_count
 from surfrecon.cli.options import Running
 from surfrecon.cli.signals import unwinding
-from surfrecon.cli.startup import load_numba
+from surfrecon.cli.startup import load
 from surfrecon.errors import InputWarning
 
 _COMPILING = "Compiling for this machine. Later runs will not need to."
@@ -50,7 +50,7 @@ def working(run: Running, fits: bool = False) -> Iterator[None]:
 
     Work that `fits` a surface and meshes it has most to compile, and may use two cores for that.
     """
-    load_numba()
+    load("surfrecon.file_to_file" if fits else "numba")
     with unwinding(), ExitStack() as stack:
         stack.enter_context(
             _compiling_once(run.quiet, fits and (run.threads or thread_count()) > 1)

@@ -41,6 +41,19 @@ def test_a_change_in_another_file_is_compiled(tmp_path, name, value):
     assert run(tmp_path) == [str(value), "0"]
 
 
+def test_a_cached_loop_loads_no_compiler_and_a_new_loop_can_still_call_it(tmp_path):
+    loops = """
+import sys, numba, numpy as np
+@jit
+def loop(x):
+    return np.searchsorted(np.sort(x), np.arange(2.0)) + (hash("text") == hash("text"))
+print(*loop(np.array([3, 0.5])), "scipy.linalg" in sys.modules)
+print(numba.njit(lambda x: loop(x).sum())(np.array([3, 0.5])))
+"""
+    write(tmp_path, "loops.py", loops)
+    assert [run(tmp_path), run(tmp_path)] == [["1", "2", "True", "3"], ["1", "2", "False", "3"]]
+
+
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     """Call a loop as a new process would, and return its value and whether it was in the cache."""
