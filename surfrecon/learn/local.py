@@ -22,7 +22,7 @@ from surfrecon.learn.ridge import candidate_alphas
 from surfrecon.solvers.local import bending, fit_local, merge_repeats, posterior_variances
 from surfrecon.solvers.predict import predict_batch
 from surfrecon.solvers.tail import exponents
-from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, nearest, spread_points
+from surfrecon.spatial.neighbours import nearest, spread_points
 from surfrecon.spatial.tree import build_tree
 
 _CUBIC = Polyharmonic()
@@ -168,7 +168,7 @@ class _Index:
 
     def __init__(self, points: Floats, count: int) -> None:
         self._points, self._count = points, min(count, len(points))
-        self._own = points.shape[1] <= 3 and count <= MOST_NEIGHBOURS
+        self._own = points.shape[1] <= 3
         if self._own:
             self._tree: Any = build_tree(_in_space(points))
         else:

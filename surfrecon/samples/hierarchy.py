@@ -13,7 +13,7 @@ from surfrecon.samples.roughness import (
     sheet_roughness,
 )
 from surfrecon.spatial.clusters import Clusters, merge_clusters, nearest_leaders
-from surfrecon.spatial.neighbours import average, nearest, spread_neighbourhoods
+from surfrecon.spatial.neighbours import average, nearest, spread_points
 from surfrecon.spatial.planes import Planes, fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, inverse, unit
@@ -41,7 +41,8 @@ def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> 
     """Levels, finest first, each with about a third of the clusters of the last."""
     clusters, levels = Clusters(masses, tree.points, np.empty((0, 6))), []
     while len(clusters.masses) >= 10 * NEAR:
-        leaders, rows, reach = spread_neighbourhoods(tree, NEAR // 2, NEAR)
+        leaders = spread_points(tree, NEAR // 2)
+        rows, reach = nearest(tree, tree.points.take(leaders, axis=0), NEAR)
         planes = fit_planes(tree.points, rows, clusters.masses, clusters.covariances)
         roughness, thickness = sheet_roughness(planes), planes.spreads[:, 0]
         if normals is not None and len(clusters.masses) == len(masses):

@@ -123,15 +123,16 @@ def _split(
                 x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
             boxes[node, 0], boxes[node, 1], boxes[node, 2] = x0, y0, z0
             boxes[node, 3], boxes[node, 4], boxes[node, 5] = x1, y1, z1
-            if 2 * node >= len(spans):
-                continue
+            # A leaf is halved too, since a search takes eight points at a time as its queries.
             leaves = (stop - start + LEAF - 1) // LEAF
-            middle = min(start + (leaves + 1) // 2 * LEAF, stop)
+            middle = min(start + ((leaves + 1) // 2 * LEAF if leaves > 1 else LEAF // 2), stop)
+            middle = middle if leaves > 1 or 2 * node >= len(spans) else stop
             axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
             if sort:
                 _select(points, order, int(start), int(middle), int(stop), axis)
-            spans[2 * node, 0], spans[2 * node, 1] = start, middle
-            spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
+            if 2 * node < len(spans):
+                spans[2 * node, 0], spans[2 * node, 1] = start, middle
+                spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
 
 
 @inner

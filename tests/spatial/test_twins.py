@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from surfrecon.spatial.graph import components
-from surfrecon.spatial.neighbours import MOST_NEIGHBOURS, find_neighbourhoods, nearest
+from surfrecon.spatial.neighbours import find_neighbourhoods, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.winding import build_dipoles, surface_winding, winding_numbers
@@ -36,7 +36,7 @@ def test_a_tree_sorts_every_point_into_the_boxes_above_it(count):
     assert np.array_equal(build_tree(tree.points, sort=False).boxes[1:], tree.boxes[1:])
 
 
-@pytest.mark.parametrize("count", [1, 20, MOST_NEIGHBOURS])
+@pytest.mark.parametrize("count", [1, 20, 200])
 @pytest.mark.parametrize("name", CLOUDS)
 def test_neighbours_match_brute_force(name, count):
     tree = build_tree(CLOUDS[name])
