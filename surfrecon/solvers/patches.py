@@ -4,13 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.compiled import uncounted
-from surfrecon.kernels import Kernel
+from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.lanes import WIDTH, below, load, root, splat, store, total
+from surfrecon.kernels import Kernel, Polyharmonic
 from surfrecon.solvers.local import posterior_variances
 from surfrecon.solvers.predict import predict_batch
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
+from surfrecon.spatial.triples import Vector, dot, minus, plus_scaled, row
+from surfrecon.spatial.vectors import dots
 
-_SHARED = 1.0  # in patch radii: queries this close together share one walk of the tree
+_SHARED = 1.5  # in patch radii: queries this close together share one walk of the tree
+_STEP = 1e-5  # in patch radii, of the differences that stand in for a kernel's gradient
+_CUBIC = Polyharmonic()
+
+Nearby = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Room for a list of balls: their rows; x, y, z and the squared radius of each; and a stack."""
 
 
 class Patches(NamedTuple):
@@ -65,16 +73,44 @@ def find_overlaps(patches: Patches, queries: np.ndarray) -> Overlaps:
 
 def ball_overlaps(tree: Tree, radii: np.ndarray, support: float, queries: np.ndarray) -> Overlaps:
     """Which balls of `support · radii` hold which queries. `tree` comes from `around_balls`."""
-    room, stack = 8 * len(queries), np.empty(MAX_DEPTH, np.int64)
-    near = np.empty(len(radii), np.int32)
+    room = 8 * len(queries)
     while True:
         found = Overlaps(
             np.empty(room, np.intp), np.empty(room, np.intp), np.empty((room, 3)), np.empty(room)
         )
-        count = _overlap(tree, radii, support, queries, *found, stack, near)
+        count = _overlap(tree, radii, support, queries, found, _nearby(len(radii)))
         if count <= room:
             return Overlaps(*(part[:count] for part in found))
         room = count
+
+
+def weighted_sums(
+    patches: Patches,
+    kernel: Kernel,
+    queries: np.ndarray,
+    gradients: bool = False,
+    steady: bool = False,
+) -> np.ndarray:
+    """(2, queries, 1): Σ w·f and Σ w over the patches, whose quotient is θ.
+
+    With `gradients`, those of both sums follow in three more columns. They leave out the change
+    of the weights w if these are to be `steady`.
+    """
+    sums = np.empty((2, len(queries), 4 if gradients else 1))
+    if kernel == _CUBIC:
+        _sum_cubics(patches, queries, steady, sums, _nearby(len(patches.radii)))
+        return sums
+    found = find_overlaps(patches, queries)
+    values, radii = local_values(patches, kernel, found), patches.radii[found.patches]
+    columns = [(found.weights * values, found.weights)]
+    for axis, move in enumerate(_STEP * np.eye(3) if gradients else ()):
+        moved = local_values(patches, kernel, found._replace(places=found.places + move))
+        fall = -6 * found.weights ** (2 / 3) * found.places[:, axis] / patches.support**2
+        fall *= (not steady) / radii
+        columns.append((found.weights * (moved - values) / (_STEP * radii) + fall * values, fall))
+    for column, terms in enumerate(columns):
+        sums[:, :, column] = [np.bincount(found.queries, part, len(queries)) for part in terms]
+    return sums
 
 
 def local_values(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarray:
@@ -91,32 +127,67 @@ def local_values(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarra
     return values * patches.radii[found.patches]
 
 
-def local_deviations(patches: Patches, kernel: Kernel, found: Overlaps) -> np.ndarray:
-    """Each entry's posterior standard deviation."""
+def deviation_sums(patches: Patches, kernel: Kernel, queries: np.ndarray) -> np.ndarray:
+    """`weighted_sums` of the patches' posterior standard deviations."""
+    found = find_overlaps(patches, queries)
     variances = posterior_variances(
         kernel, patches.sites, patches.noise, found.patches, _stretched(patches, found),
         order=tail_order(kernel), bases=patches.bases,
     )  # fmt: skip
-    return patches.radii[found.patches] * np.sqrt(patches.amplitudes[found.patches] * variances)
+    spreads = patches.radii[found.patches] * np.sqrt(patches.amplitudes[found.patches] * variances)
+    means, cover = found.mean(spreads, len(queries))
+    return np.array([means * cover, cover])[..., None]
 
 
 def _stretched(patches: Patches, found: Overlaps) -> np.ndarray:
     """The entries' places as their kernels see them."""
-    places = np.empty_like(found.places)
-    _stretch(patches.stretches, found.patches, found.places, places)
-    return places
+    stretches = patches.stretches.take(found.patches, axis=0).astype(np.float64)
+    return found.places - dots(stretches, found.places)[:, None] * stretches
+
+
+def _nearby(count: int) -> Nearby:
+    room = 2 * count + WIDTH
+    return np.empty(room, np.int64), np.empty((4, room)), np.empty(MAX_DEPTH, np.int64)
 
 
 @uncounted
-def _stretch(
-    stretches: np.ndarray, patches: np.ndarray, places: np.ndarray, out: np.ndarray
-) -> None:
-    for entry in range(len(patches)):
-        along = 0.0
-        for axis in range(3):
-            along += stretches[patches[entry], axis] * places[entry, axis]
-        for axis in range(3):
-            out[entry, axis] = places[entry, axis] - along * stretches[patches[entry], axis]
+def _list_near(
+    tree: Tree, radii: np.ndarray, support: float, place: Vector, margin: float, near: Nearby
+) -> int:
+    """List and count the balls that come within a margin of a place."""
+    (centres, _, spans, boxes), (rows, balls, stack), (x, y, z) = tree, near, place
+    listed, top, stack[0] = 0, 1, 1
+    while top:
+        top -= 1
+        node = stack[top]
+        if 2 * node < len(spans):
+            for child in range(2 * node, 2 * node + 2):
+                stack[top] = child
+                top += box_gap(boxes, child, x, y, z) <= margin * margin
+            continue
+        for ball in range(spans[node, 0], spans[node, 1]):
+            rows[listed] = ball
+            listed += gap(centres, ball, x, y, z) < (support * radii[ball] + margin) ** 2
+    for entry in range(listed):
+        balls[0, entry], balls[1, entry], balls[2, entry] = row(centres, rows[entry])
+        balls[3, entry] = (support * radii[rows[entry]]) ** 2
+    store(balls, 3 * len(rows) + listed, splat(-1.0))  # the spare lanes hold nothing
+    return listed
+
+
+@inner
+def _holding(near: Nearby, listed: int, place: Vector) -> int:
+    """Count the listed balls that hold a place. Their rows go behind the list's."""
+    rows, balls, _ = near
+    count, room = 0, len(rows)
+    for first in range(0, listed, WIDTH):
+        x, y = load(balls, first) - splat(place[0]), load(balls, room + first) - splat(place[1])
+        z = load(balls, 2 * room + first) - splat(place[2])
+        bits = below(x * x + y * y + z * z, load(balls, 3 * room + first))
+        for lane in range(WIDTH):
+            rows[listed + count] = rows[first + lane]
+            count += bits >> lane & 1
+    return count
 
 
 @uncounted
@@ -125,46 +196,74 @@ def _overlap(
     radii: np.ndarray,
     support: float,
     queries: np.ndarray,
-    found_queries: np.ndarray,
-    found_patches: np.ndarray,
-    places: np.ndarray,
-    weights: np.ndarray,
-    stack: np.ndarray,
-    near: np.ndarray,
+    found: Overlaps,
+    near: Nearby,
 ) -> int:
-    """Returns the number of entries, even where there was no room for them all.
-
-    One walk of the tree lists the patches `near` an anchor, and serves the next queries around it.
-    """
-    centres, _, spans, boxes = tree
+    """Returns the number of entries, even where there was no room for them all."""
     count = listed = anchor = 0
     margin = radius = 0.0
     for query in range(len(queries)):
-        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
-        if gap(queries, anchor, x, y, z) >= margin * margin:
-            anchor, margin, listed, top, stack[0] = query, _SHARED * radius, 0, 1, 1
-            while top:
-                top -= 1
-                node = stack[top]
-                if 2 * node < len(spans):
-                    for child in range(2 * node, 2 * node + 2):
-                        stack[top] = child
-                        top += box_gap(boxes, child, x, y, z) <= margin * margin
-                    continue
-                for patch in range(spans[node, 0], spans[node, 1]):
-                    near[listed] = patch
-                    listed += gap(centres, patch, x, y, z) < (support * radii[patch] + margin) ** 2
+        place = row(queries, query)
+        if gap(queries, anchor, *place) >= margin * margin:
+            anchor, margin = query, _SHARED * radius
+            listed = _list_near(tree, radii, support, place, margin, near)
         radius = 0.0
-        for entry in range(listed):
-            patch = near[entry]
-            squared, limit = gap(centres, patch, x, y, z), (support * radii[patch]) ** 2
-            if squared < limit:
-                radius = min(radius, radii[patch]) if radius else radii[patch]
-                if count < len(weights):
-                    found_queries[count], found_patches[count] = query, patch
-                    weights[count] = (1 - squared / limit) ** 3
-                    for axis in range(3):
-                        offset = queries[query, axis] - centres[patch, axis]
-                        places[count, axis] = offset / radii[patch]
-                count += 1
+        for entry in range(listed, listed + _holding(near, listed, place)):
+            ball = near[0][entry]
+            radius = min(radius, radii[ball]) if radius else radii[ball]
+            if count < len(found.weights):
+                found.queries[count], found.patches[count] = query, ball
+                squared = gap(tree.points, ball, *place)
+                found.weights[count] = max(1 - squared / (support * radii[ball]) ** 2, 0.0) ** 3
+                for axis in range(3):
+                    offset = queries[query, axis] - tree.points[ball, axis]
+                    found.places[count, axis] = offset / radii[ball]
+            count += 1
     return count
+
+
+@uncounted
+def _sum_cubics(
+    patches: Patches, queries: np.ndarray, steady: bool, sums: np.ndarray, near: Nearby
+) -> None:
+    """`weighted_sums` for the kernel r³, whose gradient is 3r·(x − site)."""
+    tree, support, radii, sites, weights = patches[:5]
+    size, listed, anchor = sites.shape[2], 0, 0
+    margin = least = 0.0
+    for query in range(len(queries)):
+        place = row(queries, query)
+        if gap(queries, anchor, *place) >= margin * margin:
+            anchor, margin = query, _SHARED * least
+            listed = _list_near(tree, radii, support, place, margin, near)
+        least = value = cover = 0.0
+        rising = widening = (0.0, 0.0, 0.0)
+        for entry in range(listed, listed + _holding(near, listed, place)):
+            patch = near[0][entry]
+            radius, first, own = radii[patch], patch * 3 * size, patch * weights.shape[1]
+            least = min(least, radius) if least else radius
+            offset = plus_scaled((0.0, 0.0, 0.0), 1 / radius, minus(place, row(tree.points, patch)))
+            stretch = row(patches.stretches, patch)
+            seen = plus_scaled(offset, -dot(stretch, offset), stretch)
+            terms = along_x = along_y = along_z = splat(0.0)
+            for i in range(0, size, WIDTH):
+                x = splat(seen[0]) - load(sites, first + i)
+                y = splat(seen[1]) - load(sites, first + size + i)
+                z = splat(seen[2]) - load(sites, first + 2 * size + i)
+                squares = x * x + y * y + z * z
+                scaled = load(weights, own + i) * root(squares)
+                terms = terms + scaled * squares
+                along_x, along_y = along_x + scaled * x, along_y + scaled * y
+                along_z = along_z + scaled * z
+            tail = weights[patch, size + 1], weights[patch, size + 2], weights[patch, size + 3]
+            local = radius * (total(terms) + weights[patch, size] + dot(tail, seen))
+            room = max(1 - dot(offset, offset) / support**2, 0.0)
+            value, cover = value + room**3 * local, cover + room**3
+            if sums.shape[2] > 1:
+                slope = plus_scaled(tail, 3.0, (total(along_x), total(along_y), total(along_z)))
+                slope = plus_scaled(slope, -dot(stretch, slope), stretch)
+                fall = 0.0 if steady else -6 * room**2 / (support**2 * radius)
+                rising = plus_scaled(plus_scaled(rising, room**3, slope), fall * local, offset)
+                widening = plus_scaled(widening, fall, offset)
+        sums[0, query, 0], sums[1, query, 0] = value, cover
+        for axis in range(sums.shape[2] - 1):
+            sums[0, query, 1 + axis], sums[1, query, 1 + axis] = rising[axis], widening[axis]

@@ -5,15 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon._support.compiled import uncounted
 from surfrecon.kernels import Kernel
 from surfrecon.samples.samples import Samples
-from surfrecon.solvers.patches import (
-    Overlaps,
-    Patches,
-    find_overlaps,
-    local_deviations,
-    local_values,
-)
+from surfrecon.solvers.patches import Patches, deviation_sums, weighted_sums
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.vectors import dots
 from surfrecon.spatial.winding import (
@@ -26,7 +21,7 @@ from surfrecon.spatial.winding import (
 )
 from surfrecon.views.beams import Beams, seen_through
 
-Local = Callable[[Patches, Kernel, Overlaps], np.ndarray]
+Sums = Callable[[Patches, Kernel, np.ndarray], np.ndarray]
 Level = Callable[[np.ndarray], Iterable[Patches]]
 """For some points, those parts of a level that can hold any of them."""
 
@@ -123,7 +118,7 @@ class Blend(NamedTuple):
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """θ. Where no patch reaches, it is the height over the nearest sample's plane."""
-        values, left = self._shares(points, self.levels[:1], local_values)
+        values, left = self._shares(points, self.levels[:1], weighted_sums)
         rows = np.arange(len(points)) if self.guard else np.flatnonzero(left)
         if not rows.size:
             return values
@@ -137,12 +132,21 @@ class Blend(NamedTuple):
         if self.guard and (solid := np.flatnonzero(closest.solid)).size:
             guess[solid], say[solid] = self.guard.opinion(places[solid], closest.gaps[solid])
         coarse, far = np.zeros(len(rows)), np.flatnonzero(left)
-        coarse[far], unreached = self._shares(places[far], self.levels[1:], local_values)
+        coarse[far], unreached = self._shares(places[far], self.levels[1:], weighted_sums)
         coarse[far] += unreached * guess[far]
         coarse = np.where(closest.solid, coarse.clip(-closest.gaps, closest.gaps), coarse)
         fine += doubts * say * ((1 - left) * guess - fine)
         values[rows] = fine + left * (coarse + say * (guess - coarse))
         return values
+
+    def finest(self, points: np.ndarray) -> np.ndarray:
+        """(n, 4): the finest level's value and gradient, or NaN where it leaves others a share."""
+        parts = [weighted_sums(part, self.kernel, points, True) for part in self.levels[0](points)]
+        sums, cover = sum(parts[1:], parts[0])
+        weights = np.where(cover[:, :1] < self.blending.full, np.nan, cover[:, :1])
+        sums /= weights
+        sums[:, 1:] -= sums[:, :1] * cover[:, 1:] / weights
+        return sums
 
     def _doubts(self, values: np.ndarray, closest: Closest) -> np.ndarray:
         """From 0 where the surface that these values point to passes a solid's sample, to 1.
@@ -154,27 +158,39 @@ class Blend(NamedTuple):
 
     def deviations(self, points: np.ndarray) -> np.ndarray:
         """The posterior standard deviation of θ."""
-        deviations, left = self._shares(points, self.levels, local_deviations)
+        deviations, left = self._shares(points, self.levels, deviation_sums)
         far = np.flatnonzero(left)
         deviations[far] += left[far] * self.closest(points[far]).gaps
         return deviations
 
     def _shares(
-        self, points: np.ndarray, levels: list[Level], local: Local
+        self, points: np.ndarray, levels: list[Level], local: Sums
     ) -> tuple[np.ndarray, np.ndarray]:
         """The levels' shares of each value, finest first, and the share that none of them took."""
-        values, left, rows = np.zeros(len(points)), np.ones(len(points)), np.arange(len(points))
+        values, left = np.zeros(len(points)), np.ones(len(points))
+        rows = np.arange(len(points))
         for level in levels:
             if not rows.size:
                 break
-            places = points[rows]
-            sums, cover = np.zeros((2, len(rows)))
-            for patches in level(places):
-                found = find_overlaps(patches, places)
-                means, weights = found.mean(local(patches, self.kernel, found), len(rows))
-                sums, cover = sums + means * weights, cover + weights
-            rest = (1 - np.minimum(cover / self.blending.full, 1)) ** 2
-            values[rows] += left[rows] * (1 - rest) * sums / (cover + 1e-300)
-            left[rows] *= rest
-            rows = rows[rest > 0]
+            places = points if len(rows) == len(points) else points.take(rows, axis=0)
+            for_all = [local(patches, self.kernel, places) for patches in level(places)]
+            if for_all:
+                sums = sum(for_all[1:], for_all[0])
+                rows = rows[: _take_share(sums, self.blending.full, rows, values, left)]
         return values, left
+
+
+@uncounted
+def _take_share(
+    sums: np.ndarray, full: float, rows: np.ndarray, values: np.ndarray, left: np.ndarray
+) -> int:
+    """Add one level to the values of these rows. Keeps and counts the rows with a share left."""
+    count = 0
+    for entry in range(len(rows)):
+        row, cover = rows[entry], sums[1, entry, 0]
+        rest = (1 - min(cover / full, 1.0)) ** 2
+        values[row] += left[row] * (1 - rest) * (sums[0, entry, 0] / (cover + 1e-300))
+        left[row] *= rest
+        rows[count] = row
+        count += rest > 0
+    return count

@@ -15,7 +15,7 @@ from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel
 from surfrecon.samples.roughness import NEAR
 from surfrecon.samples.samples import Samples
-from surfrecon.solvers.patches import Patches, find_overlaps, local_values
+from surfrecon.solvers.patches import Patches, weighted_sums
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.reweight import find_footing
 
@@ -90,9 +90,8 @@ def distances_to_zero(
     offsets = gaps[:, None] * _RUNGS
     normals = find_footing(patches, kernel, points).normals
     places = (points[:, None] + offsets[..., None] * normals[:, None]).reshape(-1, 3)
-    found = find_overlaps(patches, places)
-    values, cover = found.mean(local_values(patches, kernel, found), len(places))
-    values = np.where(cover > 0, values, np.nan).reshape(offsets.shape)
+    sums, cover = weighted_sums(patches, kernel, places)
+    values = (sums / np.where(cover > 0, cover, np.nan)).reshape(offsets.shape)
     before, after = values[:, :-1], values[:, 1:]
     crossed = (np.sign(before) * np.sign(after) <= 0) & (before != after)
     shares = np.divide(before, before - after, out=np.zeros_like(before), where=crossed)

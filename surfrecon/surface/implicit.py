@@ -48,11 +48,8 @@ class ImplicitSurface:
         return self(points) < 0
 
     def gradient(self, points: ArrayLike) -> np.ndarray:
-        """∇θ at each point, by central differences. On the surface it is the outward normal."""
-        places, step = _points(points), self.report["spacing"] / 100
-        moves = self._frame.undo(step * np.eye(3))
-        slopes = [self(places + move) - self(places - move) for move in moves]
-        return np.stack(slopes, axis=-1) @ self._frame.matrix / (2 * step)
+        """∇θ at each point. On the surface it is the outward normal."""
+        return pointwise(self._gradients, self._local(points), 4096) @ self._frame.matrix
 
     def std(self, points: ArrayLike) -> np.ndarray:
         """The posterior standard deviation of θ. It refits each patch that the points touch."""
@@ -72,8 +69,17 @@ class ImplicitSurface:
             values[rows[empty]] = closest.gaps[empty]
         return values
 
+    def _gradients(self, places: np.ndarray) -> np.ndarray:
+        """That of the finest patches where they alone make θ, and else central differences."""
+        finest, step = self._blend.finest(places), self.report["spacing"] / 100
+        rows = np.flatnonzero(~(np.abs(finest[:, 0] - self._values(places)) < 1e-9 * step))
+        for axis, move in enumerate(step * np.eye(3) if len(rows) else ()):
+            rise = self._values(places[rows] + move) - self._values(places[rows] - move)
+            finest[rows, 1 + axis] = rise / (2 * step)
+        return finest[:, 1:]
+
     def _from_patches(self, places: np.ndarray) -> np.ndarray:
-        return pointwise(self._blend.values, places, 4096)
+        return pointwise(self._blend.values, places, 8192)
 
     def _local(self, points: ArrayLike) -> np.ndarray:
         return self._frame.apply(_points(points))
@@ -98,4 +104,5 @@ def pointwise(
     """A function of (n, 3) points at (..., 3) places, in blocks on all threads."""
     flat = np.ascontiguousarray(places.reshape(-1, 3))
     parts = map_blocks(lambda start, stop: function(flat[start:stop]), len(flat), block)
-    return np.concatenate([np.empty(0), *parts]).reshape(places.shape[:-1])
+    values = np.concatenate(parts or [function(flat)])
+    return values.reshape(places.shape[:-1] + values.shape[1:])

@@ -15,7 +15,7 @@ from surfrecon.kernels import Kernel
 from surfrecon.samples.roughness import NEAR
 from surfrecon.samples.samples import Samples, sorted_samples
 from surfrecon.samples.table import Table
-from surfrecon.solvers.patches import Patches, find_overlaps, local_values
+from surfrecon.solvers.patches import Patches, weighted_sums
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.tree import build_tree
@@ -83,20 +83,16 @@ def reweighted(
 
 def find_footing(pilot: Patches, kernel: Kernel, points: np.ndarray) -> Footing:
     """One step of Newton's method from each point towards θ = 0."""
-    footing, step = Footing(np.empty(len(points)), np.empty(points.shape)), 1e-3
+    footing = Footing(np.empty(len(points)), np.empty(points.shape))
 
     def project(start: int, stop: int) -> None:
-        found, count = find_overlaps(pilot, points[start:stop]), stop - start
-        values = local_values(pilot, kernel, found)
-        steps, slopes = step * pilot.radii[found.patches], footing.normals[start:stop]
-        for axis, move in enumerate(step * np.eye(3)):
-            moved = local_values(pilot, kernel, found._replace(places=found.places + move))
-            slopes[:, axis] = found.mean((moved - values) / steps, count)[0]
-        lengths = np.sqrt(dots(slopes, slopes))
-        slopes /= lengths[:, None] + 1e-300
-        footing.heights[start:stop] = found.mean(values, count)[0] / lengths.clip(_LEAST_SLOPE)
+        sums, cover = weighted_sums(pilot, kernel, points[start:stop], gradients=True, steady=True)
+        sums /= cover[:, :1] + 1e-300
+        lengths = np.sqrt(dots(sums[:, 1:], sums[:, 1:]))
+        footing.normals[start:stop] = sums[:, 1:] / (lengths[:, None] + 1e-300)
+        footing.heights[start:stop] = sums[:, 0] / lengths.clip(_LEAST_SLOPE)
 
-    map_blocks(project, len(points), 4096)
+    map_blocks(project, len(points), 8192)
     return footing
 
 
