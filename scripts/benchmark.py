@@ -2,9 +2,9 @@
 
     python scripts/benchmark.py poisson
 
-`accuracy`, `poisson` and `growth` need the extra `open3d`, `terrain` the extra `geotiff`, and `svm`
-scikit-learn. Each of surfrecon's times is the best of several runs, so that compiling is left out.
-Run it on an idle machine.
+`accuracy`, `poisson` and `growth` need the extra `open3d`, `terrain` the extra `geotiff`, `svm`
+scikit-learn, and `all` every extra. Each of surfrecon's times is the best of several runs, so that
+compiling is left out. Run it on an idle machine.
 """
 
 import argparse
@@ -90,7 +90,15 @@ def radial_kernels(repeats: int) -> bool:
     return met
 
 
+def every_feature(repeats: int, words: list[str]) -> bool:
+    """A table of every feature's time, in Python and as a command, beside a peer."""
+    from benchmark_features import features
+
+    return features(repeats, words)
+
+
 BENCHMARKS: dict[str, Callable[..., bool]] = {
+    "all": every_feature,
     "accuracy": accuracy,
     "poisson": poisson,
     "growth": growth,
@@ -118,6 +126,8 @@ def main() -> int:
             command.add_argument(
                 "--points", type=int, default=default, help=f"{default:,} by default"
             )
+        if "words" in takes:
+            command.add_argument("words", nargs="*", help="only the rows that have one of these")
         if "shapes" in takes:
             command.add_argument("shapes", nargs="*", type=Path, help="meshes to scan instead")
     options = vars(parser.parse_args())
