@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from surfrecon._support.parallel import map_blocks
 from surfrecon.extract.options import checked_meshing
 from surfrecon.extract.surface import mesh_surface
-from surfrecon.field.discs import DiscTree, build_discs, signed_distances
 from surfrecon.field.lattice import Lattice, lay_out
 from surfrecon.formats.atomic import PathLike
 from surfrecon.kernels import Kernel
+from surfrecon.mesh.distance import Gauge, gauge
 from surfrecon.surface import implicit
 from surfrecon.surface.blend import Closest, in_the_air
 from surfrecon.surface.store import read_model
@@ -70,21 +70,21 @@ class ImplicitSurface(implicit.ImplicitSurface):
     @cached_property
     def _ruler(self) -> "Ruler":
         mesh = mesh_surface(self, checked_meshing())[0]
-        discs, beams = build_discs(mesh.vertices, mesh.faces), self._model.beams
+        measure, beams = gauge(mesh.vertices, mesh.faces), self._model.beams
         if beams is None or self.closed:
-            return Ruler(discs)
-        return Ruler(discs, beams, self._blend.closest(discs.centres))
+            return Ruler(measure)
+        return Ruler(measure, beams, self._blend.closest(mesh.vertices[mesh.faces].mean(axis=1)))
 
 
 class Ruler(NamedTuple):
     """In the local frame: the default mesh, and the beams around a sheet."""
 
-    discs: DiscTree
+    gauge: Gauge
     beams: Beams | None = None
     closest: Closest | None = None  # to each face: its noise says by how much a beam must clear it
 
     def measure(self, places: np.ndarray) -> np.ndarray:
-        distances, faces = signed_distances(self.discs, places)
+        distances, faces = self.gauge(places)
         if self.closest is not None:
             rows = np.flatnonzero(distances < 0)
             empty = in_the_air(self.beams, places[rows], self.closest.select(faces[rows]))

@@ -7,9 +7,7 @@ import pytest
 import scanner
 import shapes
 
-from surfrecon import InputError, PointCloud, extract_mesh, fit_surface, load_surface
-from surfrecon.field.discs import build_discs, signed_distances
-from surfrecon.mesh.distance import deviation
+from surfrecon import InputError, PointCloud, fit_surface, load_surface
 
 
 @pytest.fixture(scope="module")
@@ -26,14 +24,6 @@ def test_it_is_the_true_distance_near_and_far(ring, reach):
     places = shapes.haze(2000, reach)
     tolerance = shapes.spacing(13.8, 4000) / 10
     np.testing.assert_allclose(ring.distance(places), shapes.torus_distance(places), atol=tolerance)
-
-
-@pytest.mark.parametrize("points", [shapes.box(1500)[0], shapes.dome(800)], ids=["box", "dome"])
-def test_discs_rule_out_no_face_that_a_plain_search_finds(points):
-    mesh = extract_mesh(fit_surface(points + 1e6))
-    places = np.vstack([shapes.haze(1500, 3), shapes.haze(200, 300)]) + 1e6
-    found = signed_distances(build_discs(mesh.vertices, mesh.faces), places)[0]
-    np.testing.assert_allclose(found, deviation(mesh.vertices, mesh.faces, places), rtol=1e-8)
 
 
 def test_points_keep_their_shape_and_are_checked(ring):

@@ -10,13 +10,14 @@ from surfrecon.mesh.distance import deviation, summarise
 def test_distances_match_a_search_of_every_triangle(shift, scale):
     mesh = together(torus(), sheet(1).transformed(origin=(0.5, 0.5, 0.2), scale=5))
     points = np.random.default_rng(0).normal(scale=1.5, size=(60, 3))
+    points[:20] *= 100  # from afar, the discs do most of the ruling out
     triangles = mesh.vertices[mesh.faces]
     slow = [
         np.linalg.norm(closest_point(triangles, np.tile(p, (len(triangles), 1))) - p, axis=1).min()
         for p in points
     ]
     found = deviation(mesh.vertices * scale + shift, mesh.faces, points * scale + shift)
-    assert np.allclose(np.abs(found) / scale, slow, rtol=0, atol=1e-8)
+    assert np.allclose(np.abs(found) / scale, slow, rtol=1e-9, atol=1e-8)
 
 
 def test_the_sign_is_right_around_sharp_edges():
