@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from PIL import Image
 
+from surfrecon._support.parallel import map_blocks
 from surfrecon.checks.agreement import find_agreement
 from surfrecon.checks.sampling import sample_mesh, sample_scan
 from surfrecon.formats.atomic import PathLike, replacing
@@ -19,7 +23,7 @@ from surfrecon.mesh.render import render, views
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
-_PIXELS = 450
+_PIXELS, _MARGIN, _HEADING, _CHART = 470, 15, 30, 200  # a view's side, and the room around it
 _PLACES = 30_000  # On the mesh, that are tested for support: one to every few pixels of a view.
 _UNMEASURED = (110, 110, 110)
 _WITHIN = (0.62, 0.8, 0.6, 1.0)
@@ -60,8 +64,6 @@ def save_preview(
 
     The points that were `left_out` around an object are shown, but not measured.
     """
-    figure = Figure(figsize=(15, 16.5), layout="constrained")
-    grid = figure.add_gridspec(4, 3, height_ratios=(5, 5, 5, 1.5))
     scale = color_scale(mesh, deviations, tolerance)
     found = find_agreement(sample_scan(points, weights), sample_mesh(mesh.vertices, mesh.faces))
     places = sample_mesh(mesh.vertices, mesh.faces, _PLACES).places
@@ -84,30 +86,38 @@ def save_preview(
         "Deviation": 3 * [(*bare, _nearest_color(np.vstack([points, places[~held]]), shades))],
     }
     directions, up = views(mesh.vertices, mesh.normals, mesh.topology.closed, up)
-    for row, (title, scenes) in enumerate(rows.items()):
-        for column, (vertices, faces, paint) in enumerate(scenes):
-            axes = figure.add_subplot(grid[row, column])
-            axes.imshow(
-                render(
-                    vertices, faces, direction=directions[column], up=up, size=_PIXELS, colors=paint
-                )
-            )
-            axes.set_axis_off()
-            if column == 0:
-                # A title wider than its view must not push the other views aside.
-                axes.set_title(" ")
-                axes.text(
-                    0,
-                    1.02,
-                    title,
-                    transform=axes.transAxes,
-                    size=12,
-                    weight="bold",
-                    in_layout=False,
-                )
-    _histogram(figure.add_subplot(grid[3, :]), deviations, scale, tolerance)
+    scenes = [scene for row in rows.values() for scene in row]
+
+    def draw(at: int, _: int) -> np.ndarray:
+        *shape, paint = scenes[at]
+        return render(*shape, direction=directions[at % 3], up=up, size=_PIXELS, colors=paint)
+
+    # matplotlib would take longer to lay out and resample the views than they take to render.
+    page = _page(list(rows), deviations, scale, tolerance)
+    for at, view in enumerate(map_blocks(draw, len(scenes), 1)):
+        page.paste(Image.fromarray(view), _corner(*divmod(at, 3)))
     with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=100)
+        page.save(file, "png", compress_level=2)
+
+
+def _corner(row: int, column: int) -> tuple[int, int]:
+    """The pixels to the left of a view, and those above it."""
+    return _MARGIN + column * (_PIXELS + 2 * _MARGIN), _HEADING + row * (_PIXELS + _HEADING)
+
+
+def _page(
+    titles: list[str], deviations: np.ndarray, scale: ScalarMappable, tolerance: float | None
+) -> Image.Image:
+    """The picture without its views: a title for each row of them, and the histogram."""
+    size = np.add(_corner(len(titles), 3), (-_MARGIN, _CHART - _HEADING))
+    figure = Figure(figsize=tuple(size / 100), dpi=100)
+    for row, title in enumerate(titles):
+        left, top = np.subtract(_corner(row, 0), (0, 8)) / size
+        figure.text(left, 1 - top, title, size=12, weight="bold")
+    box = np.array([[90, 50], [size[0] - 90 - 2 * _MARGIN, _CHART - 80]]) / size
+    _histogram(figure.add_axes(tuple(box.ravel())), deviations, scale, tolerance)
+    (canvas := FigureCanvasAgg(figure)).draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
 def _with_faults(
@@ -144,11 +154,12 @@ def _histogram(
     counts, edges = np.histogram(deviations.clip(-reach, reach), 99, (-reach, reach))
     centres = (edges[:-1] + edges[1:]) / 2
     colors = scale.to_rgba(centres)
-    axes.bar(centres, counts, np.diff(edges), color=colors, edgecolor="0.4", linewidth=0.3)
-    strip = 0.15 * counts.max()
-    axes.bar(centres, -strip, np.diff(edges), color=colors)
-    axes.set_yticks([tick for tick in axes.get_yticks() if tick >= 0])
+    strip, sides = 0.15 * counts.max(), np.c_[edges[:-1], edges[1:], edges[1:], edges[:-1]]
+    for heights, outline in ((counts, "0.4"), (np.full(len(counts), -strip), "face")):
+        bars = np.dstack([sides, np.outer(heights, [0, 0, 1, 1])])
+        axes.add_collection(PolyCollection(list(bars), fc=colors, ec=outline, lw=0.3))
     axes.set(xlim=(-reach, reach), ylim=(-strip, 1.05 * counts.max()), ylabel="points")
+    axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.05 * counts.max()])
     axes.set_xlabel(
         "Distance from the mesh to each point: negative inside, positive outside. "
         "The end bars hold all beyond. Grey surface has no point near it."

@@ -5,13 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surfrecon._support.compiled import jit
+from surfrecon._support.compiled import inner, uncounted
 from surfrecon.formats.write_arrays import Texture
+from surfrecon.spatial.triples import Vector, dot, face_normal, plus_scaled, row
 
 _CLAY = np.array([222.0, 214.0, 200.0])
-_BACK = np.array([255.0, 0.0, 130.0])
+_BACK = (255.0, 0.0, 130.0)
 # Right, up and towards the camera. The strong light comes from the side, so that relief shows.
-_LIGHTS = np.array([[-0.36, 0.40, 0.36], [0.16, -0.04, 0.12], [0.0, 0.0, 0.22]])
+_LIGHTS = (-0.36, 0.40, 0.36), (0.16, -0.04, 0.12), (0.0, 0.0, 0.22)
 _AMBIENT = 0.2
 _SAMPLES = 2  # Along each side of a pixel.
 
@@ -39,35 +40,43 @@ def render(
         return np.full((height, width, 3), 255, np.uint8)
     faces = np.require(faces, np.int32, ["C", "W"])
     anchor = vertices[0] if center is None else np.asarray(center, float)
-    seen = (vertices - anchor).astype(float) @ _camera_axes(direction, up).T
+    seen = _camera_axes(direction, up) @ (vertices - anchor).T
     if center is None:
-        seen -= (seen.min(axis=0) + seen.max(axis=0)) / 2
+        seen -= (seen.min(axis=1) + seen.max(axis=1))[:, None] / 2
     if extent is None:
-        pixel = (2.1 * np.abs(seen[:, :2]).max(axis=0) / (width, height)).max() or 1.0
+        pixel = (2.1 * np.abs(seen[:2]).max(axis=1) / (width, height)).max() or 1.0
     else:
         pixel = extent / min(width, height)
-    seen *= _SAMPLES / pixel
+    seen = np.multiply(seen.T, _SAMPLES / pixel, order="C")
     seen[:, :2] += np.array([width, height]) * _SAMPLES / 2 - 0.5
 
     shape = (height * _SAMPLES, width * _SAMPLES)
-    nearest, weights = np.full(shape, -1, np.int32), np.zeros((*shape, 3), np.float32)
-    _rasterise(seen, faces, np.full(shape, -np.inf), nearest, weights)
-    picture = np.full((*shape, 3), 255, np.float32)
-    covered = nearest >= 0
-    corners, weights = faces[nearest[covered]], weights[covered]
+    nearest = np.full(shape, -1, np.int32)
+    _rasterise(seen, faces, np.full(shape, -np.inf), nearest)
+    # A function is slow to ask, so the samples of a pixel share one answer.
+    samples, rows = np.empty(nearest.size, np.int64), np.empty(shape, np.int32)
+    samples = samples[: _list_samples(nearest, _SAMPLES if callable(colors) else 1, samples, rows)]
+
+    def at_samples(values: np.ndarray, corners: np.ndarray) -> np.ndarray:
+        mixed = np.empty((len(samples), values.shape[1]))
+        values = np.ascontiguousarray(values, float)
+        _interpolate(seen, faces, nearest, samples, values, corners, mixed)
+        return mixed
+
     if colors is None:
-        paint = _CLAY
+        paint, rows[:] = _CLAY[None], 0
     elif isinstance(colors, Texture):
-        u, v = np.einsum("sc,sck->ks", weights, colors.uv[nearest[covered]]).clip(1e-6, 1 - 1e-6)
-        rows, columns = colors.image.shape[:2]
-        paint = colors.image[((1 - v) * rows).astype(int), (u * columns).astype(int)]
+        corners = np.arange(faces.size, dtype=np.int32).reshape(-1, 3)
+        u, v = at_samples(colors.uv.reshape(-1, 2), corners).T.clip(1e-6, 1 - 1e-6)
+        depth, across = colors.image.shape[:2]
+        paint = colors.image[((1 - v) * depth).astype(int), (u * across).astype(int)]
     elif callable(colors):
-        paint = colors(anchor + np.einsum("sc,sck->sk", weights, vertices[corners] - anchor))
+        paint = colors(anchor + at_samples(vertices - anchor, faces))
     else:
-        paint = np.einsum("sc,sck->sk", weights, colors[corners])
-    picture[covered] = _shade(seen, corners, paint)
-    picture = picture[::-1].reshape(height, _SAMPLES, width, _SAMPLES, 3).mean(axis=(1, 3))
-    return picture.round().clip(0, 255).astype(np.uint8)
+        paint = at_samples(colors, faces)
+    picture = np.empty((height, width, 3), np.uint8)
+    _shade(seen, faces, nearest, np.ascontiguousarray(paint, float), rows, picture)
+    return picture
 
 
 def render_points(
@@ -85,7 +94,10 @@ def render_points(
     seen = seen[:, :2] - (seen[:, :2].min(axis=0) + seen[:, :2].max(axis=0)) / 2
     pixels = (seen * (size - 4) / (2.1 * np.abs(seen).max() or 1) + size / 2).astype(int)
     normals *= np.copysign(1, normals[:, 2:])
-    shaded = colors * (2 * _AMBIENT + 0.8 * (normals @ _LIGHTS.T).clip(0).sum(axis=1))[:, None]
+    shaded = (
+        colors
+        * (2 * _AMBIENT + 0.8 * (normals @ np.transpose(_LIGHTS)).clip(0).sum(axis=1))[:, None]
+    )
     # Each point covers two pixels by two, and of those on a pixel the nearest wins.
     order, nearest = np.argsort(points @ axes[2]), np.full((size, size), -1)
     for x, y in np.ndindex(2, 2):
@@ -128,40 +140,105 @@ def _camera_axes(direction: ArrayLike, up: ArrayLike) -> np.ndarray:
     return np.array([right, np.cross(back, right), back])
 
 
-def _shade(seen: np.ndarray, corners: np.ndarray, paint: np.ndarray) -> np.ndarray:
-    """Light each sample by its face's own normal: smoothed normals would hide faults."""
-    first = seen[corners[:, 0]]
-    normals = np.cross(seen[corners[:, 1]] - first, seen[corners[:, 2]] - first)
-    behind = normals[:, 2] < 0
-    normals /= np.copysign(np.linalg.norm(normals, axis=1), normals[:, 2])[:, None]
-    light = _AMBIENT + (normals @ _LIGHTS.T).clip(0).sum(axis=1, keepdims=True)
-    shaded = light * paint
-    shaded[behind] = (shaded[behind] + light[behind] * _BACK) / 2
-    return shaded
-
-
-@jit
-def _rasterise(
-    seen: np.ndarray, faces: np.ndarray, depth: np.ndarray, nearest: np.ndarray, weights: np.ndarray
-) -> None:
-    """Find the nearest face at each whole (x, y), and the weights of its corners there."""
+@uncounted
+def _rasterise(seen: np.ndarray, faces: np.ndarray, depth: np.ndarray, nearest: np.ndarray) -> None:
+    """Find the nearest face at each whole (x, y)."""
     height, width = depth.shape
     for face in range(len(faces)):
-        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        ax, bx, cx = seen[a, 0], seen[b, 0], seen[c, 0]
-        ay, by, cy = seen[a, 1], seen[b, 1], seen[c, 1]
-        area = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
-        left, right = max(min(ax, bx, cx), 0.0), min(max(ax, bx, cx), width - 1.0)
-        low, high = max(min(ay, by, cy), 0.0), min(max(ay, by, cy), height - 1.0)
-        if area == 0 or left > right or low > high:
+        a, b, c = _corners(seen, faces, face)
+        left, right = max(min(a[0], b[0], c[0]), 0.0), min(max(a[0], b[0], c[0]), width - 1.0)
+        low, high = max(min(a[1], b[1], c[1]), 0.0), min(max(a[1], b[1], c[1]), height - 1.0)
+        if left > right or low > high:
             continue
-        for y in range(int(np.ceil(low)), int(high) + 1):
-            for x in range(int(np.ceil(left)), int(right) + 1):
-                u = ((bx - x) * (cy - y) - (by - y) * (cx - x)) / area
-                v = ((cx - x) * (ay - y) - (cy - y) * (ax - x)) / area
-                w = 1 - u - v
-                z = u * seen[a, 2] + v * seen[b, 2] + w * seen[c, 2]
+        for y in range(np.uint32(np.ceil(low)), np.uint32(high + 1)):
+            for x in range(np.uint32(np.ceil(left)), np.uint32(right + 1)):
+                u, v, w = _shares(a, b, c, x, y)
+                z = u * a[2] + v * b[2] + w * c[2]
                 # The margin keeps rounding from opening cracks along shared edges.
-                if min(u, v, w) >= -1e-9 and z > depth[y, x]:
-                    depth[y, x], nearest[y, x] = z, face
-                    weights[y, x, 0], weights[y, x, 1], weights[y, x, 2] = u, v, w
+                shows = (u >= -1e-9) & (v >= -1e-9) & (w >= -1e-9) & (z > depth[y, x])
+                depth[y, x] = z if shows else depth[y, x]
+                nearest[y, x] = face if shows else nearest[y, x]
+
+
+@uncounted
+def _list_samples(nearest: np.ndarray, side: int, samples: np.ndarray, rows: np.ndarray) -> int:
+    """List and count one covered sample of each square of this side. `rows` point to them."""
+    count, (height, width) = 0, nearest.shape
+    for top in range(0, height, side):
+        for left in range(0, width, side):
+            covered = False
+            for y in range(top, top + side):
+                for x in range(left, left + side):
+                    rows[y, x] = count
+                    if nearest[y, x] >= 0:
+                        samples[count], covered = y * width + x, True
+            count += covered
+    return count
+
+
+@uncounted
+def _interpolate(
+    seen: np.ndarray,
+    faces: np.ndarray,
+    nearest: np.ndarray,
+    samples: np.ndarray,
+    values: np.ndarray,
+    corners: np.ndarray,
+    mixed: np.ndarray,
+) -> None:
+    """Mix the rows of `values` that `corners` names for each sample's face."""
+    for sample in range(len(samples)):
+        y, x = divmod(samples[sample], nearest.shape[1])
+        face = nearest[y, x]
+        a, b, c = _corners(seen, faces, face)
+        shares = _shares(a, b, c, x, y)
+        i, j, k = corners[face, 0], corners[face, 1], corners[face, 2]
+        for column in range(values.shape[1]):
+            ends = values[i, column], values[j, column], values[k, column]
+            mixed[sample, column] = dot(shares, ends)
+
+
+@uncounted
+def _shade(
+    seen: np.ndarray,
+    faces: np.ndarray,
+    nearest: np.ndarray,
+    paint: np.ndarray,
+    rows: np.ndarray,
+    picture: np.ndarray,
+) -> None:
+    """Light each sample by its face's own normal: smoothed normals would hide faults."""
+    last, light, behind = -1, 0.0, False
+    for line in range(len(picture)):
+        for column in range(picture.shape[1]):
+            total = 0.0, 0.0, 0.0
+            for sample in range(_SAMPLES**2):
+                y, x = _SAMPLES * line + sample // _SAMPLES, _SAMPLES * column + sample % _SAMPLES
+                face = nearest[y, x]
+                if face < 0:
+                    total = plus_scaled(total, 255.0, (1.0, 1.0, 1.0))
+                    continue
+                if face != last:
+                    normal = face_normal(seen, faces[face, 0], faces[face, 1], faces[face, 2])
+                    last, light, behind = face, _AMBIENT, normal[2] < 0
+                    scale = (-1 if behind else 1) / np.sqrt(dot(normal, normal))
+                    for lamp in _LIGHTS:
+                        light += max(scale * dot(normal, lamp), 0.0)
+                total = plus_scaled(total, light / (1 + behind), row(paint, rows[y, x]))
+                total = plus_scaled(total, behind * light / 2, _BACK)
+            for channel in range(3):
+                picture[-1 - line, column, channel] = min(total[channel] / _SAMPLES**2 + 0.5, 255)
+
+
+@inner
+def _corners(seen: np.ndarray, faces: np.ndarray, face: int) -> tuple[Vector, Vector, Vector]:
+    return row(seen, faces[face, 0]), row(seen, faces[face, 1]), row(seen, faces[face, 2])
+
+
+@inner
+def _shares(a: Vector, b: Vector, c: Vector, x: int, y: int) -> Vector:
+    """The weights of a face's corners at (x, y). Of a face seen edge on, one is NaN or -inf."""
+    scale = 1 / ((b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]))
+    u = ((b[0] - x) * (c[1] - y) - (b[1] - y) * (c[0] - x)) * scale
+    v = ((c[0] - x) * (a[1] - y) - (c[1] - y) * (a[0] - x)) * scale
+    return u, v, 1 - u - v

@@ -11,7 +11,7 @@ def covered(picture):
     return (picture < 255).any(axis=-1)
 
 
-def test_each_sample_sees_what_a_ray_through_it_hits_first():
+def test_each_pixel_sees_what_a_ray_through_its_last_covered_sample_hits_first():
     random = np.random.default_rng(0)
     vertices, faces = random.uniform(-1.3, 1.3, (30, 3)), np.arange(30).reshape(-1, 3)
     asked = []
@@ -21,15 +21,16 @@ def test_each_sample_sees_what_a_ray_through_it_hits_first():
         return np.zeros_like(places)
 
     render(vertices, faces, **DOWN, size=8, center=(0, 0, 0), extent=2, colors=note)
-    hits = []
-    for y, x in (np.array(list(np.ndindex(16, 16))) + 0.5) / 8 - 1:
-        heights = []
+    hits = {}
+    for sample in np.ndindex(16, 16):
+        (y, x), heights = np.add(sample, 0.5) / 8 - 1, []
         for corners in vertices[faces]:
             weights = np.linalg.solve([*corners.T[:2], np.ones(3)], [x, y, 1])
             if weights.min() >= 0:
                 heights.append(weights @ corners[:, 2])
-        hits += [[x, y, max(heights)]] if heights else []
-    assert np.allclose(asked[0], hits, atol=1e-6)
+        if heights:
+            hits[sample[0] // 2, sample[1] // 2] = [x, y, max(heights)]
+    assert np.allclose(asked[0], [hits[pixel] for pixel in sorted(hits)], atol=1e-6)
 
 
 @pytest.mark.parametrize("centre", [(0, 0, 0), SURVEY])
