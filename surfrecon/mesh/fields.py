@@ -1,6 +1,7 @@
 """Carry a scan's per-point values to other places, by Shepard's inverse-distance weighting."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,14 @@ NEIGHBOURS = 7
 """The ring of six that surrounds a place in an even scan, and one more to set its radius."""
 
 
-def shepard_weights(distances: np.ndarray) -> np.ndarray:
-    """Weights for rows of distances, nearest first.
+def shepard_weight(distance: Any, reach: Any) -> Any:
+    """The weight of a neighbour, if the last one lies at `reach`. Takes numbers or arrays.
 
-    They fall to zero at the last neighbour (Franke and Little), so that the result does not jump
+    It falls to zero at the last neighbour (Franke and Little), so that the result does not jump
     where one neighbour replaces another.
     """
-    reach = np.maximum(distances[:, -1:], np.finfo(float).tiny)
-    return (reach / np.maximum(distances, 1e-6 * reach) - 1) ** 2 + 1e-12
+    reach = np.maximum(reach, 1e-300)
+    return (reach / np.maximum(distance, 1e-6 * reach) - 1) ** 2 + 1e-12
 
 
 def fields_at(places: np.ndarray, clouds: Iterable[PointCloud]) -> dict[str, np.ndarray]:
@@ -49,7 +50,7 @@ def fields_at(places: np.ndarray, clouds: Iterable[PointCloud]) -> dict[str, np.
     # A scan of very few points leaves the last columns unfilled.
     filled = np.count_nonzero(np.isfinite(distances).all(axis=0))
     distances, found = distances[:, :filled], {k: v[:, :filled] for k, v in found.items()}
-    weights = shepard_weights(distances)
+    weights = shepard_weight(distances, distances[:, -1:])
     return {
         name: values[:, 0].copy() if is_label(name, values) else _mean(values, weights)
         for name, values in found.items()

@@ -5,25 +5,28 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from surfrecon._support.arguments import whole
-from surfrecon._support.compiled import inner, jit
+from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.extras import require
-from surfrecon._support.parallel import report
+from surfrecon._support.parallel import map_blocks, report
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError
 from surfrecon.formats.write_arrays import Texture
-from surfrecon.mesh.fields import NEIGHBOURS, shepard_weights
+from surfrecon.mesh.fields import NEIGHBOURS, shepard_weight
 from surfrecon.mesh.measures import fill_normals
 from surfrecon.mesh.splat_colors import gather_splats, has_splats, seen_colors
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.tree import Tree, build_tree, gap
+from surfrecon.spatial.triples import plus_scaled, row
 
 NO_COLOUR = "the scan has no colour to make a texture from; use one that has, or leave it out"
 # Texels around each chart that carry its colour on. Bilinear filtering reaches 1.5 past an edge.
 _GUTTER = 2
 _MOST_PIXELS = 8192  # what most graphics processors take
 _REGION = 2000  # faces that are cut into charts at a time: the cost grows with the square of that
-_BAND = 1 << 18  # texels that are coloured at a time
+_BAND = 1 << 16  # texels that a thread colours at a time
+_POINTS = 1 << 20  # that are averaged at a time
+_weight = inner(shepard_weight)
 
 
 def checked_pixels(pixels: int) -> int:
@@ -53,21 +56,19 @@ def bake(
     owners = np.full((pixels, pixels), -1, np.int32)
     _claim_texels(texels, owners, np.full(owners.shape, _GUTTER**2, np.float32))
     image = np.zeros((pixels, pixels, 3), np.uint8)
-    for top in range(0, pixels, step := _BAND // pixels):
-        report("Baking the texture", top, pixels)
-        y, x = np.nonzero(owners[top : top + step] >= 0)
-        places = np.empty((len(y), 3))
-        _places(vertices, faces, texels, owners, x.copy(), y + top, places)
-        rows = nearest(tree, places, NEIGHBOURS)[0]
-        offsets = tree.points[rows] - places[:, None]
-        weights = shepard_weights(np.sqrt(np.einsum("ikc,ikc->ik", offsets, offsets)))
-        weights /= weights.sum(axis=1, keepdims=True)
-        shades = np.einsum("ik,ikc->ic", weights, colors[rows])
+
+    def paint(top: int, bottom: int) -> None:
+        y, x = np.divmod(np.flatnonzero(owners[top:bottom] >= 0) + top * pixels, pixels)
+        places, shades = np.empty((2, len(y), 3))
+        _places(vertices, faces, texels, owners, x, y, places)
+        _mix(tree.points, colors, places, *nearest(tree, places, NEIGHBOURS), shades)
         if splats:
             facing = np.empty_like(places)
-            _places(normals, faces, texels, owners, x.copy(), y + top, facing)
+            _places(normals, faces, texels, owners, x, y, facing)
             shades = seen_colors(splats, places, facing, shades)
-        image[y + top, x] = shades.round()
+        image[y, x] = shades.round()
+
+    map_blocks(paint, pixels, _BAND // pixels, "Baking the texture")
     return Texture(uv, _flooded(image, owners >= 0))
 
 
@@ -120,20 +121,20 @@ def _colour_samples(
     """
     keys, sums = np.empty(0, np.int64), np.empty((7, 0))
     for cloud in (cloud for cloud in clouds if cloud.colors is not None):
-        for start in range(0, len(cloud), 4 * _BAND):
-            part = cloud.select(slice(start, start + 4 * _BAND))
+        for start in range(0, len(cloud), _POINTS):
+            part = cloud.select(slice(start, start + _POINTS))
             places = part.points - anchor
             cells = np.floor(places / texel).clip(-(1 << 20), (1 << 20) - 1).astype(np.int64)
             keys = np.r_[keys, cells @ [1 << 42, 1 << 21, 1]]
             keys, cell = np.unique(keys, return_inverse=True)
             shares = np.ones(len(part)) if part.weights is None else part.weights + 1e-12
             columns = shares * np.vstack([np.ones(len(part)), places.T, np.asarray(part.colors).T])
-            sums = np.array([np.bincount(cell, row) for row in np.hstack([sums, columns])])
+            sums = np.array([np.bincount(cell, own) for own in np.hstack([sums, columns])])
     if not len(keys):
         raise InputError(NO_COLOUR)
     means = (sums[1:] / sums[0]).T
     tree = build_tree(means[:, :3])
-    return tree, means[tree.order, 3:]
+    return tree, np.ascontiguousarray(means[tree.order, 3:])
 
 
 def _flooded(image: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -174,7 +175,7 @@ def _nearest_on_face(
     return best
 
 
-@jit
+@uncounted
 def _claim_texels(texels: np.ndarray, owners: np.ndarray, gaps: np.ndarray) -> None:
     """Give each texel to the nearest face, if that is nearer than the root of its gap."""
     for face in range(len(texels)):
@@ -191,7 +192,7 @@ def _claim_texels(texels: np.ndarray, owners: np.ndarray, gaps: np.ndarray) -> N
                         gaps[y, x], owners[y, x] = squared, face
 
 
-@jit
+@uncounted
 def _places(
     vertices: np.ndarray,
     faces: np.ndarray,
@@ -209,3 +210,22 @@ def _places(
         for axis in range(3):
             places[i, axis] = (1 - u - v) * vertices[a, axis]
             places[i, axis] += u * vertices[b, axis] + v * vertices[c, axis]
+
+
+@uncounted
+def _mix(
+    points: np.ndarray,
+    colors: np.ndarray,
+    places: np.ndarray,
+    rows: np.ndarray,
+    reach: np.ndarray,
+    shades: np.ndarray,
+) -> None:
+    """The colour at each place, from its `rows` of the points."""
+    for i in range(len(places)):
+        shade, total, (x, y, z) = (0.0, 0.0, 0.0), 0.0, row(places, i)
+        for k in range(rows.shape[1]):
+            weight = _weight(np.sqrt(gap(points, rows[i, k], x, y, z)), reach[i])
+            shade, total = plus_scaled(shade, weight, row(colors, rows[i, k])), total + weight
+        for channel in range(3):
+            shades[i, channel] = shade[channel] / total
