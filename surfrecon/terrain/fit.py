@@ -70,7 +70,7 @@ def fit_terrain(
     area, widest = read_boundary(boundary), _checked_size(fill_holes)
     building = checked_building(building)
     with running(threads, progress), ExitStack() as stack:
-        scans = Scans(source, columns, crop, classes, all_points=all_points)
+        scans = Scans(source, columns, crop, classes, all_points=all_points, most=np.inf)
         held, _ = _bare_earth(scans, Intake(stack), classify, building)
         return Terrain(_in_memory(held, scans), scans, area, widest)
 
@@ -107,7 +107,7 @@ def open_terrain(
         intake = Intake(stack, memory, client, workdir, threads, paths_of(source))
         with running(min(thread_count(), max(int(intake.spare / 2 / BYTES_PER_THREAD), 1))):
             placement = like._placement if like else None
-            scans = Scans(source, columns, crop, classes, placement, all_points)
+            scans = Scans(source, columns, crop, classes, placement, all_points, intake.most)
             held, some = _bare_earth(scans, intake, classify, building)
             if held:
                 yield Terrain(_in_memory(held, scans), scans, area, widest)
@@ -146,7 +146,8 @@ def _bare_earth(
 
 
 def _in_memory(parts: list[np.ndarray], scans: Scans) -> Ground:
-    points, scans.sift = np.concatenate(parts), None  # The scans are not read again.
+    scans.close()
+    points = np.concatenate(parts)
     parts.clear()
     return ground_of(points)
 

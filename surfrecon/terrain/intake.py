@@ -33,7 +33,7 @@ class Intake:
     """The memory, the workers and the folders of one run. The folders go when `stack` closes.
 
     With no `workdir`, all is held in memory. `paths` are refused if they can be neither held nor
-    streamed.
+    streamed. `most` is the number of points that can be held.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Intake:
                 stream_points(path, chunk=1)  # refuses it, and says what can be streamed
         self.workers, self.spare = Workers(client, threads), _spare(budget)
         self.spare_on_workers = _spare(self.workers.memory, " for a worker's thread")
-        self._most = 0 if client else self.spare / BYTES_PER_POINT
+        self.most = 0 if client else self.spare / BYTES_PER_POINT
         self._stack, self._workdir = stack, Path(workdir or ".")
 
     def first_pass(self, scans: Scans) -> tuple[list[np.ndarray], np.ndarray]:
@@ -60,7 +60,7 @@ class Intake:
         for points in scans:
             some.append(points[:: scans.declared // _PLANNING_POINTS + 1].copy())
             held.append(points)
-            if scans.used > self._most:
+            if scans.used > self.most:
                 held.clear()
         return held, np.concatenate(some)
 
@@ -80,7 +80,7 @@ class Intake:
         grid = grid_for(some, scans.used, scans.placement, building)
         if held:
             return Sieve(held, grid, self.spare, None)
-        spare = self.spare if self._most else self.spare_on_workers
+        spare = self.spare if self.most else self.spare_on_workers
         return Sieve(scans, grid, spare, self.store("ground"))
 
 

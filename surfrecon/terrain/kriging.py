@@ -10,6 +10,7 @@ points, and any part of the plan can be worked on by itself.
 
 import copy
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,16 +18,16 @@ import numpy as np
 from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels import radial
 from surfrecon.solvers.local import fit_local, posterior_variances
-from surfrecon.solvers.patches import ball_overlaps
 from surfrecon.solvers.predict import predict_batch
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import Tree, around_balls, build_tree
+from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.terrain.given_contours import (
     among_contours,
     contour_interval,
     headroom,
     spread_search,
 )
+from surfrecon.terrain.overlaps import add_entries, find_entries
 from surfrecon.terrain.search import OCTANTS, Ground, flat
 
 
@@ -95,28 +96,30 @@ class Kriging:
 
         def blend(start: int, stop: int) -> None:
             queries = build_tree(tree.points[start:stop], sort=False)
-            cells, sides = self._cover(queries)
-            found = ball_overlaps(cells, sides, _SUPPORT, queries.points)
-            # Where patches of two sizes meet, the smaller knows the place better.
-            found.weights[:] *= (self.spacing / sides[found.patches]) ** 2
-            steps = found.places[:, :2] * sides[found.patches, None]
-            centres, beyond = cells.points[:, :2], np.zeros(len(sides))
-            local = self._local(centres, beyond, found.patches, steps, noises, deviations)
-            means = [found.mean(values, stop - start)[0] for values in local]
-            result[:, tree.order[start:stop]] = _bounded(*means)
+            (centres, sides), sums = self._cover(queries), np.zeros((stop - start, 6))
+            for some, fitted in self._fits(centres, np.zeros(len(sides)), noises):
+                supports = _SUPPORT * sides[some]
+                found = find_entries(queries, centres[some], supports, fitted.maps, fitted.radii)
+                own = fitted.estimate(found.patches, found.places, found.tail_places, deviations)
+                add_entries(found, own, fitted.constants, sums)
+            result[:, tree.order[start:stop]] = _bounded(*sums.T[:5] / (sums[:, 5] + 1e-300))
 
         map_blocks(blend, len(places), _QUERIES)
         return Estimates(*result)
 
     def left_out(self, places: np.ndarray, radii: np.ndarray | float = 0.0) -> Estimates:
         """At each place, the estimate of one patch that sees no point within its radius."""
-        own, beyond = np.arange(len(places)), np.broadcast_to(radii, len(places))
+        beyond, result = np.broadcast_to(radii, len(places)), np.empty((5, len(places)))
         if beyond.any():  # A plane needs three points, which the hull's corners vouch for.
             corners = np.array(self.ground.hull.exterior.coords[:-1]) @ [1, 1j]
             corners = corners[:: len(corners) // 16 + 1]
             outside = np.abs(corners - (places @ [1, 1j])[:, None]) > 1.01 * beyond[:, None]
             beyond = beyond * (outside.sum(axis=1) >= 3)
-        return _bounded(*self._local(places, beyond, own, np.zeros_like(places), _NOISES, False))
+        for some, fitted in self._fits(places, beyond, _NOISES):
+            middles = np.zeros((len(fitted.radii), 2))
+            result[:2, some] = fitted.estimate(np.arange(len(middles)), middles, middles, False)
+            result[2:, some] = fitted.constants.T
+        return _bounded(*result)
 
     def taut(self, places: np.ndarray) -> np.ndarray:
         """The heights by one patch each, if contours were points like any others."""
@@ -124,7 +127,7 @@ class Kriging:
         plain.interval = 0.0
         return plain.left_out(places).heights
 
-    def _cover(self, queries: Tree) -> tuple[Tree, np.ndarray]:
+    def _cover(self, queries: Tree) -> tuple[np.ndarray, np.ndarray]:
         """The centres and sides of the quadtree's leaves whose patches reach the queries."""
         west, south, east, north = self.ground.hull.bounds
         # The root holds the points with a wide margin, and has leaves of the typical size.
@@ -134,39 +137,29 @@ class Kriging:
         # A survey of a few points needs several patches too, or their centres would lie outside it.
         count = int(np.clip(self.ground.count // 16, 2, _CELL_POINTS))
         while len(centres):
-            split = side > _SPLIT * self.ground.reach(centres, count)
+            split = self.ground.are_crowded(centres, side / _SPLIT, count)
             split &= side > 1e-6 * self.spacing
             leaves.append(centres[~split])
             sides.append(np.full(len(leaves[-1]), side))
             centres, side = (centres[split, None] + side / 4 * _CHILDREN).reshape(-1, 2), side / 2
             centres = centres[nearest(queries, flat(centres), 1)[1] < _SUPPORT * side]
         cells = build_tree(flat(np.concatenate(leaves)))
-        ordered = np.concatenate(sides)[cells.order]
-        return around_balls(cells, _SUPPORT * ordered), ordered
+        return cells.points[:, :2].copy(), np.concatenate(sides)[cells.order]
 
-    def _local(
-        self,
-        centres: np.ndarray,
-        beyond: np.ndarray,
-        patches: np.ndarray,
-        steps: np.ndarray,
-        noises: np.ndarray,
-        deviations: bool,
-    ) -> np.ndarray:
-        """What `_Patches.estimate` gives, each entry by one of the `patches`."""
-        result, by_patch = np.zeros((5, len(patches))), np.argsort(patches)
-        firsts = np.arange(0, len(centres), _PATCHES)
-        ends = np.searchsorted(patches[by_patch], firsts[1:])
-        for first, entries in zip(firsts, np.split(by_patch, ends), strict=True):
+    def _fits(
+        self, centres: np.ndarray, beyond: np.ndarray, noises: np.ndarray
+    ) -> Iterator[tuple[slice, "_Patches"]]:
+        """The patches around the centres, some at a time."""
+        for first in range(0, len(centres), _PATCHES):
             some = slice(first, first + _PATCHES)
-            fitted = _Patches(self.ground, centres[some], beyond[some], noises, self.interval)
-            own = patches[entries] - first
-            result[:, entries] = fitted.estimate(own, steps[entries], deviations)
-        return result
+            yield some, _Patches(self.ground, centres[some], beyond[some], noises, self.interval)
 
 
 class _Patches:
-    """The fits around some centres, each in a plan that is shrunk along the ground's grain."""
+    """The fits around some centres, each in a plan that is shrunk along the ground's grain.
+
+    constants: (patches, 3), the deviation of the noise, and the least and the greatest height.
+    """
 
     def __init__(
         self,
@@ -187,50 +180,49 @@ class _Patches:
         places, heights, repeats = ground.take(
             np.where(absent, numbers[rows, closest, None], numbers)
         )
-        self._range = np.array([heights.min(axis=1), heights.max(axis=1)])
-        self._radii = np.where(absent, 0, distances).max(axis=1)
+        limits = np.array([heights.min(axis=1), heights.max(axis=1)])
+        self.radii = np.where(absent, 0, distances).max(axis=1)
         steps = (places - centres[:, None]).mT
-        self._tail_sites = steps / self._radii[:, None, None]
+        self._tail_sites = steps / self.radii[:, None, None]
 
         # The kernel's scale follows the spacing of the points, and not the width of a gap.
         spacings = ground.spacings(places[rows, closest])[:, None, None]
         if contoured.any():
-            self._range[:, contoured] += headroom(heights[contoured], absent[contoured], interval)
+            limits[:, contoured] += headroom(heights[contoured], absent[contoured], interval)
             lengths = np.where(absent, np.nan, distances)[contoured]
             spacings[contoured, 0, 0] = _ACROSS * np.nanmedian(lengths, axis=1)
         noise = np.where(absent, np.inf, 1 / repeats)
         noise[contoured] *= _DRAWN
-        self._maps = _grain(steps / spacings, heights, noise, self._tail_sites) / spacings
-        self._sites = self._maps @ steps
-        self._weights, self._amplitudes, self._factors, _ = fit_local(
+        self.maps = _grain(steps / spacings, heights, noise, self._tail_sites) / spacings
+        self._sites = self.maps @ steps
+        self._weights, self._amplitudes, factors, _ = fit_local(
             _KERNEL, self._sites, heights, noise, noises, order=_PLANE, tail_sites=self._tail_sites
         )
-        self._noise = noise * self._factors[:, None]
-        self._factors[contoured] *= _DRAWN
+        self._noise = noise * factors[:, None]
+        factors[contoured] *= _DRAWN
+        self.constants = np.column_stack([np.sqrt(self._amplitudes * factors), *limits])
 
     def estimate(
-        self, patches: np.ndarray, steps: np.ndarray, deviations: bool
-    ) -> list[np.ndarray]:
-        """At `steps` from their centres: `Estimates`, then the lowest and the highest point."""
-        queries = np.einsum("nij,nj->ni", self._maps.take(patches, axis=0), steps)
-        tail = steps / self._radii[patches, None]
-        heights = predict_batch(
-            _KERNEL, self._sites, self._weights, patches, queries, order=_PLANE, tail_queries=tail
-        )
-        variances = np.zeros(len(patches))
+        self, patches: np.ndarray, places: np.ndarray, tail_places: np.ndarray, deviations: bool
+    ) -> np.ndarray:
+        """(2, n): the heights at places as `Entries` has them, and their deviations if asked."""
+        result = np.zeros((2, len(patches)))
+        result[0] = predict_batch(
+            _KERNEL, self._sites, self._weights, patches, places,
+            order=_PLANE, tail_queries=tail_places,
+        )  # fmt: skip
         if deviations:
             variances = posterior_variances(
-                _KERNEL, self._sites, self._noise, patches, queries,
-                order=_PLANE, tail_sites=self._tail_sites, tail_queries=tail,
+                _KERNEL, self._sites, self._noise, patches, places,
+                order=_PLANE, tail_sites=self._tail_sites, tail_queries=tail_places,
             )  # fmt: skip
-        noises = np.sqrt(self._amplitudes * self._factors)[patches]
-        spreads = np.sqrt(self._amplitudes[patches] * variances)
-        return [heights, noises, spreads, *(ends[patches] for ends in self._range)]
+            result[1] = np.sqrt(self._amplitudes[patches] * variances)
+        return result
 
 
 def _bounded(*rows: np.ndarray) -> Estimates:
     """Held within what the points around allow, the ground neither rings at a bank nor sags."""
-    heights, noises, deviations, lowest, highest = rows
+    heights, deviations, noises, lowest, highest = rows
     return Estimates(heights.clip(lowest, highest), noises, deviations)
 
 

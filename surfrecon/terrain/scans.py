@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,15 +29,15 @@ from surfrecon.terrain.placement import Placement, certain, placement_of
 
 GROUND = (2, 8)  # LAS classes: the ground, and the key points that were picked from it
 _CHUNK = 1 << 18
-Part = Path | PointCloud
+Part = Path | list[PointCloud]
 
 
 class Scans:
     """Files or clouds. Iterating gives the ground's points as (n, 3) arrays, any number of times.
 
     Unless `classes` are named or `all_points` asked for, a survey that has ground points gives only
-    those. Files that can be streamed are not kept in memory. A `placement` is that of another
-    survey, which this one joins.
+    those. Files that can be streamed are not kept in memory, unless they are raw and have no more
+    than `most` points in all. A `placement` is that of another survey, which this one joins.
 
     sift: if it is set, gives the classes of the points that have none to choose by.
     """
@@ -49,6 +50,7 @@ class Scans:
         classes: int | Iterable[int] | None = None,
         placement: Placement | None = None,
         all_points: bool = False,
+        most: float = 0,
     ) -> None:
         self.paths, self._columns, self._crop = paths_of(source), columns, crop
         self._named = list(classes) if isinstance(classes, Iterable) else classes
@@ -63,6 +65,7 @@ class Scans:
         self._parts: list[tuple[Part, Conversion]] = []
         self._classified: list[bool] = []
         self._has_ground = False
+        self._holds = crop is None and sum(count_points(path) or 0 for path in self.paths) <= most
         report("Reading", 0, 0)
         for item in source if _is_list_of_scans(source) else [source]:
             self._add(Path(item) if isinstance(item, str | os.PathLike) else as_cloud(item))
@@ -114,11 +117,16 @@ class Scans:
         self.dropped += int((~known).sum())
         return projected[known]
 
-    def _add(self, part: Part) -> None:
-        name = shown(part) if isinstance(part, Path) else "the cloud"
-        if isinstance(part, Path) and count_points(part) is None:
-            part = read_files(part, columns=self._columns, fields=())
-        self.declared += len(part) if isinstance(part, PointCloud) else count_points(part) or 0
+    def close(self) -> None:
+        """Let go of the points, once they will not be asked for again."""
+        self._parts, self._classified, self.sift = [], [], None
+
+    def _add(self, item: Path | PointCloud) -> None:
+        name = shown(item) if isinstance(item, Path) else "the cloud"
+        if isinstance(item, Path) and count_points(item) is None:
+            item = read_files(item, columns=self._columns, fields=())
+        self.declared += len(item) if isinstance(item, PointCloud) else count_points(item) or 0
+        part: Part = [item] if isinstance(item, PointCloud) else item
         first = next(clouds := self._clouds(part))
         if first.classes is None and self._named is not None:
             raise InputError(f"{name} has no classes to pick from")
@@ -127,8 +135,7 @@ class Scans:
             with naming(Path(name)):
                 self.placement = placement_of(first.crs, place)
         way = certain(first.crs, self.placement.stored, place, f"{name} and the first scan")
-        self._parts.append((part, way))
-        classified = False
+        classified, seen = False, []
         if self._chooses and first.classes is not None:
             for cloud in chain([first], clouds):
                 present = np.bincount(np.asarray(cloud.classes), minlength=256) > 0
@@ -136,11 +143,17 @@ class Scans:
                 self._has_ground |= bool(present[list(GROUND)].any())
                 if classified and self._has_ground:
                     break
+                if self._holds:
+                    seen.append(replace(cloud, normals=None, colors=None, viewpoints=None))
+            else:
+                # All of a raw file has now been unpacked, and it will be gone through twice more.
+                part = seen or part
+        self._parts.append((part, way))
         self._classified.append(classified)
 
     def _clouds(self, part: Part) -> Iterator[PointCloud]:
-        if isinstance(part, PointCloud):
-            return iter([part])
+        if isinstance(part, list):
+            return iter(part)
         named = self._named is not None  # and so perhaps the classes of noise
         return stream_points(part, chunk=_CHUNK, columns=self._columns, keep_outliers=named)
 

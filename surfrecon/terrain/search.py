@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.jobs import InMemory
 from surfrecon.solvers.local import merge_repeats
 from surfrecon.spatial.boxes import box_gaps
-from surfrecon.spatial.tree import MAX_DEPTH, Tree, box_gap, build_tree
+from surfrecon.spatial.tree import MAX_DEPTH, Tree, build_tree
+from surfrecon.terrain.walks import count_down, search_sectors, take_rows
 
 OCTANTS = 8
 SAMPLE_SIZE = 3000  # points that stand for the scan in its statistics
@@ -89,7 +89,7 @@ def sample_rows(places: np.ndarray) -> np.ndarray:
 
 def flat(places: np.ndarray) -> np.ndarray:
     """(n, 2) places as the (n, 3) points that the k-d tree takes."""
-    return np.pad(places, ((0, 0), (0, 1)))
+    return np.column_stack([*places.T, np.zeros(len(places), places.dtype)])
 
 
 class Ground:
@@ -130,26 +130,38 @@ class Ground:
         numbers = np.full((len(places), sectors, each), -1)
         squares, stack = np.full(numbers.shape, limit**2, float), np.empty(MAX_DEPTH, np.int64)
         floors = np.square(beyond, out=np.empty(numbers.shape[:2]))
-        low, high = flat(np.array([places.min(axis=0), places.max(axis=0)]))
-        gaps = box_gaps(self._boxes, low, high)
-        for index in np.argsort(gaps, kind="stable"):
+        for index in np.argsort(gaps := self._gaps(places), kind="stable"):
             if gaps[index] and gaps[index] ** 2 > squares.max():
                 break
             tree = self.loaders[index]().tree
-            _search(tree, self.firsts[index], places, floors, numbers, squares, stack)
+            search_sectors(tree, self.firsts[index], places, floors, numbers, squares, stack)
         squares[numbers < 0] = limit**2
         return numbers.reshape(len(places), -1), np.sqrt(squares).reshape(len(places), -1)
 
     def take(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The places (..., 2), heights and repeats of the points with these numbers."""
         found = np.empty((*numbers.shape, 2)), np.empty(numbers.shape), np.empty(numbers.shape)
-        owners = np.searchsorted(self.firsts, numbers, side="right") - 1
-        for index in np.flatnonzero(np.bincount(owners.ravel())).tolist():
-            block, own = self.loaders[index](), owners == index
-            rows = numbers[own] - self.firsts[index]
-            found[0][own] = block.tree.points.take(rows, axis=0)[:, :2]
-            found[1][own], found[2][own] = block.heights[rows], block.repeats[rows]
+        numbers, owners = np.ascontiguousarray(numbers, np.int64).ravel(), np.zeros(1, int)
+        if len(self.loaders) > 1:
+            owners = np.searchsorted(self.firsts, numbers, side="right") - 1
+        for index in np.flatnonzero(np.bincount(owners)).tolist():
+            tree, heights, repeats, *_ = self.loaders[index]()
+            flats = (part.ravel() for part in found)
+            take_rows(tree.points, heights, repeats, numbers - self.firsts[index], *flats)
         return found
+
+    def are_crowded(self, places: np.ndarray, radius: float, count: int) -> np.ndarray:
+        """Whether `count` points lie within a radius of each place. Quicker than to find them."""
+        places, missing = np.ascontiguousarray(places), np.full(len(places), count)
+        for index in np.flatnonzero(self._gaps(places) < radius).tolist():
+            tree, stack = self.loaders[index]().tree, np.empty(MAX_DEPTH, np.int64)
+            count_down(tree, places, float(radius) ** 2, missing, stack)
+        return missing <= 0
+
+    def _gaps(self, places: np.ndarray) -> np.ndarray:
+        """From the box of the places to that of each block."""
+        corners = [[end(column) for column in places.T] for end in (np.min, np.max)]
+        return box_gaps(self._boxes, *flat(np.array(corners)))
 
     def reach(self, places: np.ndarray, count: int) -> np.ndarray:
         """The distance from each place to its `count` nearest points, or to all there are."""
@@ -164,81 +176,3 @@ class Ground:
 def ground_of(points: np.ndarray) -> Ground:
     """(n, 3) points as one block in memory."""
     return Ground(InMemory().run("Indexing", {"fit-0": partial(make_block, points)}))
-
-
-@uncounted
-def _search(
-    tree: Tree,
-    first: int,
-    places: np.ndarray,
-    floors: np.ndarray,
-    numbers: np.ndarray,
-    squares: np.ndarray,
-    stack: np.ndarray,
-) -> None:
-    """Insert the tree's points, numbered from `first`, into each place's sorted lists."""
-    points, _, spans, boxes = tree
-    sectors, last = squares.shape[1], squares.shape[2] - 1
-    for place in range(len(places)):
-        x, y, held, found = places[place, 0], places[place, 1], squares[place], numbers[place]
-        least = np.inf
-        for sector in range(sectors):
-            least = min(least, floors[place, sector])
-            # A sector with nothing beyond must not draw the search through the whole tree.
-            if floors[place, sector] == np.inf:
-                held[sector, last] = -1.0
-        top, stack[0] = 1, 1
-        while top:
-            top -= 1
-            node = stack[top]
-            if least and _lies_within(boxes, node, x, y, least):
-                continue
-            if not _may_improve(boxes, node, x, y, held):
-                continue
-            if 2 * node < len(spans):
-                left = box_gap(boxes, 2 * node, x, y, 0.0)
-                nearer = 2 * node + (box_gap(boxes, 2 * node + 1, x, y, 0.0) < left)
-                stack[top], stack[top + 1] = nearer ^ 1, nearer
-                top += 2
-                continue
-            for i in range(spans[node, 0], spans[node, 1]):
-                dx, dy = points[i, 0] - x, points[i, 1] - y
-                sector = (4 * (dx < 0) + 2 * (dy < 0) + (abs(dx) < abs(dy))) & (sectors - 1)
-                # The slight skew ranks equally distant points the same in any order of search.
-                squared = dx * dx + dy * dy + 1e-9 * (dx + 0.618 * dy) * (abs(dx) + abs(dy))
-                if floors[place, sector] < squared < held[sector, last]:
-                    slot = last
-                    while slot and held[sector, slot - 1] > squared:
-                        held[sector, slot] = held[sector, slot - 1]
-                        found[sector, slot] = found[sector, slot - 1]
-                        slot -= 1
-                    held[sector, slot], found[sector, slot] = squared, first + i
-
-
-@inner
-def _lies_within(boxes: np.ndarray, node: int, x: float, y: float, squared: float) -> bool:
-    """Whether all of the node's box is nearer to the place than a squared distance."""
-    dx = max(x - boxes[node, 0], boxes[node, 3] - x)
-    dy = max(y - boxes[node, 1], boxes[node, 4] - y)
-    return (1 + 1e-8) * (dx * dx + dy * dy) < squared
-
-
-@inner
-def _may_improve(boxes: np.ndarray, node: int, x: float, y: float, held: np.ndarray) -> bool:
-    """Whether the node's box reaches into a sector, nearer than the last point held for it."""
-    slack = 1 - 1e-8  # for the skew
-    if len(held) == 1:
-        return slack * box_gap(boxes, node, x, y, 0.0) < held[0, -1]
-    west, south = boxes[node, 0] - x, boxes[node, 1] - y
-    east, north = boxes[node, 3] - x, boxes[node, 4] - y
-    for quadrant in range(4):
-        # The part of the box in this quadrant, mirrored into the first.
-        u0, u1 = (max(-east, 0.0), -west) if quadrant & 2 else (max(west, 0.0), east)
-        v0, v1 = (max(-north, 0.0), -south) if quadrant & 1 else (max(south, 0.0), north)
-        if u1 >= 0 and v1 >= 0:
-            diagonal = max(u0, v0) ** 2
-            if u1 >= v0 and slack * (diagonal + v0**2) < held[2 * quadrant, -1]:
-                return True
-            if v1 >= u0 and slack * (diagonal + u0**2) < held[2 * quadrant + 1, -1]:
-                return True
-    return False

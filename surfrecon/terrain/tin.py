@@ -29,7 +29,8 @@ def lean_tin(
     from scipy.spatial import cKDTree
 
     work = partial(_mesh_window, model, outline, tolerance)
-    pieces = list(each("Triangulating", work, window_over(outline, step).parts()))
+    # Large windows have few seams, along which a TIN needs vertices that it could do without.
+    pieces = list(each("Triangulating", work, window_over(outline, step).parts(2)))
     firsts = np.cumsum([0] + [len(vertices) for vertices, _ in pieces])
     vertices = np.concatenate([vertices for vertices, _ in pieces])
     faces = np.concatenate(

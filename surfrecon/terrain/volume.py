@@ -72,7 +72,13 @@ def taut_base(model: Kriging, polygon: shapely.Polygon) -> Base:
     lengths = np.array([model.ground.spacings(places), 2 * model.ground.reach(places, 12)])
     shares = (lengths / ring.length).clip(1 / count, 1)
     variance = np.mean(rim.noises**2 * shares[0] + rim.deviations**2 * shares[1])
-    heights = partial(_membrane, sites.T.copy(), weights, centre, radius)
+    # The membrane has no detail finer than its sites, and a survey may have millions of cells.
+    corner, step = np.array(polygon.bounds[:2]), ring.length / _MOST_RIM_POINTS
+    shape = ((polygon.bounds[2:] - corner) // step).astype(int) + 2
+    nodes = (corner - centre + step * np.argwhere(np.ones(shape))) / radius
+    only = np.zeros(len(nodes), np.intp)
+    lattice = predict_batch(_MEMBRANE, sites.T[None].copy(), weights[None], only, nodes, order=2)
+    heights = partial(_bilinear, lattice.reshape(shape), corner, step)
     return Base(heights, None, float(np.sqrt(np.mean(rim.deviations**2))), float(variance**0.5))
 
 
@@ -133,7 +139,7 @@ def _measure_window(
     places, sums = places[inside], np.zeros((3, *window.shape))
     heights, under = model.unsmoothed(places), base.heights(places)
     sums[0][inside], sums[2] = (heights - under) * areas[inside], areas
-    in_gap = model.ground.search(places, 1, 1, GAP * model.spacing)[0][:, 0] < 0
+    in_gap = ~model.ground.are_crowded(places, GAP * model.spacing, 1)
     drawn, owners = _speakers(inside, in_gap)
     found = np.array(doubts(model, places[drawn], heights[drawn]))
     if base.model is not None:
@@ -202,8 +208,17 @@ def _level(level: float, places: np.ndarray) -> np.ndarray:
     return np.full(len(places), level)
 
 
-def _membrane(
-    sites: np.ndarray, weights: np.ndarray, centre: np.ndarray, radius: float, places: np.ndarray
+def _bilinear(
+    lattice: np.ndarray, corner: np.ndarray, step: float, places: np.ndarray
 ) -> np.ndarray:
-    only, queries = np.zeros(len(places), np.intp), (places - centre) / radius
-    return predict_batch(_MEMBRANE, sites[None], weights[None], only, queries, order=2)
+    """The values at places between the nodes of a lattice."""
+    x, y = ((places[:, axis] - corner[axis]) / step for axis in (0, 1))
+    i, j = (
+        at.astype(int).clip(0, size - 2) for at, size in zip((x, y), lattice.shape, strict=True)
+    )
+    x, y, first = x - i, y - j, i * lattice.shape[1] + j
+    west, east = (
+        lattice.take(row) * (1 - y) + lattice.take(row + 1) * y
+        for row in (first, first + lattice.shape[1])
+    )
+    return west + x * (east - west)

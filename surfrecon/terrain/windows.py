@@ -12,7 +12,8 @@ from surfrecon.errors import InputError
 from surfrecon.formats.write_raster import Raster
 from surfrecon.terrain.outline import polygons_of
 
-SIDE = 512  # cells: a power of two, and large enough that few patches are fitted twice
+# In cells, and a power of two: few patches are fitted twice, and a small site is still shared out.
+SIDE = 256
 _MOST_CELLS = 1e12
 
 Each = Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
@@ -59,10 +60,10 @@ class Window(NamedTuple):
         x, y = (self.cell_size * (np.array(cells) + 0.5) for cells in (self.columns, self.rows))
         return np.stack(np.meshgrid(x, -y), axis=-1)
 
-    def parts(self) -> list["Window"]:
-        """The windows that tile this one, row after row."""
+    def parts(self, times: int = 1) -> list["Window"]:
+        """The windows that tile this one, row after row, with so many times the usual side."""
         columns, rows = (
-            [cells[first : first + SIDE] for first in range(0, len(cells), SIDE)]
+            [cells[first : first + times * SIDE] for first in range(0, len(cells), times * SIDE)]
             for cells in (self.columns, self.rows)
         )
         return [Window(self.cell_size, across, down) for down in rows for across in columns]

@@ -42,7 +42,7 @@ def test_a_raster_has_h_at_round_cells_with_nodata_and_the_crs(tmp_path, monkeyp
     assert {path.suffix for path in tmp_path.iterdir()} <= {suffix, ".prj"}
 
 
-@pytest.mark.parametrize(("side", "outline"), [(512, STAR), (64, STAR), (64, None)])
+@pytest.mark.parametrize(("side", "outline"), [(256, STAR), (32, STAR), (32, None)])
 def test_a_tin_fills_its_outline_exactly_and_keeps_its_tolerance(monkeypatch, side, outline):
     monkeypatch.setattr(windows, "SIDE", side)
     h = fit_terrain(survey(hills) + UTM, boundary=outline and moved(outline))
