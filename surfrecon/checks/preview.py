@@ -23,7 +23,7 @@ from surfrecon.mesh.render import render, views
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
-_PIXELS, _MARGIN, _HEADING, _CHART = 470, 15, 30, 200  # a view's side, and the room around it
+_PIXELS, _MARGIN, _HEADING, _CHART = 450, 25, 30, 210  # a view's side, and the room around it
 _PLACES = 30_000  # On the mesh, that are tested for support: one to every few pixels of a view.
 _UNMEASURED = (110, 110, 110)
 _WITHIN = (0.62, 0.8, 0.6, 1.0)

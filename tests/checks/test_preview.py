@@ -12,7 +12,7 @@ def small(monkeypatch):
     monkeypatch.setattr("surfrecon.checks.preview._PLACES", 3000)
 
 
-def shares(path, mesh, points, rows=slice(1090, 1440)):
+def shares(path, mesh, points, rows=slice(1050, 1400)):
     """The shares of a row of views, by default the deviation's, that are red, blue and grey."""
     save_preview(path, mesh, points, deviation(mesh.vertices, mesh.faces, points))
     red, green, blue = imread(path)[rows, :, :3].transpose(2, 0, 1)
@@ -28,7 +28,7 @@ def test_points_outside_are_red_and_unmeasured_surface_is_grey(tmp_path):
 
 
 def test_lost_points_are_red_and_invented_surface_is_blue(tmp_path):
-    points, faults = on_sphere(4000), slice(590, 940)
+    points, faults = on_sphere(4000), slice(550, 900)
     assert shares(tmp_path / "a.png", sphere(), points, faults) == (0, 0, 0)
     points = np.vstack([points[points[:, 1] > 0], 0.2 * points[:1000] + [1.3, 0, 0]])
     red, blue, _ = shares(tmp_path / "a.png", sphere(), points, faults)
