@@ -19,9 +19,10 @@ from surfrecon.kernels import Kernel, Polyharmonic
 from surfrecon.kernels.inputs import vectors
 from surfrecon.learn.estimator import Machine, Regressor, targets
 from surfrecon.learn.ridge import candidate_alphas
-from surfrecon.solvers.local import bending, fit_local, merge_repeats, posterior_variances
+from surfrecon.solvers.local import bending, fit_local, merge_repeats
 from surfrecon.solvers.predict import predict_batch
 from surfrecon.solvers.tail import exponents
+from surfrecon.solvers.variances import posterior_variances
 from surfrecon.spatial.neighbours import nearest, spread_points
 from surfrecon.spatial.tree import build_tree
 

@@ -13,14 +13,11 @@ import numpy as np
 
 from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel
-from surfrecon.kernels.program import apply_profile
 from surfrecon.solvers.batched import solve_batch
-from surfrecon.solvers.tail import monomials
+from surfrecon.solvers.variances import gram_blocks
 
 _ABSENT = 1e30  # stands for infinite noise, which a solve cannot take
-_JITTER = 1e-12  # of the kernel's size: keeps repeated sites, or sites on a line, solvable
 _LEAST_KEPT = 1e-6  # of the targets, by a fit: less would be rounding
-_ENTRIES = 1 << 18  # of the matrices that are solved at once for their variances
 
 
 class LocalFits(NamedTuple):
@@ -111,47 +108,9 @@ def bending(kernel: Kernel, centres: np.ndarray, steps: np.ndarray, order: int) 
     """
     difference = np.diff(np.eye(order + 1), order)[:, 0]
     line = centres[:, :, None] + steps[:, :, None] * (np.arange(order + 1) - order / 2)
-    gram = _blocks(kernel, line, line)
+    gram = gram_blocks(kernel, line, line)
     bend = gram @ difference @ difference
     return np.where(bend > 1e-13 * np.abs(gram).max(axis=(1, 2)), bend, 0.0)
-
-
-def posterior_variances(
-    kernel: Kernel,
-    sites: np.ndarray,
-    noise: np.ndarray,
-    patches: np.ndarray,
-    queries: np.ndarray,
-    *,
-    order: int,
-    bases: np.ndarray | None = None,
-    tail_sites: np.ndarray | None = None,
-    tail_queries: np.ndarray | None = None,
-) -> np.ndarray:
-    """The variance of f/√s at each query, by the patch that `patches` names. `noise` is c·Λ.
-
-    Factorisations are too large to keep, so this solves again, for a run of queries at a time.
-    """
-    variances, rows = np.empty(len(queries)), sites.shape[2]
-    tail_sites = sites if tail_sites is None else tail_sites
-    tail_queries = queries if tail_queries is None else tail_queries
-    runs = _runs(patches, rows)
-    step = max(1, _ENTRIES // rows**2)
-    for entries in (runs[start : start + step] for start in range(0, len(runs), step)):
-        own = patches[entries[:, 0]]
-        places = sites[own].astype(np.float64)
-        gram, tail = _blocks(kernel, places, places), _tails(tail_sites[own], order)
-        size = np.abs(gram).max(axis=(1, 2), keepdims=True) + 1e-300
-        gram += shared_noise(noise[own], bases) + _JITTER * size * np.eye(rows)
-        corner = -_JITTER / size * np.eye(tail.shape[1])
-        system = np.block([[gram, tail.mT], [tail, corner]])
-        cross = _blocks(kernel, places, queries[entries].mT)
-        sides = np.concatenate([cross, _tails(tail_queries[entries].mT, order)], axis=1)
-        explained = np.einsum("prq,prq->pq", sides, np.linalg.solve(system, sides))
-        variances[entries] = (
-            kernel.diag(queries[entries.ravel()]).reshape(entries.shape) - explained
-        )
-    return np.maximum(variances, 0.0)
 
 
 def shared_noise(noise: np.ndarray, bases: np.ndarray | None) -> np.ndarray:
@@ -162,33 +121,3 @@ def shared_noise(noise: np.ndarray, bases: np.ndarray | None) -> np.ndarray:
     matrix = (sources[:, None] == sources) * noise[..., None, sources]
     matrix[..., rows, rows] += np.where(sources == rows, 0, noise)
     return matrix
-
-
-def _runs(labels: np.ndarray, longest: int) -> np.ndarray:
-    """Indices of `labels`, in rows that each hold one label, filled up by repeats."""
-    by_label = np.argsort(labels, kind="stable")
-    _, firsts, counts = np.unique(labels[by_label], return_index=True, return_counts=True)
-    length = min(counts.max(initial=1), longest)
-    starts = np.flatnonzero((np.arange(len(labels)) - firsts.repeat(counts)) % length == 0)
-    lasts = (firsts + counts - 1).repeat(counts)[starts]
-    return by_label[np.minimum(starts[:, None] + np.arange(length), lasts[:, None])]
-
-
-def _blocks(kernel: Kernel, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-    """Each patch's Gram matrix, between (patches, dimensions, n) and (patches, dimensions, m)."""
-    if (program := kernel.program(X.shape[1])) is None:
-        return np.array([kernel(x.T, y.T) for x, y in zip(X, Y, strict=True)])
-    squares = np.zeros((len(program.metrics), len(X), X.shape[2], Y.shape[2]))
-    for total, metric in zip(squares, program.metrics, strict=True):
-        for axis, multiplier in enumerate(metric):
-            total += ((X[:, axis, :, None] - Y[:, axis, None]) * multiplier) ** 2
-    gram = np.empty(squares.shape[1:])
-    apply_profile(program, np.sqrt(squares).ravel(), gram.ravel(), np.empty(2 * gram.size))
-    return gram
-
-
-def _tails(sites: np.ndarray, order: int) -> np.ndarray:
-    """Each patch's Pᵀ: (patches, terms, n)."""
-    count, dimensions, rows = sites.shape
-    flat = sites.mT.reshape(-1, dimensions).astype(np.float64)
-    return monomials(flat, order).reshape(count, rows, -1).mT

@@ -7,8 +7,8 @@ import numpy as np
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.lanes import WIDTH, below, load, root, splat, store, total
 from surfrecon.kernels import Kernel, Polyharmonic
-from surfrecon.solvers.local import posterior_variances
 from surfrecon.solvers.predict import predict_batch
+from surfrecon.solvers.variances import posterior_variances
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
 from surfrecon.spatial.triples import Vector, dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import dots

@@ -17,8 +17,9 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.kernels import radial
-from surfrecon.solvers.local import fit_local, posterior_variances
+from surfrecon.solvers.local import fit_local
 from surfrecon.solvers.predict import predict_batch
+from surfrecon.solvers.variances import posterior_variances
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.terrain.given_contours import (
