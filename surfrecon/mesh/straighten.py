@@ -5,11 +5,14 @@ that stray furthest, and would turn a circle into a polygon. So each stretch get
 squares instead, and what is curved or short keeps its shape.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import shapely
+
+from surfrecon._support.compiled import inner, uncounted
 
 _SHORTEST = 8.0  # in tolerances, of a straight stretch
 _CORNER = 4.0  # in tolerances: how far a sharp corner may lie from the rounded one that it replaces
@@ -93,17 +96,51 @@ def _stretches(line: np.ndarray, tolerance: float) -> list[_Stretch]:
 
 
 def _fitted(line: np.ndarray, first: int, last: int) -> _Stretch:
-    points = line[first : last + 1]
-    run = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
-    even = np.column_stack([np.interp(_SAMPLES * run[-1], run, column) for column in points.T])
-    centre = even.mean(axis=0)
-    direction = (_SAMPLES - 0.5) @ (even - centre)
-    direction /= np.hypot(*direction) or 1
-    normal = np.array([-direction[1], direction[0]])
-    offsets = (even - centre) @ normal
-    bend = offsets @ _BOW / (_BOW @ _BOW)
-    furthest, waves = np.abs((points - centre) @ normal).max(), np.std(offsets - bend * _BOW)
-    return _Stretch(first, last, centre, direction, run[-1], furthest, abs(bend) / 4, float(waves))
+    axis, points = np.empty((2, 2)), np.ascontiguousarray(line[first : last + 1])
+    measures = _fit(points, _SAMPLES, _BOW, np.empty((len(_SAMPLES), 2)), axis)
+    return _Stretch(first, last, axis[0], axis[1], *measures)
+
+
+@uncounted
+def _fit(
+    points: np.ndarray, shares: np.ndarray, bow: np.ndarray, even: np.ndarray, axis: np.ndarray
+) -> tuple[float, float, float, float]:
+    """The last four fields of a `_Stretch`. Its centre and its direction go into `axis`."""
+    count, length = len(shares), _sample(points, shares, even)
+    x = y = dx = dy = bend = norm = squares = furthest = 0.0
+    for k in range(count):
+        x, y = x + even[k, 0] / count, y + even[k, 1] / count
+    for k in range(count):
+        dx += (shares[k] - 0.5) * (even[k, 0] - x)
+        dy += (shares[k] - 0.5) * (even[k, 1] - y)
+    size = math.hypot(dx, dy) or 1.0
+    dx, dy = dx / size, dy / size
+    for k in range(count):
+        bend += bow[k] * ((even[k, 1] - y) * dx - (even[k, 0] - x) * dy)
+        norm += bow[k] ** 2
+    for k in range(count):
+        squares += ((even[k, 1] - y) * dx - (even[k, 0] - x) * dy - bend / norm * bow[k]) ** 2
+    for i in range(len(points)):
+        furthest = max(furthest, abs((points[i, 1] - y) * dx - (points[i, 0] - x) * dy))
+    axis[0, 0], axis[0, 1], axis[1, 0], axis[1, 1] = x, y, dx, dy
+    return length, furthest, abs(bend / norm) / 4, math.sqrt(squares / count)
+
+
+@inner
+def _sample(points: np.ndarray, shares: np.ndarray, even: np.ndarray) -> float:
+    """Put the places at these shares of a polyline's length into `even`. Returns that length."""
+    length = run = 0.0
+    k = 0
+    for i in range(1, len(points)):
+        length += math.hypot(points[i, 0] - points[i - 1, 0], points[i, 1] - points[i - 1, 1])
+    for i in range(1, len(points)):
+        dx, dy = points[i, 0] - points[i - 1, 0], points[i, 1] - points[i - 1, 1]
+        step = math.hypot(dx, dy)
+        run += step
+        while k < len(shares) and shares[k] * length <= run:
+            back = (run - shares[k] * length) / step if step else 0.0
+            even[k, 0], even[k, 1], k = points[i, 0] - back * dx, points[i, 1] - back * dy, k + 1
+    return length
 
 
 def _walls(line: np.ndarray, tolerance: float) -> list[_Stretch]:

@@ -8,7 +8,7 @@ import shapely
 from trimesh import creation
 
 from surfrecon import InputError, Mesh
-from surfrecon.mesh.straighten import straightened
+from surfrecon.mesh.straighten import _fitted, straightened
 
 
 def mesh_of(shape, **options):
@@ -96,3 +96,17 @@ def test_an_open_profile_is_written_where_it_lies(tmp_path):
 def test_refusals_name_the_cause(plane, options, cause):
     with pytest.raises(InputError, match=cause):
         mesh_of(BOX).section(*plane, **options)
+
+
+def test_a_stretch_is_fitted_as_polynomials_through_even_samples_are():
+    angles = np.sort(np.random.default_rng(0).uniform(0, 0.6, 40))
+    line = np.column_stack([np.cos(angles), np.sin(angles)]).repeat(2, axis=0)
+    run = np.append(0, np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum())
+    shares = np.linspace(0.08, 0.92, 64)
+    even = np.column_stack([np.interp(shares * run[-1], run, column) for column in line.T])
+    slope, centre = np.polyfit(shares - 0.5, even, 1)
+    normal = slope[::-1] * [-1, 1] / np.linalg.norm(slope)
+    arc, squares, *_ = np.polyfit(shares, (even - centre) @ normal, 2, full=True)
+    furthest = np.abs((line - centre) @ normal).max()
+    expected = run[-1], furthest, abs(arc[0]) / 4, np.sqrt(squares[0] / 64)
+    assert _fitted(line, 0, len(line) - 1)[4:] == pytest.approx(expected)
