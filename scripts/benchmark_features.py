@@ -283,7 +283,7 @@ def features(repeats: int, words: Sequence[str] = ()) -> bool:
 
 
 def _run(command: Sequence[object], folder: str) -> None:
-    words = ["-m", "surfrecon", *command, "-q", "--threads", thread_count()]
+    words = ["-m", "surfrecon", *command, "-q"]
     subprocess.run(
         [sys.executable, *map(str, words)], cwd=folder, check=True, stdout=subprocess.DEVNULL
     )

@@ -51,7 +51,10 @@ def working(run: Running, fits: bool = False) -> Iterator[None]:
     Work that `fits` a surface and meshes it has most to compile, and may use two cores for that.
     """
     load("surfrecon.file_to_file" if fits else "numba")
+    from surfrecon.formats.las import on_all_cores
+
     with unwinding(), ExitStack() as stack:
+        stack.callback(on_all_cores.reset, on_all_cores.set(run.threads is None))
         stack.enter_context(
             _compiling_once(run.quiet, fits and (run.threads or thread_count()) > 1)
         )

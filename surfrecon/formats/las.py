@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,6 +22,12 @@ _PIECE = 1 << 20
 _DOUBLES = 34736  # the record that holds the GeoTIFF keys' real numbers
 _NOISE = (7, 18)  # The specification's "low point" and "high noise".
 _NOT_FIELDS = ("X", "Y", "Z", "red", "green", "blue", "classification", "withheld")
+
+on_all_cores = ContextVar("on_all_cores", default=False)
+"""Whether lazrs may use its pool of threads, which hangs in a process forked after its first use.
+
+So it is only for the command, whose process is its own.
+"""
 
 
 def read(path: Path, chunk: int | None, wanted: FieldChoice) -> Iterator[Scan]:
@@ -109,13 +116,14 @@ def _open(path: Path) -> Iterator[Any]:
     size = path.stat().st_size
     with path.open("rb") as file, library_errors():
         _check_records(file, size)
-        # The parallel decoder's thread pool hangs in a process forked after its first use.
         reader = laspy.open(file, closefd=False, laz_backend=laspy.LazBackend.Lazrs)
         header = reader.header
         if not header.point_count:
             raise InputError("it holds no points")
         if header.are_points_compressed:
-            _check_chunks(file, header, size)
+            packed = _check_chunks(file, header, size)
+            if packed and on_all_cores.get() and _has_sound_table(file, header, packed):
+                reader.laz_backend = laspy.LazBackend.LazrsParallel
         elif header.offset_to_point_data + header.point_count * header.point_format.size > size:
             raise _truncated(header.point_count)
         yield reader
@@ -136,8 +144,11 @@ def _check_records(file: BinaryIO, size: int) -> None:
     file.seek(0)
 
 
-def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
-    """Refuse a LAZ chunk table that is cut off, or that lazrs would abort the process over."""
+def _check_chunks(file: BinaryIO, header: Any, size: int) -> int:
+    """Refuse a LAZ chunk table that is cut off, or that lazrs would abort the process over.
+
+    Returns the bytes of all the chunks.
+    """
     start = file.tell()
     record = header.vlrs.get("LasZipVlr")[0]
     laszip = record.record_data
@@ -145,7 +156,7 @@ def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
     if compressor == 1:
         # LASzip 1 had no chunks, and left their size unset. lazrs needs one that is never reached.
         record.record_data = laszip[:12] + struct.pack("<I", 2**32 - 2) + laszip[16:]
-        return
+        return 0
     (table,) = struct.unpack("<q", file.read(8))
     if table == -1:
         file.seek(size - 8)
@@ -157,6 +168,21 @@ def _check_chunks(file: BinaryIO, header: Any, size: int) -> None:
     if chunks > size // 8 or header.point_count > chunks * chunk_size:
         raise _truncated(header.point_count)
     file.seek(start)
+    return table - start - 8
+
+
+def _has_sound_table(file: BinaryIO, header: Any, packed: int) -> bool:
+    """Only the parallel decoder relies on the chunk table, and claims any memory that it names."""
+    import lazrs
+
+    start, laszip = file.tell(), header.vlrs.get("LasZipVlr")[0].record_data
+    try:
+        counts, sizes = zip(*lazrs.read_chunk_table(file, lazrs.LazVlr(laszip)), strict=True)
+    except (lazrs.LazrsError, ValueError):
+        return False
+    finally:
+        file.seek(start)
+    return max(counts) <= _PIECE and sum(counts) >= header.point_count and sum(sizes) == packed
 
 
 def _crs(header: Any) -> str | None:

@@ -12,7 +12,7 @@ from surfrecon.errors import InputError
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.formats.crs import name_of, parsed, units_of
 from surfrecon.formats.files import naming, shown
-from surfrecon.formats.las import header_of, records_of
+from surfrecon.formats.las import header_of, on_all_cores, records_of
 from surfrecon.formats.reproject import conversion
 from surfrecon.formats.scan import Scan
 
@@ -128,10 +128,10 @@ def _records(path: Path) -> Iterator[Any]:
 def _writer(output: PathLike, header: Any) -> Iterator[Any]:
     import laspy
 
-    # The parallel encoder's thread pool hangs in a process forked after its first use.
+    backend = laspy.LazBackend.LazrsParallel if on_all_cores.get() else laspy.LazBackend.Lazrs
     options = {"do_compress": Path(output).suffix.lower() == ".laz", "closefd": False}
     with (
         replacing(output) as file,
-        laspy.LasWriter(file, header, laz_backend=laspy.LazBackend.Lazrs, **options) as writer,
+        laspy.LasWriter(file, header, laz_backend=backend, **options) as writer,
     ):
         yield writer

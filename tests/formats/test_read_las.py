@@ -1,6 +1,7 @@
 """LAS and LAZ."""
 
 import struct
+from contextvars import copy_context
 
 import laspy
 import numpy as np
@@ -13,6 +14,7 @@ from surfrecon import InputError, InputWarning, read_points
 from surfrecon.cloud.read import count_points, stream_points
 from surfrecon.formats.crs import units_of
 from surfrecon.formats.geokeys import keyed_crs
+from surfrecon.formats.las import on_all_cores
 from surfrecon.formats.reproject import conversion
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -201,3 +203,16 @@ def test_cut_files_and_false_counts_are_refused(tmp_path, name, point_format):
         path.write_bytes(fault)
         with pytest.raises(InputError, match="truncated"):
             read_points(path)
+
+
+@pytest.mark.parametrize("damage", [b"", bytes(4), b"\xff" * 4], ids=["sound", "zeros", "ones"])
+def test_all_cores_read_what_one_reads_whatever_the_chunk_table_says(tmp_path, damage):
+    data = laspy.create(point_format=0)
+    data.X = data.Y = data.Z = np.arange(120_000)
+    data.write(path := tmp_path / "a.laz", laz_backend=laspy.LazBackend.Lazrs)
+    content = bytearray(path.read_bytes())
+    (table,) = struct.unpack_from("<q", content, *struct.unpack_from("<I", content, 96))
+    content[table + 8 : table + 8 + len(damage)] = damage
+    path.write_bytes(content)
+    (context := copy_context()).run(on_all_cores.set, True)
+    assert np.array_equal(context.run(read_points, path).points, data.xyz)
