@@ -1,4 +1,4 @@
-"""Meshes from files: PLY, GLB and 3MF through our own parsers, and the rest through trimesh."""
+"""Meshes from files: OBJ and STL as text through trimesh, and the rest through our own parsers."""
 
 import io
 import os
@@ -17,9 +17,12 @@ from surfrecon.formats.ply import vertex_scan
 from surfrecon.formats.ply_body import read_rows
 from surfrecon.formats.ply_header import read_header
 from surfrecon.formats.read_glb import read_glb
+from surfrecon.formats.read_off import read_off
 from surfrecon.formats.scan import Scan
 from surfrecon.formats.scene import Part, fans, joined, strips
-from surfrecon.formats.text import decode, padded_rows, quote
+from surfrecon.formats.text import decode
+from surfrecon.formats.write_arrays import distinct_rows
+from surfrecon.formats.write_trimesh import STL_FACE
 
 
 class MeshArrays(NamedTuple):
@@ -115,41 +118,38 @@ def _other(path: Path, name: str) -> MeshArrays:
 def _text(data: bytes, name: str) -> MeshArrays:
     """An OBJ or OFF file."""
     text = decode(data)
-    notes = re.findall(r"(?m)^# (.*)", text)
-    if name == "obj":
-        if not re.search(r"(?m)^[ \t]*f[ \t]", text):
-            return _joined([])
-        return _load(_plain_obj(text).encode(), name)._replace(notes=notes)
-    colors, mesh = _off_colors(text), _load(text.encode(), name)
-    return mesh._replace(colors=mesh.colors if colors is None else colors, notes=notes)
+    notes = re.findall(r"\n# (.*)", f"\n{text}")
+    if name == "off":
+        return _joined([read_off(text)])._replace(notes=notes)
+    if not re.search(r"(?m)^[ \t]*f[ \t]", text):
+        return _joined([])
+    return _load(_plain_obj(text).encode(), name)._replace(notes=notes)
 
 
 def _stl(data: bytes) -> MeshArrays:
-    title = data[:80].decode("latin-1")
-    if len(data) != 84 + 50 * int.from_bytes(data[80:84], "little"):
+    if len(data) == 84 + STL_FACE.itemsize * int.from_bytes(data[80:84], "little"):
+        corners = np.frombuffer(data, STL_FACE, offset=84)["corners"].astype(float).reshape(-1, 3)
+        mesh = MeshArrays(corners, np.arange(len(corners)).reshape(-1, 3), None)
+        title = data[:80].decode("latin-1")
+    else:
         text = decode(data)
         if "\0" in text or not re.search(r"(?i)endsolid.*\s*$", text[-4096:]):
             raise InputError("truncated or not STL: it does not end where it should")
-        data, title = text.encode(), text.partition("\n")[0].removeprefix("solid ")
-    return _welded(_load(data, "stl"))._replace(colors=None, notes=title_lines(title))
+        mesh, title = _load(text.encode(), "stl"), text.partition("\n")[0].removeprefix("solid ")
+    return _welded(mesh)._replace(colors=None, notes=title_lines(title))
 
 
 def _welded(mesh: MeshArrays) -> MeshArrays:
     """Join the vertices that a format repeats, for each face or at creases and seams."""
     if not len(mesh.faces) or mesh.faces.max() >= len(mesh.vertices):
         return mesh
-    # Adding zero makes -0.0 equal to 0.0 as bytes.
-    corners = np.ascontiguousarray(mesh.vertices + 0.0).view("V24")[:, 0]
-    _, first, number = np.unique(corners, return_index=True, return_inverse=True)
-    kept = np.sort(first)
-    faces = np.searchsorted(kept, first)[number][mesh.faces]
-    return MeshArrays(
-        mesh.vertices[kept], faces, None if mesh.colors is None else mesh.colors[kept]
-    )
+    kept, number = distinct_rows(mesh.vertices)
+    colors = None if mesh.colors is None else mesh.colors[kept]
+    return MeshArrays(mesh.vertices[kept], number[mesh.faces], colors)
 
 
 def _load(data: bytes, name: str) -> MeshArrays:
-    """An OBJ, OFF or STL file, as trimesh reads it."""
+    """An OBJ file, or an STL file of text, as trimesh reads it."""
     import trimesh
 
     with library_errors():
@@ -199,23 +199,3 @@ def _plain_obj(text: str) -> str:
         if line.startswith("f "):
             lines[at] = re.sub(r"-[0-9]{1,18}", absolute, line.partition("#")[0])
     return "\n".join(lines)
-
-
-def _off_colors(text: str) -> np.ndarray | None:
-    """Return the colours, which trimesh drops, and refuse a cut file, which it accepts."""
-    bare = re.sub("#.*", "", text)
-    header = re.match(r"\s*(C?)(N?)OFF\s+([0-9]{1,18})[ \t]+([0-9]{1,18}).*", bare)
-    if header is None:
-        raise InputError(f"not an OFF file: it starts with {quote(text)}")
-    lines = enumerate(bare[header.end() :].split("\n"), 1 + header[0].count("\n"))
-    rows = [(at, line) for at, line in lines if line.strip()]
-    count, faces = int(header[3]), int(header[4])
-    last = rows[-1][1].split() if rows and faces else ["0"]
-    if len(rows) < count + faces or (last[0].isdecimal() and len(last) <= float(last[0])):
-        raise InputError(f"truncated: it ends before its {count:,} vertices and {faces:,} faces")
-    if not header[1]:
-        return None
-    start = 6 if header[2] else 3
-    widths = (start + 3, start + 4)
-    table = padded_rows([line for _, line in rows[:count]], widths, lambda row: rows[row][0])
-    return to_bytes(table[:, start : start + 3])

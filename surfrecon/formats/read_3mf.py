@@ -13,6 +13,7 @@ from surfrecon.formats.scene import Node, Part, placed_parts
 from surfrecon.formats.text import quote
 
 _OTHER_MODEL = "{http://schemas.microsoft.com/3dmanufacturing/production/2015/06}path"
+_SHADES = "p1", "p2", "p3"
 _MOST_BYTES = 1 << 30  # of one model's XML, whose tree takes some ten times as much memory
 _MILLIMETRES = {
     "micron": 0.001,
@@ -75,18 +76,29 @@ def read_3mf(path: Path) -> tuple[list[Part], list[str], str]:
 
 
 def _mesh(thing: Element, model: _Model) -> Part:
-    corners = thing.findall("{*}mesh/{*}vertices/{*}vertex")
-    triangles = thing.findall("{*}mesh/{*}triangles/{*}triangle")
-    vertices = np.array([[float(v.attrib[axis]) for axis in "xyz"] for v in corners])
-    faces = np.array([[int(t.attrib[v]) for v in ("v1", "v2", "v3")] for t in triangles], np.int64)
-    vertices, faces, colors = vertices.reshape(-1, 3), faces.reshape(-1, 3), None
-    groups = [triangle.get("pid", thing.get("pid", "")) for triangle in triangles]
+    corners, triangles = (
+        [
+            item
+            for group in thing.iterfind("{*}mesh/{*}" + plural)
+            for item in group.findall(group.tag.removesuffix(plural) + name)
+        ]
+        for plural, name in (("vertices", "vertex"), ("triangles", "triangle"))
+    )
+    vertices = _table(corners, ("x", "y", "z"), float)
+    faces, colors = _table(triangles, ("v1", "v2", "v3"), int), None
+    usual, index = thing.get("pid", ""), thing.get("pindex", "0")
+    groups = [triangle.get("pid", usual) for triangle in triangles]
     if len(set(groups)) == 1 and groups[0]:
         shades = model.resource(groups[0]).findall("{*}color")
         if shades:
             palette = np.array([list(bytes.fromhex(s.attrib["color"][1:7])) for s in shades])
-            firsts = [(t, t.get("p1", thing.get("pindex", "0"))) for t in triangles]
-            chosen = [[int(t.get(p, first)) for p in ("p1", "p2", "p3")] for t, first in firsts]
+            chosen = [int(t.get(p) or t.get("p1", index)) for t in triangles for p in _SHADES]
             colors = np.zeros(vertices.shape, np.uint8)
-            colors[faces] = palette[chosen]
+            colors[faces] = palette[np.reshape(chosen, (-1, 3))]
     return Part(vertices, faces, colors)
+
+
+def _table(elements: list[Element], names: tuple[str, ...], kind: type) -> np.ndarray:
+    """A row of attributes for each element. A list for each would keep the collector busy."""
+    words = (element.attrib[name] for element in elements for name in names)
+    return np.fromiter(map(kind, words), kind).reshape(-1, len(names))

@@ -36,3 +36,23 @@ def encode_png(image: np.ndarray) -> bytes:
 
     Image.fromarray(image).save(file := io.BytesIO(), "png")
     return file.getvalue()
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each group of equal rows, in their order, and each row's group.
+
+    Sorting by a hash brings equal rows together, several times sooner than `np.unique` does.
+    """
+    # Adding zero makes -0.0 equal to 0.0 as bits.
+    columns = [(column + np.float64(0)).view(np.uint64) for column in rows.T]
+    keys, starts = np.zeros(len(rows), np.uint64), np.arange(len(rows)) == 0
+    for column in columns:
+        keys = (keys ^ column ^ (column >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    order = np.argsort(keys)
+    for column in (column.take(order) for column in columns):
+        starts[1:] |= column[1:] != column[:-1]
+    leaders = np.empty(len(rows), np.intp)
+    leaders[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[np.cumsum(starts) - 1]
+    leads = leaders == np.arange(len(rows))
+    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[leaders]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surfrecon.formats.srgb import to_linear
-from surfrecon.formats.write_arrays import Geometry
+from surfrecon.formats.write_arrays import Geometry, distinct_rows
 
 # The specification's codes, which are OpenGL's.
 _COMPONENTS = {"<f4": 5126, "<u4": 5125}
@@ -42,8 +42,8 @@ class _Document:
             componentType=_COMPONENTS[kind],
             count=len(rows),
             type="SCALAR" if rows.shape[1] == 1 else f"VEC{rows.shape[1]}",
-            min=rows.min(axis=0).tolist(),
-            max=rows.max(axis=0).tolist(),
+            min=[column.min().item() for column in rows.T],
+            max=[column.max().item() for column in rows.T],
         )
 
 
@@ -77,7 +77,8 @@ def _primitive(document: _Document, geometry: Geometry) -> dict[str, Any]:
     if texture := geometry.texture:
         # A vertex has one place in the image, so it is repeated on each side of a seam.
         places = np.column_stack([corners, texture.uv.reshape(-1, 2)])
-        places, corners = np.unique(places, axis=0, return_inverse=True)
+        firsts, corners = distinct_rows(places)
+        places = places[firsts]
         rows = places[:, 0].astype(np.intp)
         columns = {name: values[rows] for name, values in columns.items() if values is not None}
         columns["TEXCOORD_0"] = np.column_stack([places[:, 1], 1 - places[:, 2]])
@@ -100,7 +101,7 @@ def _primitive(document: _Document, geometry: Geometry) -> dict[str, Any]:
 def _is_open(geometry: Geometry) -> bool:
     """Whether some edge is run along more often one way than back, so that a face's back shows."""
     # Vertices are repeated along creases, so it is their places that count.
-    places, rows = np.unique(geometry.vertices, axis=0, return_inverse=True)
+    places, rows = distinct_rows(geometry.vertices)
     starts = rows[geometry.faces].astype(np.int64)
     ends = np.roll(starts, 1, axis=1)
     forth, back = starts * len(places) + ends, ends * len(places) + starts

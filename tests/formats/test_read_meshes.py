@@ -53,6 +53,14 @@ def test_off_keeps_its_colours(save):
     assert mesh.colors.tolist() == [[255, 0, 0], [0, 9, 0], [0, 0, 7]]
 
 
+def test_off_has_polygons_that_may_carry_a_colour(save):
+    corners = "0 0 0\n1 0 0\n1 1 0\n0 1 0\n"
+    mesh = read_mesh(save("a.off", f"OFF\n4 3 0\n{corners}4 0 1 2 3 9 9 9\n2 0 1\n3 3 2 1\n"))
+    assert mesh.faces.tolist() == [[0, 1, 2], [0, 2, 3], [3, 2, 1]]
+    with pytest.raises(InputError, match="line 7 has too few"):
+        read_mesh(save("a.off", f"OFF\n4 2 0\n{corners}4 0 1 2\n3 3 2 1\n"))
+
+
 def test_the_parts_of_a_scene_are_placed(save):
     scene = trimesh.Scene()
     scene.add_geometry(BOX, transform=trimesh.transformations.translation_matrix([5e6, 0, 0]))
