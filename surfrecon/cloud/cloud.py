@@ -280,7 +280,8 @@ def _viewpoints(given: ArrayLike, count: int) -> np.ndarray | None:
     if views.ndim == 2 and count and views.strides[0] == 0:
         views = views[0]
     views = views.astype(np.float64, copy=False)
-    known = np.isfinite(views).all(axis=-1, keepdims=True)
+    known = np.isfinite(views)
+    known = known.all(axis=None if known.all() else -1, keepdims=True)  # by rows is far slower
     if not count or not known.any():
         return None
     if views.ndim == 1:
