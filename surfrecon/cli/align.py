@@ -4,9 +4,8 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from surfrecon.cli import options
+from surfrecon.cli.groups import Option
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
 
@@ -15,8 +14,7 @@ def align(
     scans: options.Scans,
     to: options.Destination,
     preview: Annotated[
-        Path | None,
-        Option(metavar="FILE.png", readable=False, help="Draw each view in its own colour."),
+        Path | None, Option(metavar="FILE.png", help="Draw each view in its own colour.")
     ] = None,
     *,
     reading: options.Reading,

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import typer
+import click
 
 from surfrecon.cli import align, field, ground, look, make, section, terrain
-from surfrecon.cli.groups import GroupedCommand, flattened
+from surfrecon.cli.groups import Command
 from surfrecon.cli.terminal import plain_warnings, say
 from surfrecon.errors import InputError
 
@@ -35,20 +35,18 @@ _COMMANDS = (
 
 def run(arguments: Sequence[str] | None) -> int:
     """Run a command line, and return its exit status."""
-    app = typer.Typer(
+    app = _App(
+        commands=[Command(function) for function in _COMMANDS],
         help=_HELP,
-        add_completion=False,
-        rich_markup_mode=None,
+        callback=_without_command,
+        invoke_without_command=True,
+        subcommand_metavar="COMMAND [ARGS]...",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback(invoke_without_command=True)(_without_command)
-    for command in _COMMANDS:
-        app.command(cls=GroupedCommand)(flattened(command))
     try:
         with plain_warnings():
-            start = typer.main.get_command(app).main
-            return start(arguments, prog_name="surfrecon", standalone_mode=False) or 0
-    except typer.TyperException as error:
+            return app.main(arguments, prog_name="surfrecon", standalone_mode=False) or 0
+    except click.ClickException as error:
         message, status = error.format_message(), error.exit_code
     except InputError as error:
         message, status = str(error), 1
@@ -60,7 +58,14 @@ def run(arguments: Sequence[str] | None) -> int:
     return status
 
 
-def _without_command(context: typer.Context) -> None:
+class _App(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In their own order, and not that of the alphabet."""
+        return list(self.commands)
+
+
+@click.pass_context
+def _without_command(context: click.Context) -> None:
     if context.invoked_subcommand is None:
-        typer.echo(context.get_help(), err=True)
-        raise typer.Exit(2)
+        click.echo(context.get_help(), err=True)
+        context.exit(2)

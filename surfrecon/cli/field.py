@@ -4,22 +4,17 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 import surfrecon
 from surfrecon.cli import options
+from surfrecon.cli.groups import Argument, Option
 from surfrecon.cli.kernel import kernel_files, load_kernel
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
 
 
 def field(
-    surface: Annotated[
-        Path, Argument(metavar="SURFACE", readable=False, help="A file from --save-surface.")
-    ],
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", readable=False, help="A .npz or .vti file.")
-    ],
+    surface: Annotated[Path, Argument(metavar="SURFACE", help="A file from --save-surface.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .npz or .vti file.")],
     step: Annotated[
         float | None,
         Option(

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from typer import Argument, BadParameter, Exit, Option
+from click import BadParameter
+from click.exceptions import Exit
 
 import surfrecon
 from surfrecon._support.extras import require
 from surfrecon._support.parallel import report
 from surfrecon.cli import options
+from surfrecon.cli.groups import Argument, Option
 from surfrecon.cli.signals import ending_at_once
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import say, working
@@ -24,8 +26,8 @@ _PASS = "pass the --origin and --scale that its summary gave, and any --up that 
 _NO_WINDOW = "cannot open a window here; --preview draws a picture without one"
 
 
-def _percent(value: float | None) -> float | None:
-    if value is not None and not 0 <= value <= 100:
+def _percent(value: float) -> float:
+    if not 0 <= value <= 100:
         raise BadParameter(f"it must be a percentage from 0 to 100, not {value:g}.")
     return value
 
@@ -52,18 +54,12 @@ class Inspection:
     ] = None
     output: Annotated[
         Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE.ply",
-            readable=False,
-            help="Write the points with their deviation.",
-        ),
+        Option("--output", "-o", metavar="FILE.ply", help="Write the points with their deviation."),
     ] = None
 
 
 def info(
-    file: Annotated[Path, Argument(metavar="FILE", readable=False, help="A cloud or a mesh.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="A cloud or a mesh.")],
     reading: options.Reading,
     run: options.Running,
 ) -> None:
@@ -91,9 +87,7 @@ def info(
 
 
 def compare(
-    mesh: Annotated[
-        Path, Argument(metavar="MESH", readable=False, help="PLY, OBJ, STL, GLB, OFF or 3MF.")
-    ],
+    mesh: Annotated[Path, Argument(metavar="MESH", help="PLY, OBJ, STL, GLB, OFF or 3MF.")],
     scans: options.Scans,
     inspection: Inspection,
     reading: options.Reading,
@@ -142,9 +136,7 @@ def compare(
 
 
 def view(
-    files: Annotated[
-        list[Path], Argument(metavar="FILE", readable=False, help="Clouds and meshes.")
-    ],
+    files: Annotated[list[Path], Argument(metavar="FILE", help="Clouds and meshes.")],
     reading: options.Reading,
 ) -> None:
     """Show clouds and meshes together in Open3D's viewer.

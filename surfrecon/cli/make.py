@@ -4,10 +4,9 @@ import time
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 import surfrecon
 from surfrecon.cli import options
+from surfrecon.cli.groups import Argument, Option
 from surfrecon.cli.kernel import kernel_files, load_kernel
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
@@ -19,8 +18,7 @@ def reconstruct(
     to: options.Destination,
     preview: options.Preview = None,
     save_surface: Annotated[
-        Path | None,
-        Option(metavar="FILE", readable=False, help="Keep the fit, for `surfrecon mesh`."),
+        Path | None, Option(metavar="FILE", help="Keep the fit, for `surfrecon mesh`.")
     ] = None,
     *,
     reading: options.Reading,
@@ -79,9 +77,7 @@ def reconstruct(
 
 
 def mesh(
-    surface: Annotated[
-        Path, Argument(metavar="SURFACE", readable=False, help="A file from --save-surface.")
-    ],
+    surface: Annotated[Path, Argument(metavar="SURFACE", help="A file from --save-surface.")],
     to: options.Destination,
     meshing: options.Meshing,
     faces: options.FaceCount = None,

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from surfrecon._support.parallel import report
+from surfrecon.cli.groups import Argument, Option
 from surfrecon.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,28 +19,29 @@ Box = tuple[float, float, float, float, float, float]
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 
 
-def positive(value: float | None) -> float | None:
+def positive(value: float) -> float:
     """Check an option that is a length or a factor."""
-    if value is not None and not 0 < value < math.inf:
+    if not 0 < value < math.inf:
         raise BadParameter(f"it must be positive and finite, not {value:g}.")
     return value
 
 
-def _not_negative(value: float | None) -> float | None:
-    if value is not None and not value >= 0:
+def _not_negative(value: float) -> float:
+    if not value >= 0:
         raise BadParameter(f"it must be zero or more, not {value:g}.")
     return value
 
 
-def _finite(point: Point | None) -> Point | None:
-    if point is not None and not all(map(math.isfinite, point)):
+def _at_least_one(count: int) -> int:
+    if count < 1:
+        raise BadParameter(f"it must be 1 or more, not {count}.")
+    return count
+
+
+def _finite(point: Point) -> Point:
+    if not all(map(math.isfinite, point)):
         raise BadParameter("it must be three finite numbers.")
     return point
-
-
-def _point(words: Any) -> Point | None:
-    x, y, z = map(float, words)
-    return _finite((x, y, z))
 
 
 def size_or_all(text: str) -> Any:
@@ -50,18 +52,15 @@ def size_or_all(text: str) -> Any:
         raise BadParameter(f"it must be a length or the word all, not {text!r}.") from None
 
 
-# The readers and writers explain a bad path better than typer does, hence `readable=False`.
 Scans = Annotated[
     list[Path],
     Argument(
         metavar="SCAN",
-        readable=False,
         help="PLY, LAS, LAZ, E57, PCD, PTX, OBJ, NPY or a text table. Several are merged.",
     ),
 ]
 Output = Annotated[
-    Path,
-    Option("--output", "-o", metavar="FILE", readable=False, help="The suffix picks the format."),
+    Path, Option("--output", "-o", metavar="FILE", help="The suffix picks the format.")
 ]
 Columns = Annotated[
     str | None, Option(metavar="NAMES", help="The columns of a text file, such as _,x,y,z,r,g,b.")
@@ -116,10 +115,10 @@ class Cleaning:
     title: ClassVar = "Cleaning"
     keep_outliers: Annotated[bool, Option("--keep-outliers", help="Reject no point.")] = False
     viewpoint: Annotated[
-        list[Any] | None,
+        list[Point] | None,
         Option(
             metavar="X Y Z",
-            parser=_point,
+            callback=_finite,
             help="Where the sensor was. Once, or once for each file.",
         ),
     ] = None
@@ -138,11 +137,7 @@ class Fitting:
     title: ClassVar = "Fitting"
     surface: Annotated[
         Literal["auto", "closed", "open"],
-        Option(
-            metavar="auto|closed|open",
-            show_default=False,
-            help="Closed is a watertight solid; open, a sheet.",
-        ),
+        Option(metavar="auto|closed|open", help="Closed is a watertight solid; open, a sheet."),
     ] = "auto"
     noise: Annotated[
         float | None,
@@ -155,10 +150,7 @@ class Fitting:
     smooth: Annotated[
         float,
         Option(
-            metavar="FACTOR",
-            callback=_not_negative,
-            help="Above 1 is smoother, below 1 sharper.",
-            show_default=False,
+            metavar="FACTOR", callback=_not_negative, help="Above 1 is smoother, below 1 sharper."
         ),
     ] = 1.0
 
@@ -169,9 +161,7 @@ Isolate = Annotated[
 KernelText = Annotated[
     str | None,
     Option(
-        "--kernel",
-        metavar="KERNEL",
-        help="Such as 'Matern(nu=2.5)'. FILE.py:NAME runs a file.",
+        "--kernel", metavar="KERNEL", help="Such as 'Matern(nu=2.5)'. FILE.py:NAME runs a file."
     ),
 ]
 
@@ -217,7 +207,10 @@ class Meshing:
 
 
 FaceCount = Annotated[
-    int | None, Option("--faces", metavar="N", min=1, help="Simplify to at most this many faces.")
+    int | None,
+    Option(
+        "--faces", metavar="N", callback=_at_least_one, help="Simplify to at most this many faces."
+    ),
 ]
 
 
@@ -229,8 +222,7 @@ class Printing:
     clip: Annotated[
         Box | None,
         Option(
-            metavar="X0 Y0 Z0 X1 Y1 Z1",
-            help="Cut the mesh to this box, flat. Takes inf and -inf.",
+            metavar="X0 Y0 Z0 X1 Y1 Z1", help="Cut the mesh to this box, flat. Takes inf and -inf."
         ),
     ] = None
     thickness: Annotated[
@@ -255,7 +247,11 @@ class Carrying:
     title: ClassVar = "Colour and fields"
     texture: Annotated[
         int | None,
-        Option(metavar="PIXELS", min=1, help="Bake the colour into an image, for GLB or OBJ."),
+        Option(
+            metavar="PIXELS",
+            callback=_at_least_one,
+            help="Bake the colour into an image, for GLB or OBJ.",
+        ),
     ] = None
     fields: Annotated[
         str | None,
@@ -287,12 +283,7 @@ class Frame:
 
 
 Preview = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE.png",
-        readable=False,
-        help="Draw the mesh and its deviation from the points.",
-    ),
+    Path | None, Option(metavar="FILE.png", help="Draw the mesh and its deviation from the points.")
 ]
 
 
@@ -316,7 +307,6 @@ class Tiling:
         Path | None,
         Option(
             metavar="FOLDER",
-            readable=False,
             help="Where the tiles are kept; workers must share it.  [default: the output's]",
         ),
     ] = None
@@ -328,7 +318,10 @@ class Running:
 
     title: ClassVar = "Running"
     threads: Annotated[
-        int | None, Option(metavar="N", min=1, help="Threads to use.  [default: one per core]")
+        int | None,
+        Option(
+            metavar="N", callback=_at_least_one, help="Threads to use.  [default: one per core]"
+        ),
     ] = None
     json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False
     quiet: Annotated[

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 import surfrecon
 from surfrecon.cli import options
+from surfrecon.cli.groups import Argument, Option
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
 from surfrecon.errors import InputError
@@ -21,8 +20,7 @@ _LISTED = 40  # outlines in the summary
 
 def section(
     files: Annotated[
-        list[Path],
-        Argument(metavar="SCAN|MESH", readable=False, help="One mesh, or scans to reconstruct."),
+        list[Path], Argument(metavar="SCAN|MESH", help="One mesh, or scans to reconstruct.")
     ],
     output: options.Output,
     at: Annotated[

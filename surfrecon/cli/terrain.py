@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from typer import Option
-
 from surfrecon.cli import options
+from surfrecon.cli.groups import Option
 from surfrecon.cli.summary import show
 from surfrecon.cli.terminal import working
 from surfrecon.cli.tiling import connected
@@ -31,10 +30,7 @@ class Site:
     """The keywords of `fit_terrain` that say where there is terrain."""
 
     title: ClassVar = "Site"
-    boundary: Annotated[
-        Path | None,
-        Option(metavar="FILE", readable=False, help="A GeoJSON polygon."),
-    ] = None
+    boundary: Annotated[Path | None, Option(metavar="FILE", help="A GeoJSON polygon.")] = None
     fill_holes: Annotated[
         float | None,
         Option(metavar="SIZE", parser=options.size_or_all, help="Leave wider gaps void."),
@@ -64,8 +60,7 @@ def terrain(
     scans: options.Scans,
     to: options.Destination,
     preview: Annotated[
-        Path | None,
-        Option(metavar="FILE.png", readable=False, help="Draw a hillshade with contours."),
+        Path | None, Option(metavar="FILE.png", help="Draw a hillshade with contours.")
     ] = None,
     *,
     reading: options.Reading,
@@ -115,7 +110,7 @@ def volume(
         Option(metavar="LEVEL|SCAN", help="A height, or an earlier survey. Repeat for its files."),
     ] = None,
     preview: Annotated[
-        Path | None, Option(metavar="FILE.png", readable=False, help="Draw the cut and the fill.")
+        Path | None, Option(metavar="FILE.png", help="Draw the cut and the fill.")
     ] = None,
     *,
     reading: options.Reading,

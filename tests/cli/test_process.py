@@ -35,7 +35,7 @@ def python(*words, **options):
 def libraries_loaded_by(line):
     script = "import sys, surfrecon.cli as cli; assert cli.main() == 0; print(*sys.modules)"
     loaded = python("-c", script, *line.split(), check=True).stdout.splitlines()[-1].split()
-    return set(loaded) & {"numpy", "numba", "scipy", "matplotlib", "trimesh", "rich"}
+    return set(loaded) & {"numpy", "numba", "scipy", "matplotlib", "trimesh", "rich", "pydantic"}
 
 
 def test_help_loads_nothing_heavy():
@@ -56,7 +56,7 @@ def interrupt(): signal.raise_signal(signal.SIGINT)
 from surfrecon.cli import main
 main(["info", "ball.xyz"])
 """
-    for library in ("typer", "numpy"):
+    for library in ("click", "numpy"):
         done = python("-c", script.format(library))
         assert (done.returncode, done.stderr) == (130, "")
 
