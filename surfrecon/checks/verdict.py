@@ -91,14 +91,15 @@ def _faults(found: Agreement, partial: bool) -> Iterator[str]:
     if found.crossed > _CROSSED:
         yield (
             f"sheets of points pass through each other, and {found.crossed:.0%} of the points lie "
-            "where they cross: the views are probably not aligned; pass each as a file of "
-            "its own, so that they can be"
+            "where they cross: unless they are solids that overlap, the views are probably not "
+            "aligned; pass each as a file of its own, so that they can be"
         )
     if found.missed > _MISSED and not partial:
         yield (
             f"the mesh misses {found.missed:.0%} of the points: they may be foliage, false points, "
-            "lone scan lines, splats within the object, or views that are not aligned; see where "
-            "with --preview, then align the views, or keep such points with --keep-outliers"
+            "lone scan lines, buried faces, splats within the object, or views that are not "
+            "aligned; see where with --preview, then align the views, or keep such points with "
+            "--keep-outliers"
         )
     if found.unsupported > _LARGE:
         yield (

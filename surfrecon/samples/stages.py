@@ -7,6 +7,7 @@ import numpy as np
 
 from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud
+from surfrecon.samples.buried import without_buried
 from surfrecon.samples.clutter import without_clutter
 from surfrecon.samples.envelope import splat_envelope
 from surfrecon.samples.points import sorted_points
@@ -60,6 +61,8 @@ def choose_samples(means: Table, sampling: Sampling) -> Table:
         return with_variational_normals(table)
     if sampling.keep_outliers:
         return table
+    if table.towards is None and sampling.viewpoint is None:  # what a sensor saw is not buried
+        table = without_buried(table)
     return without_clutter(table, sampling.viewpoint, sampling.beams())
 
 
