@@ -5,6 +5,7 @@ import numpy as np
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.samples.hierarchy import Level, build_levels
 from surfrecon.samples.lines import spread_lines
+from surfrecon.samples.sections import with_lofted_sections
 from surfrecon.samples.table import Table
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import follow, inverse, unit
@@ -24,10 +25,10 @@ def sorted_points(cloud: PointCloud) -> tuple[Table, list[Level]]:
         for column in (cloud.normals, cloud.viewpoints, cloud.colors)
     )
     towards = None if sensors is None else np.nan_to_num(unit(sensors - tree.points), copy=False)
-    table = Table(tree, places, masses, given, towards, colors)
-    levels = build_levels(tree, masses, given)
-    if (steps := spread_lines(tree.points, levels)).any():
-        table = table.take(np.arange(len(rows)), tree.points + steps)
+    table = with_lofted_sections(Table(tree, places, masses, given, towards, colors))
+    levels = build_levels(table.tree, table.masses, table.given)
+    if (steps := spread_lines(table.points, levels)).any():
+        table = table.take(np.arange(len(steps)), table.points + steps)
         levels = build_levels(table.tree, table.masses, table.given)
     return table, levels
 

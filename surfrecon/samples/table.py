@@ -51,6 +51,9 @@ class Table(NamedTuple):
     vouched: np.ndarray = _LATER  # whether it faces as the given normals do
     variances: np.ndarray = _LATER  # of the position along the normal
 
+    # From an adapter.
+    rims: np.ndarray | None = None  # above 0 where the surface is known to end, as a tube does
+
     @property
     def points(self) -> np.ndarray:
         return self.tree.points
@@ -84,7 +87,7 @@ class Table(NamedTuple):
         tree = build_tree(label_means(labels, self.points, self.masses))
         labels = inverse(tree.order)[labels]
         means: dict[str, Any] = {"given": None, "towards": None, "colors": None}
-        for name in (*means, "thickness", "radii", "shared"):
+        for name in (*means, "thickness", "radii", "shared", "rims"):
             if (values := getattr(self, name)) is not None:
                 means[name] = label_means(labels, values, self.masses)
         return Table(tree, follow(self.places, labels), np.bincount(labels, self.masses), **means)

@@ -30,6 +30,8 @@ def _balanced(imbalances: np.ndarray | float, counts: np.ndarray | int) -> np.nd
 def encloses(samples: Table) -> bool:
     """Whether the normals balance, have an inside behind them, and leak only as a gap explains."""
     points, areas = samples.points, samples.areas
+    if samples.rims is not None and samples.rims.any():
+        return False
     imbalance = float(np.linalg.norm(areas @ samples.normals) / areas.sum())
     if not _balanced(imbalance, len(areas)):
         return False

@@ -114,7 +114,7 @@ def _sided(block: Surveyed, sampling: Sampling, share: float) -> Surveyed | Barr
         return Barren(str(error), block.inside)
     report("Estimating normals", 0, 0)
     table, exact = orient_pieces(table, sampling.noise, sampling.viewpoint is None)
-    if block.given is None:  # an adapter made its normals, and their sides mean nothing
+    if block.given is None and table.is_sparse:  # the sides of variational normals mean nothing
         table = table._replace(vouched=np.zeros_like(table.vouched))
     if not (own := np.flatnonzero(holds(block.box, table.points))).size:
         return Barren("", block.inside)
