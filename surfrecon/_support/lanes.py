@@ -14,6 +14,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 intrinsic: Any = extending.intrinsic  # callers leave out the typing context, which its types miss
 WIDTH = 8
+Lanes = Any  # in annotations: the type exists only in compiled code
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
@@ -117,6 +118,16 @@ def greater(_: Any, a: Any, b: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
 
     return _lanes(_lanes, _lanes), generate
+
+
+@intrinsic
+def if_below(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """The lanes of `then` where `a` is less than `b`, and else those of `otherwise`."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), generate
 
 
 @intrinsic

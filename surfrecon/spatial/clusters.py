@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.compiled import uncounted
+from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.planes import plus_outer
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, box_gap, gap
 from surfrecon.spatial.triples import dot, minus, row
 
-_TASK = 1 << 16  # points in a subtree that one thread clusters on its own
+_TASK = 1 << 15  # points in a subtree that one thread clusters on its own
 
 
 class Clusters(NamedTuple):
@@ -34,8 +34,8 @@ def cluster_within(tree: Tree, radii: np.ndarray, sides: np.ndarray | None = Non
     subtrees = 1 << (len(radii) // _TASK).bit_length()
 
     def cluster(subtree: int, _: int) -> None:
-        stack = np.empty(MAX_DEPTH, np.int64)
-        _lead(tree, subtrees + subtree, radii, sides, leaders, gaps, stack)
+        lists = np.empty(MAX_DEPTH, np.int64), np.empty(len(tree.spans) // subtrees, np.int64)
+        _lead(tree, subtrees + subtree, radii, sides, leaders, gaps, *lists)
 
     map_blocks(cluster, subtrees, 1)
     return (np.cumsum(leaders == np.arange(len(radii)), dtype=np.int32) - np.int32(1))[leaders]
@@ -76,28 +76,55 @@ def _lead(
     leaders: np.ndarray,
     gaps: np.ndarray,
     stack: np.ndarray,
+    leaves: np.ndarray,
 ) -> None:
     points, _, spans, boxes = tree
-    for leader in range(spans[root, 0], spans[root, 1]):
-        if leaders[leader] != leader:
-            continue
-        x, y, z = row(points, leader)
-        limit, top, stack[0], gaps[leader] = radii[leader] ** 2, 1, root, -1.0
-        while top:
-            top -= 1
-            node = stack[top]
-            if 2 * node < len(spans):
-                for child in range(2 * node, 2 * node + 2):
-                    stack[top] = child
-                    top += box_gap(boxes, child, x, y, z) <= limit
+    depth = 0
+    while 2 * root << depth < len(spans):
+        depth += 1
+    for home in range(root << depth, root + 1 << depth):
+        # One search finds the leaves that any leader in this one can reach.
+        widest = 0.0
+        for i in range(spans[home, 0], spans[home, 1]):
+            widest = max(widest, radii[i] * (leaders[i] == i))
+        found = _leaves_near(tree, root, home, widest**2, stack, leaves) if widest else 0
+        for leader in range(spans[home, 0], spans[home, 1]):
+            if leaders[leader] != leader:
                 continue
-            for i in range(spans[node, 0], spans[node, 1]):
-                squared = gap(points, i, x, y, z)
-                if squared > limit or squared > radii[i] ** 2 or squared >= gaps[i]:
+            (x, y, z), limit, gaps[leader] = row(points, leader), radii[leader] ** 2, -1.0
+            for leaf in leaves[:found]:
+                if box_gap(boxes, leaf, x, y, z) > limit:
                     continue
-                if len(sides) and dot(row(sides, i), row(sides, leader)) < 0:
-                    continue
-                leaders[i], gaps[i] = leader, squared
+                for entry in range(spans[leaf, 0], spans[leaf, 1]):
+                    i = np.uint32(entry)  # unsigned, so no test for wrapping
+                    squared = gap(points, i, x, y, z)
+                    joins = (squared <= min(limit, radii[i] ** 2)) & (squared < gaps[i])
+                    if len(sides):
+                        joins &= dot(row(sides, i), row(sides, leader)) >= 0
+                    leaders[i] = leader if joins else leaders[i]
+                    gaps[i] = squared if joins else gaps[i]
+
+
+@inner
+def _leaves_near(
+    tree: Tree, root: int, home: int, limit: float, stack: np.ndarray, leaves: np.ndarray
+) -> int:
+    """List the leaves under `root` within a squared distance of `home`, and return their count."""
+    boxes, found, top, stack[0] = tree.boxes, 0, 1, root
+    while top:
+        top -= 1
+        node = stack[top]
+        if 2 * node >= len(boxes):
+            leaves[found], found = node, found + 1
+            continue
+        for child in range(2 * node, 2 * node + 2):
+            squared = 0.0
+            for axis in range(3):
+                before = boxes[child, axis] - boxes[home, 3 + axis]
+                squared += max(before, boxes[home, axis] - boxes[child, 3 + axis], 0.0) ** 2
+            stack[top] = child
+            top += squared <= limit
+    return found
 
 
 @uncounted

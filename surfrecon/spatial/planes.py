@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.lanes import WIDTH, Lanes, greater, if_below, lesser, load, root, splat, store
 from surfrecon._support.parallel import map_blocks
-from surfrecon.spatial.triples import Vector, minus, plus_scaled, row
+from surfrecon.spatial.triples import Vector, minus, plus_scaled
 
-Covariance = tuple[float, float, float, float, float, float]
+Covariance = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
 """The entries xx, xy, xz, yy, yz and zz of a symmetric matrix."""
 
 
@@ -38,14 +39,14 @@ def fit_planes(
     A point may stand for a cluster, with that cluster's mass and its (n, 6) covariance.
     """
     planes = Planes(np.empty((len(rows), 3)), np.empty((len(rows), 3)))
-    masses = np.empty(0) if masses is None else masses
+    masses = np.empty((0, 1)) if masses is None else masses.reshape(-1, 1)
     covariances = np.empty((0, 6)) if covariances is None else covariances
 
     def fit(start: int, stop: int) -> None:
-        part = np.ascontiguousarray(rows[start:stop])
-        _fit(points, masses, covariances, part, *(array[start:stop] for array in planes))
+        part, work = np.ascontiguousarray(rows[start:stop]), np.ones((rows.shape[1], 10, WIDTH))
+        _fit(points, masses, covariances, part, *(array[start:stop] for array in planes), work)
 
-    map_blocks(fit, len(rows), 16384)
+    map_blocks(fit, len(rows), 8192)
     return planes
 
 
@@ -59,23 +60,35 @@ def tangents(x: float, y: float, z: float) -> tuple[float, float, float, float, 
 
 
 @inner
-def principal_axes(covariance: Covariance) -> tuple[Vector, Vector]:
-    """The direction of least variance, and the three variances, ascending."""
-    xx, xy, xz, yy, yz, zz = covariance
-    trace = xx + yy + zz + 1e-300
-    xx, xy, xz, yy, yz, zz = xx / trace, xy / trace, xz / trace, yy / trace, yz / trace, zz / trace
-    low, middle, high = _eigenvalues(xx, xy, xz, yy, yz, zz)
-    normal = _null_vector(xx - low, xy, xz, yy - low, yz, zz - low)
-    return normal, (max(low * trace, 0.0), max(middle * trace, 0.0), max(high * trace, 0.0))
-
-
-@inner
-def plus_outer(sums: Covariance, weight: float, step: Vector) -> Covariance:
-    """sums + weight · step stepᵀ."""
+def plus_outer(sums: Covariance, weight: Lanes, step: Vector) -> Covariance:
+    """sums + weight · step stepᵀ, for numbers or for lanes."""
     x, y, z = step
     u, v, w = weight * x, weight * y, weight * z
     xx, xy, xz, yy, yz, zz = sums
     return xx + u * x, xy + u * y, xz + u * z, yy + v * y, yz + v * z, zz + w * z
+
+
+@inner
+def gather(
+    values: np.ndarray, columns: int, rows: np.ndarray, first: int, work: np.ndarray, at: int
+) -> None:
+    """Copy the `values` of eight neighbourhoods, from `first` on, to `work[neighbour, at:, lane]`.
+
+    The last one fills the spare lanes. A constant count of `columns` lets the compiler unroll.
+    """
+    for lane in range(WIDTH):
+        own = min(first + lane, len(rows) - 1)
+        for k in range(rows.shape[1]):
+            j = np.uint32(rows[own, k])  # unsigned, so no test for wrapping
+            for column in range(columns):
+                work[k, np.uint32(at + column), lane] = values[j, column]
+
+
+@inner
+def vectors_at(work: np.ndarray, neighbour: int, at: int) -> Vector:
+    """Three columns that `gather` has filled."""
+    first = (neighbour * work.shape[1] + at) * WIDTH
+    return load(work, first), load(work, first + WIDTH), load(work, first + 2 * WIDTH)
 
 
 @uncounted
@@ -86,47 +99,85 @@ def _fit(
     rows: np.ndarray,
     normals: np.ndarray,
     spreads: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    for i in range(len(rows)):
-        first, total = row(points, rows[i, 0]), 1e-300
-        moment, sums = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    zero = splat(0.0)
+    for first in range(0, len(rows), WIDTH):
+        gather(points, 3, rows, first, work, 0)
+        if len(masses):
+            gather(masses, 1, rows, first, work, 3)
+        if len(own):
+            gather(own, 6, rows, first, work, 4)
+        origin, total = vectors_at(work, 0, 0), splat(1e-300)
+        moment, sums = (zero, zero, zero), (zero, zero, zero, zero, zero, zero)
         for k in range(rows.shape[1]):
-            j = rows[i, k]
-            mass, step = masses[j] if len(masses) else 1.0, minus(row(points, j), first)
+            mass, step = vectors_at(work, k, 3)[0], minus(vectors_at(work, k, 0), origin)
             total, moment = total + mass, plus_scaled(moment, mass, step)
             sums = plus_outer(sums, mass, step)
             if len(own):
-                sums = (
-                    sums[0] + mass * own[j, 0], sums[1] + mass * own[j, 1],
-                    sums[2] + mass * own[j, 2], sums[3] + mass * own[j, 3],
-                    sums[4] + mass * own[j, 4], sums[5] + mass * own[j, 5],
-                )  # fmt: skip
-        normal, variances = principal_axes(plus_outer(sums, -1 / total, moment))
+                upper = plus_scaled(sums[:3], mass, vectors_at(work, k, 4))
+                sums = upper + plus_scaled(sums[3:], mass, vectors_at(work, k, 7))
+        normal, variances = principal_axes(plus_outer(sums, splat(-1.0) / total, moment))
         for axis in range(3):
-            normals[i, axis], spreads[i, axis] = normal[axis], np.sqrt(variances[axis] / total)
+            store(work, axis * WIDTH, normal[axis])
+            store(work, (4 + axis) * WIDTH, root(variances[axis] / total))
+        for lane in range(min(WIDTH, len(rows) - first)):
+            for axis in range(3):
+                normals[first + lane, axis] = work[0, axis, lane]
+                spreads[first + lane, axis] = work[0, 4 + axis, lane]
 
 
 @inner
-def _eigenvalues(
-    xx: float, xy: float, xz: float, yy: float, yz: float, zz: float
-) -> tuple[float, float, float]:
+def principal_axes(covariance: Covariance) -> tuple[Vector, Vector]:
+    """In each lane: the direction of least variance, and the three variances, ascending."""
+    xx, xy, xz, yy, yz, zz = covariance
+    trace, zero = xx + yy + zz + splat(1e-300), splat(0.0)
+    xx, xy, xz, yy, yz, zz = xx / trace, xy / trace, xz / trace, yy / trace, yz / trace, zz / trace
+    low, middle, high = _eigenvalues(xx, xy, xz, yy, yz, zz)
+    variances = greater(low * trace, zero), greater(middle * trace, zero), greater(high * trace, zero)
+    return _null_vector(xx - low, xy, xz, yy - low, yz, zz - low), variances
+
+
+@inner
+def _eigenvalues(xx: Lanes, xy: Lanes, xz: Lanes, yy: Lanes, yz: Lanes, zz: Lanes) -> Vector:
     """Of a symmetric matrix, ascending, by the trigonometric solution of its cubic."""
-    mean = (xx + yy + zz) / 3
+    one, two, three = splat(1.0), splat(2.0), splat(3.0)
+    mean = (xx + yy + zz) / three
     xx, yy, zz = xx - mean, yy - mean, zz - mean
-    size = np.sqrt((xx * xx + yy * yy + zz * zz + 2 * (xy * xy + xz * xz + yz * yz)) / 6) + 1e-50
+    squares = xx * xx + yy * yy + zz * zz + two * (xy * xy + xz * xz + yz * yz)
+    size = root(squares / splat(6.0)) + splat(1e-50)
     determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-    angle = np.arccos(min(max(determinant / (2 * size * size * size), -1.0), 1.0)) / 3
-    high, low = 2 * size * np.cos(angle), 2 * size * np.cos(angle + 2 * np.pi / 3)
-    return mean + low, mean - low - high, mean + high
+    cosine = _trisected(lesser(greater(determinant / (two * size * size * size), splat(-1.0)), one))
+    aside = root(three * greater(one - cosine * cosine, splat(0.0)))
+    return mean - size * (cosine + aside), mean - size * (cosine - aside), mean + two * size * cosine
 
 
 @inner
-def _null_vector(
-    xx: float, xy: float, xz: float, yy: float, yz: float, zz: float
-) -> tuple[float, float, float]:
-    """Of a singular semi-definite matrix: the longest row of its adjugate."""
-    a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
+def _trisected(cosine: Lanes) -> Lanes:
+    """cos(α/3) from cos α, by Newton's method, since lanes have no trigonometry.
+
+    With h = cos(α/2) and q = cos(α/6), h = 4q³ − 3q. That cubic is steep for all α up to π.
+    """
+    one, two, three = splat(1.0), splat(2.0), splat(3.0)
+    half = root((one + cosine) / two)
+    sixth = splat(0.75**0.5) + half * splat(1 - 0.75**0.5)  # exact at both ends
+    for _ in range(3):
+        square = splat(4.0) * sixth * sixth
+        sixth = sixth - (sixth * (square - three) - half) / (three * (square - one))
+    return two * sixth * sixth - one
+
+
+@inner
+def _null_vector(xx: Lanes, xy: Lanes, xz: Lanes, yy: Lanes, yz: Lanes, zz: Lanes) -> Vector:
+    """Of a singular semi-definite matrix: the longest row of its adjugate, or else the z axis."""
+    a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy + splat(1e-100)
     ab, ac, bc = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - yz * xx
-    x, y, z = (a, ab, ac) if a >= max(b, c) else (ab, b, bc) if b >= c else (ac, bc, c)
-    length = np.sqrt(x * x + y * y + z * z)
-    return (x / length, y / length, z / length) if length > 0 else (0.0, 0.0, 1.0)
+    x, y, z = if_below(a, b, ab, a), if_below(a, b, b, ab), if_below(a, b, bc, ac)
+    most = greater(a, b)
+    x, y, z = if_below(most, c, ac, x), if_below(most, c, bc, y), if_below(most, c, c, z)
+    length, zero = root(x * x + y * y + z * z), splat(0.0)
+    return (
+        if_below(zero, length, x / length, zero),
+        if_below(zero, length, y / length, zero),
+        if_below(zero, length, z / length, splat(1.0)),
+    )

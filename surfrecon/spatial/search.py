@@ -5,19 +5,15 @@ last bits are replaced by the point's row. So the lists of the nearest stay sort
 lesser and the greater of two keys, with no branch, and of equally near points the first row wins.
 """
 
-from typing import Any
-
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon._support.lanes import WIDTH, below, greater, lesser, load, splat, store, tagged
+from surfrecon._support.lanes import WIDTH, Lanes, below, greater, lesser, load, splat, store, tagged
 from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, gap
 
 _TOGETHER = 4  # candidates that move down a list in one pass
 _LEAST = 1e-300  # is added to each squared distance: some libraries make smaller numbers equal 0
 _ALL_LANES = (1 << WIDTH) - 1
-
-Lanes = Any
 
 
 def search(tree: Tree, queries: np.ndarray, rows: np.ndarray, reach: np.ndarray) -> None:

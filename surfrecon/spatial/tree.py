@@ -6,10 +6,13 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.triples import Vector, minus, row
 
 LEAF = 16
 MAX_DEPTH = 64
 _SHARED_LEVELS = 4  # split a level at a time; each subtree below them is one task
+_OWN_LEVELS = 9  # of a task at least, or it would take less time than a thread's start
+_PROBES = 32  # points that tell which side of a node is the longest
 
 
 class Tree(NamedTuple):
@@ -37,12 +40,13 @@ def build_tree(points: np.ndarray, *, sort: bool = True) -> Tree:
 
     def split(level: int, levels: int) -> None:
         first = 1 << level
-        map_blocks(lambda node, _: _split(*tree, first + node, levels, sort), first, 1)
+        map_blocks(lambda node, _: _split(*tree[:3], first + node, levels, sort), first, 1)
 
-    shared = _SHARED_LEVELS if len(points) > 50_000 else 0
+    shared = min(max(depth - _OWN_LEVELS, 0), _SHARED_LEVELS) * sort
     for level in range(shared):
         split(level, 1)
     split(shared, depth + 1 - shared)
+    _enclose(tree.spans, tree.points, tree.boxes)
     return tree
 
 
@@ -91,48 +95,48 @@ def gap(points: np.ndarray, i: int, x: float, y: float, z: float) -> float:
 
 @uncounted
 def _enclose(spans: np.ndarray, boxes: np.ndarray, nodes: np.ndarray) -> None:
+    """Fill in the boxes of the `nodes`, from the `boxes` of the points, or from the points."""
     for node in range(len(spans) - 1, -1, -1):
         parts, start, stop = nodes, 2 * node, 2 * node + 2 * (node > 0)
         if 2 * node >= len(spans):
             parts, start, stop = boxes, spans[node, 0], spans[node, 1]
+        low, high = _extent(parts, start, stop, 1)
         for axis in range(3):
-            low, high = np.inf, -np.inf
-            for part in range(start, stop):
-                low, high = min(low, parts[part, axis]), max(high, parts[part, 3 + axis])
-            nodes[node, axis], nodes[node, 3 + axis] = low, high
+            nodes[node, axis], nodes[node, 3 + axis] = low[axis], high[axis]
+
+
+@inner
+def _extent(boxes: np.ndarray, start: int, stop: int, step: int) -> tuple[Vector, Vector]:
+    """The corners around a range of boxes, or of points."""
+    x0 = y0 = z0 = np.inf
+    x1 = y1 = z1 = -np.inf
+    while start < stop:
+        box = boxes[np.uint32(start)]  # unsigned, so no test for wrapping
+        x0, y0, z0 = min(x0, box[0]), min(y0, box[1]), min(z0, box[2])
+        x1, y1, z1 = max(x1, box[-3]), max(y1, box[-2]), max(z1, box[-1])
+        start += step
+    return (x0, y0, z0), (x1, y1, z1)
 
 
 @uncounted
 def _split(
-    points: np.ndarray,
-    order: np.ndarray,
-    spans: np.ndarray,
-    boxes: np.ndarray,
-    root: int,
-    levels: int,
-    sort: bool,
+    points: np.ndarray, order: np.ndarray, spans: np.ndarray, root: int, levels: int, sort: bool
 ) -> None:
     for level in range(levels):
         for node in range(root << level, (root + 1) << level):
             start, stop = np.int64(spans[node, 0]), np.int64(spans[node, 1])
-            x0 = y0 = z0 = np.inf
-            x1 = y1 = z1 = -np.inf
-            for i in range(start, stop):
-                x, y, z = points[i, 0], points[i, 1], points[i, 2]
-                x0, y0, z0 = min(x0, x), min(y0, y), min(z0, z)
-                x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
-            boxes[node, 0], boxes[node, 1], boxes[node, 2] = x0, y0, z0
-            boxes[node, 3], boxes[node, 4], boxes[node, 5] = x1, y1, z1
-            # A leaf is halved too, since a search takes eight points at a time as its queries.
-            leaves = (stop - start + LEAF - 1) // LEAF
-            middle = min(start + ((leaves + 1) // 2 * LEAF if leaves > 1 else LEAF // 2), stop)
-            middle = middle if leaves > 1 or 2 * node >= len(spans) else stop
-            axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
-            if sort:
-                _select(points, order, int(start), int(middle), int(stop), axis)
             if 2 * node < len(spans):
+                leaves = (stop - start + LEAF - 1) // LEAF
+                middle = min(start + (leaves + 1) // 2 * LEAF, stop)
                 spans[2 * node, 0], spans[2 * node, 1] = start, middle
                 spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, stop
+            else:  # A leaf is halved too, since a search takes its queries eight at a time.
+                middle = start + LEAF // 2
+            if sort and middle < stop:
+                low, high = _extent(points, start, stop, (stop - start) // _PROBES | 1)
+                x, y, z = minus(high, low)
+                axis = 0 if x >= max(y, z) else 1 if y >= z else 2
+                _select(points, order, int(start), int(middle), int(stop), axis)
 
 
 @inner
@@ -159,10 +163,11 @@ def _partition(
 ) -> int:
     # Swapping every row costs less than a branch that cannot be predicted.
     cut = start
-    for i in range(start, stop):
-        below = points[i, axis] < pivot
+    for entry in range(start, stop):
+        i, j = np.uint32(entry), np.uint32(cut)
+        cut += points[i, np.uint32(axis)] < pivot
+        ours, theirs = row(points, i), row(points, j)
         for c in range(3):
-            points[i, c], points[cut, c] = points[cut, c], points[i, c]
-        order[i], order[cut] = order[cut], order[i]
-        cut += below
+            points[i, c], points[j, c] = theirs[c], ours[c]
+        order[i], order[j] = order[j], order[i]
     return cut
