@@ -119,7 +119,7 @@ def clean_cloud(
         local, fitting = in_local_frame(cloud, frame), local_fitting(fitting, frame)
         local, views = _in_place(local, fitting)
         (load,), (sides,), _ = survey_blocks(
-            [_whole(local)], fitting, lambda: views.beams, InMemory()
+            [_whole(local, views)], fitting, lambda: views.beams, InMemory()
         )
         normals = final_samples(block := load(), sides, fitting)[1]
     kept = np.append(normals.any(axis=1), False)[block.points.places]
@@ -191,13 +191,18 @@ def fitted_surface(
         thing = isolated(cloud, fitting, views.beams)
         judged, cloud, fitting = judged.select(thing.kept), thing.cloud, thing.fitting
     with (check := Check(judged)).explaining():
-        fit = fit_blocks([_whole(cloud)], fitting, lambda: views.beams, InMemory())
+        fit = fit_blocks([_whole(cloud, views)], fitting, lambda: views.beams, InMemory())
     if thing:
         if thing.is_swollen(ImplicitSurface(fit.model(fitting.kernel))):
             # These tell of the scan's points, and the shell is fitted to others.
             known = {key: fit.report[key] for key in ("noise", "normals", "normals_repaired")}
             thing = thing.as_shell()
-            fit = fit_blocks([_whole(thing.cloud)], thing.fitting, lambda: None, InMemory())
+            fit = fit_blocks(
+                [Block(EVERYWHERE, lambda: thing.cloud, 1.0)],
+                thing.fitting,
+                lambda: None,
+                InMemory(),
+            )
             fit = fit._replace(report=fit.report | known | {"held_out_error": None})
         fit = fit._replace(report=thing.corrected(fit.report))
     fit = fit._replace(report=facts | views.facts(frame) | fit.report)
@@ -223,8 +228,8 @@ def local_fitting(fitting: Fitting, frame: LocalFrame) -> Fitting:
     return fitting if viewpoint is None else fitting._replace(viewpoint=frame.apply(viewpoint))
 
 
-def _whole(cloud: PointCloud) -> Block:
-    return Block(EVERYWHERE, lambda: cloud, 1.0)
+def _whole(cloud: PointCloud, views: Views) -> Block:
+    return Block(EVERYWHERE, lambda: cloud, 1.0, views.disagreement)
 
 
 def extract_mesh(

@@ -24,7 +24,7 @@ from surfrecon.extract.trim import (
 from surfrecon.mesh.halfedges import rim_vertices
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.boxes import box_distances, holds, widened
-from surfrecon.surface.blend import Closest, in_the_air
+from surfrecon.surface.blend import Closest, in_the_air, surely_seen
 
 
 class Surface(NamedTuple):
@@ -108,8 +108,10 @@ def march_block(
         steps = smoothing_steps(spacings, noise, sizes) * ~(seam | solid)
         # A trim or a size of holes that the user gives is kept to, whatever the sensors saw.
         free = cells.options.trim is None and cells.options.fill_holes is None
-        empty = in_the_air(field.beams if free else None, vertices, closest)
-        excess = find_excess(faces, closest.gaps, spacings, cells.options.trim, steps)
+        empty = in_the_air(beams := field.beams if free else None, vertices, closest)
+        # A sample is a mean, so its sheet goes on beyond it, as far as beams ended there.
+        reach = spacings * (1 + surely_seen(beams, vertices, closest))
+        excess = find_excess(faces, closest.gaps, reach, cells.options.trim, steps)
         if empty.any():
             excess = np.maximum(
                 excess, smoothed(empty - 0.5, faces, CELL_STEPS / 3 * ~(seam | solid))

@@ -12,7 +12,7 @@ from surfrecon.samples.roughness import (
     chord_slopes,
     sheet_roughness,
 )
-from surfrecon.spatial.clusters import Clusters, merge_clusters, nearest_leaders
+from surfrecon.spatial.clusters import NO_SPREAD, Clusters, merge_clusters, nearest_leaders
 from surfrecon.spatial.neighbours import average, nearest, spread_points
 from surfrecon.spatial.planes import Planes, fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
@@ -39,7 +39,7 @@ class Level(NamedTuple):
 
 def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> list[Level]:
     """Levels, finest first, each with about a third of the clusters of the last."""
-    clusters, levels = Clusters(masses, tree.points, np.empty((0, 6))), []
+    clusters, levels = Clusters(masses, tree.points, NO_SPREAD), []
     while len(clusters.masses) >= 10 * NEAR:
         leaders = spread_points(tree, NEAR // 2)
         rows, reach = nearest(tree, tree.points.take(leaders, axis=0), NEAR)

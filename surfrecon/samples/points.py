@@ -2,35 +2,64 @@
 
 import numpy as np
 
+from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.samples.hierarchy import Level, build_levels
 from surfrecon.samples.lines import spread_lines
 from surfrecon.samples.sections import with_lofted_sections
 from surfrecon.samples.table import Table
-from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.vectors import follow, inverse, unit
+from surfrecon.spatial.cells import run_labels
+from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.tree import LEAF, Tree, build_tree
+from surfrecon.spatial.vectors import dots, follow, inverse, renumbered, taken, unit
 
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
+_BLUR = 3.0  # times the views' disagreement: no detail so small survives their averaging
+_HASH = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)  # odd
 
 
-def sorted_points(cloud: PointCloud) -> tuple[Table, list[Level]]:
-    """The table of the points that count, whose `places` are the cloud's, and their hierarchy."""
+def sorted_points(
+    cloud: PointCloud, disagreement: float = 0.0, most: float = 1.0
+) -> tuple[Table, list[Level]]:
+    """The table of the points that count, whose `places` are the cloud's, and their hierarchy.
+
+    Where views pile up, up to `most` points within about their `disagreement` count as one.
+    """
     rows, places = _distinct(cloud)
-    tree = build_tree(cloud.points.take(rows, axis=0))
-    rows, places = rows[tree.order], follow(places, inverse(tree.order))
+    tree = build_tree(cloud.points if len(rows) == len(cloud) else taken(cloud.points, rows))
+    rows, labels = taken(rows, tree.order), _cell_labels(tree, _BLUR * disagreement, most)
     masses = np.ones(len(rows)) if cloud.weights is None else _relative(cloud.weights)[rows]
+    places, raw = follow(places, inverse(tree.order)), None
+    if labels[-1] + 1 < len(labels):
+        tree = build_tree(label_means(labels, tree.points, masses))
+        # A cell knows what its first point does, since a mean would mix the sides of a thin wall.
+        rows = rows[np.flatnonzero(np.diff(labels, prepend=-1))[tree.order]]
+        masses, raw = np.bincount(labels, masses)[tree.order], taken(cloud.points, rows)
+        places = follow(places, follow(labels, inverse(tree.order)))
     given, sensors, colors = (
-        None if column is None else column.take(rows, axis=0)
+        None if column is None else taken(column, rows)
         for column in (cloud.normals, cloud.viewpoints, cloud.colors)
     )
     towards = None if sensors is None else np.nan_to_num(unit(sensors - tree.points), copy=False)
-    table = with_lofted_sections(Table(tree, places, masses, given, towards, colors))
+    table = with_lofted_sections(Table(tree, places, masses, given, towards, colors, raw=raw))
     levels = build_levels(table.tree, table.masses, table.given)
     if (steps := spread_lines(table.points, levels)).any():
         table = table.take(np.arange(len(steps)), table.points + steps)
         levels = build_levels(table.tree, table.masses, table.given)
     return table, levels
+
+
+def _cell_labels(tree: Tree, diagonal: float, most: float) -> np.ndarray:
+    """For each point its cell: a leaf of the tree, or a part of it with about this diagonal."""
+    numbers = np.arange(len(tree.points), dtype=np.int32)
+    if most < 2 or not diagonal > 0:
+        return numbers
+    leaves = slice(len(tree.spans) // 2, None)
+    sides = tree.boxes[leaves, 3:] - tree.boxes[leaves, :3]
+    sizes = (LEAF * diagonal**2 / (dots(sides, sides) + 1e-300)).clip(1, min(most, LEAF))
+    sizes = 1 << np.log2(sizes).astype(np.int32)
+    return run_labels(numbers & -sizes.repeat(np.diff(tree.spans[leaves])[:, 0]))
 
 
 def _relative(weights: np.ndarray) -> np.ndarray:
@@ -46,14 +75,25 @@ def _distinct(cloud: PointCloud) -> tuple[np.ndarray, np.ndarray]:
         real = np.abs(cloud.points).max(axis=1) <= _FARTHEST
     if cloud.weights is not None:
         real &= _relative(cloud.weights) > _FAINT
-    rows, places = np.flatnonzero(real), np.where(real, np.cumsum(real) - 1, -1)
+    rows, keys = np.flatnonzero(real), np.empty(len(real), np.uint64)
+
+    def scramble(start: int, stop: int) -> None:
+        bits = (cloud.points[start:stop] + 0.0).view(np.uint64)  # without negative zeros
+        x, y, z = ((bits ^ bits >> np.uint64(31)) * _HASH).T
+        keys[start:stop] = x + y + z
+
     # Sorting one hash for each point is many times faster than sorting rows.
-    bits = (cloud.points[rows] + 0.0).view(np.uint64)  # without negative zeros
-    keys = (bits ^ bits >> np.uint64(31)) @ np.random.default_rng(0).integers(
-        2**63, size=3, dtype="u8"
-    )
-    if not np.diff(np.sort(keys)).all():
-        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-        order = np.argsort(first)
-        rows, places = rows[first[order]], follow(places, inverse(order)[copies])
-    return rows, places
+    map_blocks(scramble, len(keys), 16384)
+    ranked = np.sort(keys if len(rows) == len(keys) else keys[rows])
+    if not len(repeated := ranked[1:][ranked[1:] == ranked[:-1]]):
+        return rows, renumbered(real)
+    # Only points whose hash begins as a repeated one does can be copies.
+    heads = np.zeros(1 << 20, bool)
+    heads[repeated >> np.uint64(44)] = True
+    suspects = np.flatnonzero(real & heads.take((keys >> np.uint64(44)).view(np.int64)))
+    _, first, copies = np.unique(keys[suspects], return_index=True, return_inverse=True)
+    originals = suspects[first[copies]]
+    real[suspects] = originals == suspects
+    places = renumbered(real)
+    places[suspects] = places[originals]
+    return np.flatnonzero(real), places

@@ -20,6 +20,7 @@ from surfrecon.views.beams import Beams
 
 _PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thirty samples across it
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
+_FEW = 50_000  # points, which no scan is thinned below for the sake of speed
 _TERRACED = 0.8  # of a step: the thickness at which the columns of one terrace reach the next
 _FILLED = 0.5  # splats with less than this share in sheets fill their object
 
@@ -33,24 +34,28 @@ class Sampling(NamedTuple):
     beams: Callable[[], Beams | None] = lambda: None
 
 
-def average_points(cloud: PointCloud, noise: float | None, share: float) -> tuple[Table, Table]:
+def average_points(
+    cloud: PointCloud, noise: float | None, share: float, disagreement: float = 0.0
+) -> tuple[Table, Table]:
     """The points that count, and their means. The cloud is a `share` of its scan.
 
     The `places` of the first table are the cloud's, and those of the second are the first's.
     """
     report("Finding the scale", 0, 0)
-    points, levels = sorted_points(cloud)
+    most = len(cloud) / share / _FEW if noise != 0 else 1
+    points, levels = sorted_points(cloud, disagreement, most)
     scale = find_scale(points.tree, points.masses, levels)
     steps = terrace_steps(points.tree, levels[0]) if scale.share else scale.thickness
     del levels
     # Weights without sides are those of splats, which stand for a volume and need not form a skin.
-    splats = np.ptp(points.masses) > 0 and points.given is None and points.towards is None
+    splats = cloud.weights is not None and np.ptp(cloud.weights) > 0
+    splats = splats and points.given is None and points.towards is None
     if splats and 0 < scale.share < _FILLED:
         points = splat_envelope(points)
         return points, points._replace(places=np.arange(len(points.masses)))
     report("Averaging noise", 0, 0)
     table = points._replace(places=np.arange(len(points.masses), dtype=np.int32))
-    means = one_sheet(*_at_scale(table, scale, steps, noise, len(cloud) / share))
+    means = one_sheet(*_at_scale(table, scale, steps, noise, len(points.masses) / share))
     return points._replace(given=None, towards=None, colors=None), means
 
 

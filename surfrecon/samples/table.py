@@ -53,6 +53,7 @@ class Table(NamedTuple):
 
     # From an adapter.
     rims: np.ndarray | None = None  # above 0 where the surface is known to end, as a tube does
+    raw: np.ndarray | None = None  # one point as it was measured, where a row is a cell of several
 
     @property
     def points(self) -> np.ndarray:

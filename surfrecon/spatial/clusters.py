@@ -12,6 +12,8 @@ from surfrecon.spatial.triples import dot, minus, row
 
 _TASK = 1 << 15  # points in a subtree that one thread clusters on its own
 
+NO_SPREAD = np.empty((0, 6))  # the covariances of single points
+
 
 class Clusters(NamedTuple):
     """Each cluster's mass, and the mean and (n, 6) covariance of its points."""
@@ -50,7 +52,7 @@ def nearest_leaders(points: np.ndarray, leaders: np.ndarray, rows: np.ndarray) -
 
 
 def merge_clusters(clusters: Clusters, labels: np.ndarray) -> Clusters:
-    """One cluster for each label. Single points may come with no rows of covariance."""
+    """One cluster for each label."""
     masses = np.bincount(labels, clusters.masses)
     means = label_means(labels, clusters.means, clusters.masses)
     covariances = np.zeros((len(masses), 6))

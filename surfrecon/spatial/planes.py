@@ -5,7 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon._support.lanes import WIDTH, Lanes, greater, if_below, lesser, load, root, splat, store
+from surfrecon._support.lanes import (
+    WIDTH,
+    Lanes,
+    greater,
+    if_below,
+    lesser,
+    load,
+    root,
+    splat,
+    store,
+)
 from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.triples import Vector, minus, plus_scaled
 
@@ -134,7 +144,11 @@ def principal_axes(covariance: Covariance) -> tuple[Vector, Vector]:
     trace, zero = xx + yy + zz + splat(1e-300), splat(0.0)
     xx, xy, xz, yy, yz, zz = xx / trace, xy / trace, xz / trace, yy / trace, yz / trace, zz / trace
     low, middle, high = _eigenvalues(xx, xy, xz, yy, yz, zz)
-    variances = greater(low * trace, zero), greater(middle * trace, zero), greater(high * trace, zero)
+    variances = (
+        greater(low * trace, zero),
+        greater(middle * trace, zero),
+        greater(high * trace, zero),
+    )
     return _null_vector(xx - low, xy, xz, yy - low, yz, zz - low), variances
 
 
@@ -149,7 +163,11 @@ def _eigenvalues(xx: Lanes, xy: Lanes, xz: Lanes, yy: Lanes, yz: Lanes, zz: Lane
     determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
     cosine = _trisected(lesser(greater(determinant / (two * size * size * size), splat(-1.0)), one))
     aside = root(three * greater(one - cosine * cosine, splat(0.0)))
-    return mean - size * (cosine + aside), mean - size * (cosine - aside), mean + two * size * cosine
+    return (
+        mean - size * (cosine + aside),
+        mean - size * (cosine - aside),
+        mean + two * size * cosine,
+    )
 
 
 @inner

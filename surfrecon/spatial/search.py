@@ -8,7 +8,17 @@ lesser and the greater of two keys, with no branch, and of equally near points t
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon._support.lanes import WIDTH, Lanes, below, greater, lesser, load, splat, store, tagged
+from surfrecon._support.lanes import (
+    WIDTH,
+    Lanes,
+    below,
+    greater,
+    lesser,
+    load,
+    splat,
+    store,
+    tagged,
+)
 from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, gap
 
 _TOGETHER = 4  # candidates that move down a list in one pass

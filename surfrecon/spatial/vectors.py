@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from surfrecon._support.parallel import map_blocks
+
 GOLDEN = 0.6180339887  # multiples of it, modulo 1, spread evenly and fall in step with no pattern
 
 
@@ -28,9 +30,18 @@ def spread_rows(count: int, most: int) -> slice:
     return slice(None, None, -(-count // most))
 
 
+def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`values[rows]`, several times faster, and on all threads."""
+    result = np.empty((*rows.shape, *values.shape[1:]), values.dtype)
+    if not values.flags.c_contiguous:  # `take` would copy all of it for each block
+        return values[rows]
+    map_blocks(lambda a, b: values.take(rows[a:b], 0, result[a:b], "wrap"), len(rows), 1 << 16)
+    return result
+
+
 def follow(places: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """`moves[places]`, where -1 stays -1."""
-    return np.append(moves, -1).astype(np.int32)[places]
+    return taken(np.append(moves.astype(np.int32, copy=False), np.int32(-1)), places)
 
 
 def inverse(order: np.ndarray) -> np.ndarray:

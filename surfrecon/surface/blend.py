@@ -70,6 +70,14 @@ def in_the_air(beams: Beams | None, places: np.ndarray, closest: Closest) -> np.
     return ~closest.solid & (seen_through(beams, places, closest.normals, noise, closest.areas) > 0)
 
 
+def surely_seen(beams: Beams | None, places: np.ndarray, closest: Closest) -> np.ndarray:
+    """A mask of the places around which all beams ended, in more views than saw through them."""
+    if beams is None:
+        return np.zeros(len(places), bool)
+    noise = np.sqrt(closest.variances)
+    return seen_through(beams, places, closest.normals, noise, closest.areas, pixels=4) < 0
+
+
 def find_closest(samples: Samples, points: np.ndarray) -> Closest:
     """The sample nearest to each point."""
     rows, gaps = nearest(samples.tree, points, 1)

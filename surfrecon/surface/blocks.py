@@ -162,7 +162,7 @@ def _fit_block(
     if not holds(surveyed.box, samples.tree.points).any():
         return None
     samples, counts = with_smoothing(samples, fitting.smooth), _count_points(surveyed, normals)
-    points = surveyed.points.points
+    points = surveyed.points.points if surveyed.points.raw is None else surveyed.points.raw
     used = np.flatnonzero((dots(normals, normals) > 0) & holds(surveyed.box, points))
     withheld = choose_withheld(points, used, surveyed.table.places)
     del normals, used

@@ -32,6 +32,7 @@ class Block(NamedTuple):
     box: np.ndarray
     load: Callable[[], PointCloud]  # the points in the box, and in a halo around it
     share: float  # of the scan's points
+    disagreement: float = 0.0  # of the scan's views
 
 
 class Barren(NamedTuple):
@@ -85,7 +86,7 @@ def _sampling(fitting: Fitting, beams: Callable[[], Beams | None]) -> Sampling:
 def _survey(block: Block, sampling: Sampling) -> Surveyed | Barren:
     cloud = block.load()
     inside = holds(block.box, cloud.points)
-    points, means = average_points(cloud, sampling.noise, block.share)
+    points, means = average_points(cloud, sampling.noise, block.share, block.disagreement)
     if means.is_sparse and block.share < 1:  # a sparse shape is fitted whole or not at all
         return Barren(NO_SURFACE, inside)
     unsided = Surveyed(block.box, points, means, means, False, means, inside, inside, cloud.normals)

@@ -54,7 +54,12 @@ class Plan(NamedTuple):
             message = f"about {lost:,} points were left out where the scan is too dense to tile"
             warnings.warn(message, InputWarning, stacklevel=2)
         return [
-            Block(box, partial(read_spilled, tile_file(folder, "points", n), shares[n]), part)
+            Block(
+                box,
+                partial(read_spilled, tile_file(folder, "points", n), shares[n]),
+                part,
+                self.views.disagreement,
+            )
             for n, (box, part) in enumerate(
                 zip(self.boxes, self.counts / self.counts.sum(), strict=True)
             )

@@ -88,19 +88,25 @@ def _lay_out(directions: np.ndarray, pixels: float) -> tuple[np.ndarray, np.ndar
 
 
 def seen_through(
-    beams: Beams, places: np.ndarray, normals: np.ndarray, noise: np.ndarray, areas: np.ndarray
+    beams: Beams,
+    places: np.ndarray,
+    normals: np.ndarray,
+    noise: np.ndarray,
+    areas: np.ndarray,
+    pixels: int = 1,
 ) -> np.ndarray:
     """For each place, by how many more views it was seen through than seen.
 
     The other arrays are of the surface that might lie there. A beam must clear its noise, the
-    views' disagreement and some of its samples' spacing, or else it may have ended on it.
+    views' disagreement and some of its samples' spacing, or else it may have ended on it. A view
+    saw a place if the beams of so many of the four `pixels` around it ended there.
     """
     margins = _CLEAR[0] * np.hypot(beams.disagreement, noise) + _CLEAR[1] * np.sqrt(areas)
     places, balance = np.ascontiguousarray(places), np.zeros(len(places), np.int32)
 
     def look(start: int, stop: int) -> None:
         part = slice(start, stop)
-        _look(beams, places[part], normals[part], margins[part], balance[part])
+        _look(beams, places[part], normals[part], margins[part], pixels, balance[part])
 
     map_blocks(look, len(places), 8192)
     return balance
@@ -135,6 +141,7 @@ def _look(
     places: np.ndarray,
     normals: np.ndarray,
     margins: np.ndarray,
+    pixels: int,
     balance: np.ndarray,
 ) -> None:
     for image in range(len(beams.sensors)):
@@ -152,4 +159,4 @@ def _look(
                 beyond = beams.ranges[pixel] - length
                 ended += abs(beyond) <= margin
                 passed += margin < beyond < np.inf
-            balance[i] += 1 if passed == 4 else -min(ended, 1)
+            balance[i] += int(passed == 4) - int(ended >= pixels)

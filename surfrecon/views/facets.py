@@ -7,7 +7,7 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon.spatial.cells import morton_keys, run_labels
-from surfrecon.spatial.clusters import Clusters, label_means, merge_clusters
+from surfrecon.spatial.clusters import NO_SPREAD, Clusters, label_means, merge_clusters
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import build_tree
@@ -63,7 +63,7 @@ def facet_levels(
     order = np.argsort(keys)
     order = order[np.argsort(views[order].astype(np.min_scalar_type(views.max())), kind="stable")]
     keys, views, fronts = keys[order], views[order], fronts.take(order, axis=0)
-    singles = Clusters(np.ones(len(order)), points.take(order, axis=0), np.empty((0, 6)))
+    singles = Clusters(np.ones(len(order)), points.take(order, axis=0), NO_SPREAD)
     for level in range(levels):
         labels = run_labels(views, keys >> 3 * (levels - 1 - level))
         if level and 2 * labels[-1] > len(labels):

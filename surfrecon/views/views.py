@@ -35,6 +35,11 @@ class Views(NamedTuple):
         """(views, 4, 4), and NaN for a view that is left out."""
         return self.placement.alignment.poses
 
+    @property
+    def disagreement(self) -> float:
+        """How far the views lie from each other where they overlap, or 0."""
+        return float(np.nan_to_num(self.placement.alignment.after))
+
     def facts(self, frame: LocalFrame) -> dict[str, Any]:
         """For the report. Its poses are in the scan's coordinates, and these views in `frame`."""
         poses, before, after, move, apart, *_ = self.placement.alignment
@@ -148,7 +153,7 @@ def settle_views(some: PointCloud, count: int, align: bool, sensed: bool, least:
     if np.isnan(sample.sensors).all():
         return Views(placement, None)
     points, _, views, stands = sample.moved(placement.alignment.poses)
-    disagreement = float(np.nan_to_num(placement.alignment.after))
+    disagreement = Views(placement, None).disagreement
     beams = blank_beams(points, views, stands, sizes * count / len(some), disagreement)
     return Views(placement, beams)
 
