@@ -8,7 +8,7 @@ from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.planes import plus_outer
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, box_gap, gap
-from surfrecon.spatial.triples import dot, minus, row
+from surfrecon.spatial.triples import dot, minus, row, unsigned
 
 _TASK = 1 << 15  # points in a subtree that one thread clusters on its own
 
@@ -98,7 +98,7 @@ def _lead(
                 if box_gap(boxes, leaf, x, y, z) > limit:
                     continue
                 for entry in range(spans[leaf, 0], spans[leaf, 1]):
-                    i = np.uint32(entry)  # unsigned, so no test for wrapping
+                    i = unsigned(entry)
                     squared = gap(points, i, x, y, z)
                     joins = (squared <= min(limit, radii[i] ** 2)) & (squared < gaps[i])
                     if len(sides):

@@ -8,6 +8,7 @@ from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.search import search
 from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.triples import unsigned
 from surfrecon.spatial.vectors import spread_rows
 
 _LONELIEST = (10, 50)  # times the reach that nine points in ten stay under: alone, and in a sheet
@@ -99,5 +100,5 @@ def _average(values: np.ndarray, rows: np.ndarray, means: np.ndarray) -> None:
         for column in range(values.shape[1]):
             total = 0.0
             for k in range(rows.shape[1]):
-                total += values[np.uint32(rows[i, k]), column]  # unsigned, so no test for wrapping
+                total += values[unsigned(rows[i, k]), column]
             means[i, column] = total / rows.shape[1]

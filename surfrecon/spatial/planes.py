@@ -17,7 +17,7 @@ from surfrecon._support.lanes import (
     store,
 )
 from surfrecon._support.parallel import map_blocks
-from surfrecon.spatial.triples import Vector, minus, plus_scaled
+from surfrecon.spatial.triples import Vector, minus, plus_scaled, unsigned
 
 Covariance = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
 """The entries xx, xy, xz, yy, yz and zz of a symmetric matrix."""
@@ -54,7 +54,8 @@ def fit_planes(
 
     def fit(start: int, stop: int) -> None:
         part, work = np.ascontiguousarray(rows[start:stop]), np.ones((rows.shape[1], 10, WIDTH))
-        _fit(points, masses, covariances, part, *(array[start:stop] for array in planes), work)
+        normals, spreads = (array[start:stop] for array in planes)
+        _fit(points, masses, covariances, part, normals, spreads, work)
 
     map_blocks(fit, len(rows), 8192)
     return planes
@@ -89,9 +90,9 @@ def gather(
     for lane in range(WIDTH):
         own = min(first + lane, len(rows) - 1)
         for k in range(rows.shape[1]):
-            j = np.uint32(rows[own, k])  # unsigned, so no test for wrapping
+            j = unsigned(rows[own, k])
             for column in range(columns):
-                work[k, np.uint32(at + column), lane] = values[j, column]
+                work[k, unsigned(at + column), lane] = values[j, column]
 
 
 @inner

@@ -20,6 +20,7 @@ from surfrecon._support.lanes import (
     tagged,
 )
 from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, gap
+from surfrecon.spatial.triples import unsigned
 
 _TOGETHER = 4  # candidates that move down a list in one pass
 _LEAST = 1e-300  # is added to each squared distance: some libraries make smaller numbers equal 0
@@ -147,7 +148,7 @@ def _insert(keys: np.ndarray, held: int, best: np.ndarray) -> None:
 @inner
 def _gaps(points: np.ndarray, i: int, here: tuple[Lanes, Lanes, Lanes]) -> Lanes:
     """The squared distance of each query from a point."""
-    at = np.uint32(i)  # unsigned, so no test for wrapping
+    at = unsigned(i)
     x, y = here[0] - splat(points[at, 0]), here[1] - splat(points[at, 1])
     z = here[2] - splat(points[at, 2])
     return splat(_LEAST) + x * x + y * y + z * z
@@ -156,7 +157,7 @@ def _gaps(points: np.ndarray, i: int, here: tuple[Lanes, Lanes, Lanes]) -> Lanes
 @inner
 def _box_gaps(boxes: np.ndarray, node: int, here: tuple[Lanes, Lanes, Lanes]) -> Lanes:
     """The squared distance of each query from a node's box."""
-    squares, at = splat(_LEAST), np.uint32(node)
+    squares, at = splat(_LEAST), unsigned(node)
     for axis in range(3):
         inside = lesser(greater(here[axis], splat(boxes[at, axis])), splat(boxes[at, 3 + axis]))
         squares = squares + (here[axis] - inside) * (here[axis] - inside)

@@ -6,7 +6,7 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.spatial.triples import Vector, minus, row
+from surfrecon.spatial.triples import Vector, minus, row, unsigned
 
 LEAF = 16
 MAX_DEPTH = 64
@@ -111,7 +111,7 @@ def _extent(boxes: np.ndarray, start: int, stop: int, step: int) -> tuple[Vector
     x0 = y0 = z0 = np.inf
     x1 = y1 = z1 = -np.inf
     while start < stop:
-        box = boxes[np.uint32(start)]  # unsigned, so no test for wrapping
+        box = boxes[unsigned(start)]
         x0, y0, z0 = min(x0, box[0]), min(y0, box[1]), min(z0, box[2])
         x1, y1, z1 = max(x1, box[-3]), max(y1, box[-2]), max(z1, box[-1])
         start += step
@@ -133,7 +133,7 @@ def _split(
             else:  # A leaf is halved too, since a search takes its queries eight at a time.
                 middle = start + LEAF // 2
             if sort and middle < stop:
-                low, high = _extent(points, start, stop, (stop - start) // _PROBES | 1)
+                low, high = _extent(points, int(start), int(stop), int(stop - start) // _PROBES | 1)
                 x, y, z = minus(high, low)
                 axis = 0 if x >= max(y, z) else 1 if y >= z else 2
                 _select(points, order, int(start), int(middle), int(stop), axis)
@@ -164,8 +164,8 @@ def _partition(
     # Swapping every row costs less than a branch that cannot be predicted.
     cut = start
     for entry in range(start, stop):
-        i, j = np.uint32(entry), np.uint32(cut)
-        cut += points[i, np.uint32(axis)] < pivot
+        i, j = unsigned(entry), unsigned(cut)
+        cut += points[i, unsigned(axis)] < pivot
         ours, theirs = row(points, i), row(points, j)
         for c in range(3):
             points[i, c], points[j, c] = theirs[c], ours[c]

@@ -1,10 +1,18 @@
 """Three-vectors as tuples, which compiled loops keep in registers."""
 
+from typing import Any
+
 import numpy as np
 
 from surfrecon._support.compiled import inner
 
 Vector = tuple[float, float, float]
+
+
+@inner
+def unsigned(index: Any) -> Any:
+    """An index that is known not to be negative, which spares the test for wrapping around."""
+    return np.uint32(index)
 
 
 @inner
