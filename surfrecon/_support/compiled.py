@@ -13,6 +13,7 @@ from numba.core.ccallback import CFunc
 from numba.extending import is_jitted
 
 from surfrecon._support.code_cache import code_cache
+from surfrecon._support.compiler import QuickCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +27,8 @@ def jit(function: Function, **options: Any) -> Function:
     # holds a digest of all that can be inlined makes a change anywhere else count too.
     function.__qualname__ += f"_{_digest(function.__module__)}"
     compiler: Callable[..., Any] = numba.njit
-    loop = compiler(nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
+    options |= OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+    loop = compiler(pipeline_class=QuickCompiler, **options)(function)
     loop._cache = code_cache(function)
     return loop
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 import surfrecon
+from surfrecon.cli.startup import collect_seldom
 
 
 @contextmanager
@@ -58,5 +59,6 @@ def rehearse() -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     _rehearse_meshing()
     rehearse()

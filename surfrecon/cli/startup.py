@@ -19,3 +19,8 @@ def load(module: str) -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def collect_seldom() -> None:
+    """For a process that compiles, in which the collector would else take a tenth of the time."""
+    gc.set_threshold(20_000)

@@ -10,7 +10,7 @@ from typing import Any
 from surfrecon._support.parallel import Progress, running, thread_count
 from surfrecon.cli.options import Running
 from surfrecon.cli.signals import unwinding
-from surfrecon.cli.startup import load
+from surfrecon.cli.startup import collect_seldom, load
 from surfrecon.errors import InputWarning
 
 _COMPILING = "Compiling for this machine. Later runs will not need to."
@@ -119,6 +119,7 @@ def _compiling_once(quiet: bool, ahead: bool) -> Iterator[None]:
                 from surfrecon.cli.rehearsal import compiling_ahead
 
                 helpers.enter_context(compiling_ahead())
+            collect_seldom()
             self.started = True
 
         def on_end(self, ended: Any) -> None:
