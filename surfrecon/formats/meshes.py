@@ -1,4 +1,4 @@
-"""Meshes from files: OBJ and STL as text through trimesh, and the rest through our own parsers."""
+"""Meshes from files: STL as text through trimesh, and the rest through our own parsers."""
 
 import io
 import os
@@ -13,6 +13,7 @@ from surfrecon.errors import InputError
 from surfrecon.formats.colors import to_bytes
 from surfrecon.formats.files import identify, library_errors, naming, unpacked
 from surfrecon.formats.notes import noted_frame, title_lines
+from surfrecon.formats.obj import read_obj
 from surfrecon.formats.ply import vertex_scan
 from surfrecon.formats.ply_body import read_rows
 from surfrecon.formats.ply_header import read_header
@@ -119,11 +120,7 @@ def _text(data: bytes, name: str) -> MeshArrays:
     """An OBJ or OFF file."""
     text = decode(data)
     notes = re.findall(r"\n# (.*)", f"\n{text}")
-    if name == "off":
-        return _joined([read_off(text)])._replace(notes=notes)
-    if not re.search(r"(?m)^[ \t]*f[ \t]", text):
-        return _joined([])
-    return _load(_plain_obj(text).encode(), name)._replace(notes=notes)
+    return _joined([read_off(text)] if name == "off" else read_obj(text))._replace(notes=notes)
 
 
 def _stl(data: bytes) -> MeshArrays:
@@ -135,8 +132,8 @@ def _stl(data: bytes) -> MeshArrays:
         text = decode(data)
         if "\0" in text or not re.search(r"(?i)endsolid.*\s*$", text[-4096:]):
             raise InputError("truncated or not STL: it does not end where it should")
-        mesh, title = _load(text.encode(), "stl"), text.partition("\n")[0].removeprefix("solid ")
-    return _welded(mesh)._replace(colors=None, notes=title_lines(title))
+        mesh, title = _text_stl(text), text.partition("\n")[0].removeprefix("solid ")
+    return _welded(mesh)._replace(notes=title_lines(title))
 
 
 def _welded(mesh: MeshArrays) -> MeshArrays:
@@ -148,54 +145,15 @@ def _welded(mesh: MeshArrays) -> MeshArrays:
     return MeshArrays(mesh.vertices[kept], number[mesh.faces], colors)
 
 
-def _load(data: bytes, name: str) -> MeshArrays:
-    """An OBJ file, or an STL file of text, as trimesh reads it."""
+def _text_stl(text: str) -> MeshArrays:
     import trimesh
 
     with library_errors():
-        scene = trimesh.load(
-            io.BytesIO(data),
-            file_type=name,
-            force="scene",
-            process=False,
-            maintain_order=True,
-            skip_materials=True,
-        )
+        scene = trimesh.load(io.BytesIO(text.encode()), "stl", force="scene", process=False)
         assert isinstance(scene, trimesh.Scene)
-        parts = []
-        for part in scene.geometry.values():
-            faces = np.asarray(getattr(part, "faces", []), np.int64).reshape(-1, 3)
-            painted = part.visual is not None and part.visual.kind == "vertex"
-            colors = np.reshape(part.visual.vertex_colors, (-1, 4))[:, :3] if painted else None
-            parts.append(Part(np.asarray(part.vertices).reshape(-1, 3), faces, colors))
-        return _joined(parts)
+        return _joined([Part(solid.vertices, solid.faces) for solid in scene.geometry.values()])
 
 
 def _joined(parts: Sequence[Part]) -> MeshArrays:
     vertices, faces, colors, normals = joined(parts)
     return MeshArrays(vertices, faces, colors, normals=normals)
-
-
-def _plain_obj(text: str) -> str:
-    """Reduce OBJ to what trimesh reads as it stands."""
-    if short := re.search(r"(?m)^[ \t]*f(?:[ \t]+[-/0-9]+){0,2}[ \t]*$", text):
-        at = 1 + text.count("\n", 0, short.start())
-        raise InputError(f"truncated or damaged: the face on line {at} lacks a corner")
-    # trimesh would split the mesh by material, and its vertices by normal and texture.
-    text = re.sub(r"(?m)^[ \t]*(?:v[nt]|usemtl|mtllib)\b.*|/[-/0-9]*|^[ \t]+", "", text)
-    text = text.replace("\t", " ")
-    if not re.search(r"(?m)^f .*-", text):
-        return text
-    # It would also count a negative index from the end of the file, and not from its own line.
-    lines, vertices = text.split("\n"), 0
-
-    def absolute(index: re.Match[str]) -> str:
-        if int(index[0]) < -vertices:
-            raise InputError("damaged: a face counts back past the first vertex")
-        return str(vertices + 1 + int(index[0]))
-
-    for at, line in enumerate(lines):
-        vertices += line.startswith("v ")
-        if line.startswith("f "):
-            lines[at] = re.sub(r"-[0-9]{1,18}", absolute, line.partition("#")[0])
-    return "\n".join(lines)

@@ -47,6 +47,12 @@ def test_obj_polygons_and_relative_indices(save):
     assert sorted(map(sorted, mesh.faces.tolist())) == [[0, 1, 2], [0, 2, 3]]
 
 
+@pytest.mark.parametrize("face", ["1 2", "1 2 x", "1 2 3.5", "1 2-3 4", "1 2 -"])
+def test_a_faulty_obj_face_is_named_by_its_line(save, face):
+    with pytest.raises(InputError, match=f"the face on line {SQUARE.count(chr(10)) + 2} "):
+        read_mesh(save("a.obj", f"{SQUARE}f 1 2 3 # sound\nf {face}\n"))
+
+
 def test_off_keeps_its_colours(save):
     rows = "0 0 0 255 0 0 255\n1 0 0 0 9 0 255\n\n0 1 0 0 0 7 255\n"
     mesh = read_mesh(save("a.off", f"COFF\n# three\n3 1 0\n{rows}3 0 1 2\n# the end\n"))
