@@ -1,16 +1,13 @@
 """One picture of a result: the mesh, what it lost and invented, and its deviation."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
-from matplotlib.figure import Figure
 from PIL import Image
 
 from surfrecon._support.parallel import map_blocks
@@ -22,6 +19,9 @@ from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.render import render, views
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _PIXELS, _MARGIN, _HEADING, _CHART = 450, 25, 30, 210  # a view's side, and the room around it
 _PLACES = 30_000  # On the mesh, that are tested for support: one to every few pixels of a view.
@@ -86,16 +86,18 @@ def save_preview(
         "Deviation": 3 * [(*bare, _nearest_color(np.vstack([points, places[~held]]), shades))],
     }
     directions, up = views(mesh.vertices, mesh.normals, mesh.topology.closed, up)
-    scenes = [scene for row in rows.values() for scene in row]
-
-    def draw(at: int, _: int) -> np.ndarray:
-        *shape, paint = scenes[at]
-        return render(*shape, direction=directions[at % 3], up=up, size=_PIXELS, colors=paint)
-
-    # matplotlib would take longer to lay out and resample the views than they take to render.
-    page = _page(list(rows), deviations, scale, tolerance)
-    for at, view in enumerate(map_blocks(draw, len(scenes), 1)):
-        page.paste(Image.fromarray(view), _corner(*divmod(at, 3)))
+    # The page keeps the interpreter busy, and meanwhile the views need only compiled loops.
+    tasks: list[Callable[[], np.ndarray]] = [
+        partial(_page, list(rows), deviations, scale, tolerance)
+    ]
+    tasks += [
+        partial(render, vertices, faces, direction=direction, up=up, size=_PIXELS, colors=paint)
+        for scenes in rows.values()
+        for (vertices, faces, paint), direction in zip(scenes, directions, strict=True)
+    ]
+    page, *pictures = map(Image.fromarray, map_blocks(lambda at, _: tasks[at](), len(tasks), 1))
+    for at, picture in enumerate(pictures):
+        page.paste(picture, _corner(*divmod(at, 3)))
     with replacing(path) as file:
         page.save(file, "png", compress_level=2)
 
@@ -107,8 +109,14 @@ def _corner(row: int, column: int) -> tuple[int, int]:
 
 def _page(
     titles: list[str], deviations: np.ndarray, scale: ScalarMappable, tolerance: float | None
-) -> Image.Image:
-    """The picture without its views: a title for each row of them, and the histogram."""
+) -> np.ndarray:
+    """The picture without its views: a title for each row of them, and the histogram.
+
+    matplotlib would take longer to lay out and resample the views than they take to render.
+    """
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
     size = np.add(_corner(len(titles), 3), (-_MARGIN, _CHART - _HEADING))
     figure = Figure(figsize=tuple(size / 100), dpi=100)
     for row, title in enumerate(titles):
@@ -117,7 +125,7 @@ def _page(
     box = np.array([[90, 50], [size[0] - 90 - 2 * _MARGIN, _CHART - 80]]) / size
     _histogram(figure.add_axes(tuple(box.ravel())), deviations, scale, tolerance)
     (canvas := FigureCanvasAgg(figure)).draw()
-    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
 def _with_faults(
@@ -147,9 +155,11 @@ def _nearest_color(places: np.ndarray, colors: np.ndarray) -> Paint:
 
 
 def _histogram(
-    axes: Axes, deviations: np.ndarray, scale: ScalarMappable, tolerance: float | None
+    axes: "Axes", deviations: np.ndarray, scale: ScalarMappable, tolerance: float | None
 ) -> None:
     """Bars in the colours of the views, so that the histogram is also their scale."""
+    from matplotlib.collections import PolyCollection
+
     reach = 1.5 * scale.get_clim()[1]
     counts, edges = np.histogram(deviations.clip(-reach, reach), 99, (-reach, reach))
     centres = (edges[:-1] + edges[1:]) / 2

@@ -19,7 +19,7 @@ _MOST_ROUNDS = 100
 
 @dataclass(eq=False)
 class SpectralClustering(Machine):
-    """Clusters from the leading eigenvectors of D^(−1/2)·K·D^(−1/2), in cubic time.
+    """Clusters from the leading eigenvectors of D^(−1/2)·K·D^(−1/2), in quadratic memory.
 
     The kernel is an affinity between different samples, and D holds its row sums. It must not be
     negative, but need not be definite, so the windows serve. Nothing is random.
