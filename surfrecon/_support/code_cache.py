@@ -27,6 +27,7 @@ from numba.core.caching import (
 )
 from numba.core.environment import Environment
 from numba.core.runtime import rtsys
+from numba.core.sigutils import normalize_signature
 
 
 def code_cache(function: Callable[..., Any]) -> Any:
@@ -99,6 +100,11 @@ class _CheckedFiles(IndexDataCacheFile):
         yield (content := io.BytesIO())
         with super()._open_for_write(filepath) as file:
             file.write(content.getvalue() + _checksum(content.getvalue()))
+
+    def load(self, key: Any) -> Any:
+        # Two processes that save a loop for different types at once can both pick the same file.
+        data = super().load(key)
+        return data if data and data[3].args == normalize_signature(key[0])[0] else None
 
     def _load_index(self) -> dict[Any, str]:
         return super()._load_index() if _is_intact(self._index_path) else {}

@@ -48,16 +48,15 @@ def plain_warnings() -> Iterator[None]:
 def working(run: Running, fits: bool = False) -> Iterator[None]:
     """Apply `--threads` to the work inside, and show its progress unless `--quiet`.
 
-    Work that `fits` a surface and meshes it has most to compile, and may use two cores for that.
+    Work that `fits` a surface and meshes it has most to compile, and uses all its threads for that.
     """
     load("surfrecon.file_to_file" if fits else "numba")
     from surfrecon.formats.las import on_all_cores
 
     with unwinding(), ExitStack() as stack:
         stack.callback(on_all_cores.reset, on_all_cores.set(run.threads is None))
-        stack.enter_context(
-            _compiling_once(run.quiet, fits and (run.threads or thread_count()) > 1)
-        )
+        compilers = (run.threads or thread_count()) if fits else 1
+        stack.enter_context(_compiling_once(run.quiet, compilers))
         shown = not run.quiet and sys.stderr.isatty()
         progress = stack.enter_context(_progress_bar()) if shown else None
         stack.enter_context(running(run.threads, progress))
@@ -96,11 +95,11 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def _compiling_once(quiet: bool, ahead: bool) -> Iterator[None]:
+def _compiling_once(quiet: bool, compilers: int) -> Iterator[None]:
     """Explain the wait when numba starts on a loop of ours that its cache lacks.
 
-    A run that had to compile the fit goes on to compile what other scans would need. If it is to
-    work `ahead`, a second process compiles the later stages meanwhile.
+    A run that had to compile the fit goes on to compile what other scans would need. Where it may
+    have several `compilers`, the others are processes that compile the later stages meanwhile.
     """
     from numba.core import event
 
@@ -115,10 +114,10 @@ def _compiling_once(quiet: bool, ahead: bool) -> Iterator[None]:
             self.fitted |= bool(loop.stats.cache_path) and module.startswith("surfrecon.surface.")
             if not self.started and not quiet:
                 say(_COMPILING if loop.stats.cache_path else _UNCACHED)
-            if not self.started and ahead and loop.stats.cache_path:
-                from surfrecon.cli.rehearsal import compiling_ahead
+            if not self.started and compilers > 1 and loop.stats.cache_path:
+                from surfrecon.cli.ahead import compiling_ahead
 
-                helpers.enter_context(compiling_ahead())
+                helpers.enter_context(compiling_ahead(compilers))
             collect_seldom()
             self.started = True
 
@@ -128,6 +127,6 @@ def _compiling_once(quiet: bool, ahead: bool) -> Iterator[None]:
     with ExitStack() as helpers, event.install_listener("numba:compile", watcher := Watcher()):
         yield
         if watcher.fitted:
-            from surfrecon.cli.rehearsal import rehearse
+            from surfrecon.cli.ahead import compile_listed
 
-            rehearse()
+            compile_listed()

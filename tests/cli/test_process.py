@@ -11,7 +11,7 @@ import psutil
 import pytest
 from known_meshes import sphere
 
-from surfrecon.cli.rehearsal import compiling_ahead
+from surfrecon.cli.ahead import compiling_ahead
 
 pytestmark = pytest.mark.usefixtures("folder")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits and terminals")
@@ -118,35 +118,32 @@ def test_a_terminal_gets_progress_with_time_left():
     assert b"\x1b" not in out
 
 
-def test_after_the_rehearsal_other_scans_need_no_new_loop():
-    script = """
-import sys, numpy, surfrecon
-from numba.core.dispatcher import Dispatcher
-from surfrecon.cli.rehearsal import rehearse
-def loaded():
-    modules = [module for name, module in sys.modules.items() if name.startswith("surfrecon.")]
-    loops = [x for module in modules for x in vars(module).values() if isinstance(x, Dispatcher)]
-    return {(loop.__name__, str(kind)) for loop in loops for kind in loop.signatures}
-rehearse()
-before = loaded()
-land = numpy.random.default_rng(0).random((3000, 3)) * [1, 1, 0.01]
-surfrecon.reconstruct_file("ball.xyz", "a.glb", viewpoint=(0, 0, 3), faces=99, size=1)
-surfrecon.reconstruct_file("ball.xyz", "a.stl", crop=[(-2, -2, -2), (2, 2, 0.7)], surface="closed")
-surfrecon.reconstruct(land, voxel_size=0.05).thickened(0.1).save("a.3mf")
-surfrecon.reconstruct([land, land + [0.3, 0, 0.02]], viewpoint=[(0, 0, 3), (1, 0, 3)])
-print(len(before), *sorted(name for name, _ in loaded() - before))
+def test_the_list_of_loops_is_up_to_date_and_other_scans_need_no_more():
+    script = f"""
+import runpy, numpy, surfrecon
+from surfrecon.cli.ahead import compile_listed
+compile_listed()
+lister = runpy.run_path({str(Path(__file__).parents[2] / "scripts/list_loops.py")!r})
+def work():
+    land = numpy.random.default_rng(0).random((3000, 3)) * [1, 1, 0.01]
+    surfrecon.reconstruct_file("ball.xyz", "a.glb", viewpoint=(0, 0, 3), faces=99, size=1)
+    surfrecon.reconstruct_file("ball.xyz", "a.stl", crop=[[-2] * 3, (2, 2, 0.7)], surface="closed")
+    surfrecon.reconstruct(land, voxel_size=0.05).thickened(0.1).save("a.3mf")
+    surfrecon.reconstruct([land, land + [0.3, 0, 0.02]], viewpoint=[(0, 0, 3), (1, 0, 3)])
+    lister["reconstruct_all"]()
+print(*lister["lines_of"](work), sep="\\n", end="")
 """
-    count, *new = python("-c", script, check=True).stdout.split()
-    assert int(count) > 20
-    assert new == []
+    advice = "run scripts/list_loops.py; if that misses these, add a scan to it that needs them"
+    assert python("-c", script, check=True).stdout.splitlines() == [], advice
 
 
-def test_the_process_that_compiles_ahead_ends_with_the_run():
+def test_the_processes_that_compile_ahead_end_with_the_run(monkeypatch):
+    monkeypatch.setattr("surfrecon.cli.ahead.available_memory", lambda: 2e9)
     others = psutil.Process().children()
-    with compiling_ahead():
-        (helper,) = set(psutil.Process().children()) - set(others)
-        assert helper.cmdline()[-1] == "surfrecon.cli.rehearsal"
-    assert not helper.is_running()
+    with compiling_ahead(64):
+        helpers = set(psutil.Process().children()) - set(others)
+        assert sorted(helper.cmdline()[-2:] for helper in helpers) == [["0", "2"], ["1", "2"]]
+    assert not any(helper.is_running() for helper in helpers)
 
 
 def test_only_the_first_run_says_that_it_compiles(folder):

@@ -59,13 +59,13 @@ def start(tmp_path, monkeypatch):
     """Call a loop as a new process would, and return its value and whether it was in the cache."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
-    def call():
+    def call(half=21):
         def double(x):
             return 2 * x
 
         loop = numba.njit(double)
         loop._cache = code_cache(double)
-        return loop(21), bool(loop.stats.cache_hits)
+        return loop(half), bool(loop.stats.cache_hits)
 
     return call
 
@@ -85,6 +85,13 @@ def test_a_damaged_file_is_compiled_and_saved_again(start, tmp_path, suffix, dam
     (path,) = tmp_path.rglob(f"*.{suffix}")
     path.write_bytes(damage(path.read_bytes()))
     assert [start(), start()] == [(42, False), (42, True)]
+
+
+def test_code_that_another_process_saved_for_other_types_is_not_run(start, tmp_path):
+    assert [start(21), start(0.25)] == [(42, False), (0.5, False)]
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    second.write_bytes(first.read_bytes())
+    assert [start(0.25), start(0.25)] == [(0.5, False), (0.5, True)]
 
 
 def test_a_full_cache_folder_does_not_stop_the_run(start, monkeypatch):
