@@ -1,16 +1,17 @@
-"""Blocks of work on a short-lived thread pool, with progress.
+"""Blocks of work on short-lived threads, with progress.
 
 Blocks depend on the size of the work and never on the number of threads, so results do not either.
 """
 
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
+from threading import Thread
 from typing import TypeVar
 
 from surfrecon._support.cgroups import cpu_quota
@@ -51,22 +52,47 @@ def report(stage: str | None, done: int, total: int) -> None:
         progress(stage, done, total)
 
 
+def together(*tasks: Callable[[], Result]) -> list[Result]:
+    """The results of tasks that each keep one thread busy."""
+    return map_blocks(lambda number, _: tasks[number](), len(tasks), 1)
+
+
 def map_blocks(
     work: Callable[[int, int], Result], count: int, size: int, stage: str | None = None
 ) -> list[Result]:
     """Return `work(start, stop)` for each block of `size` in `range(count)`, in order."""
     starts = range(0, count, size)
-    stops = [min(start + size, count) for start in starts]
     threads = min(thread_count(), len(starts))
-    # A block that maps blocks of its own runs them in its own thread.
-    pool = ThreadPoolExecutor(max(threads, 1), initializer=_threads.set, initargs=(1,))
-    results = []
+    waiting, results, errors = iter(starts), dict[int, Result](), dict[int, BaseException]()
+    callers = copy_context()
+
+    def work_off() -> Iterator[None]:
+        """Do blocks until none is left, or one has failed. Pauses after each."""
+        context = callers.copy()
+        if threads > 1:  # A block that maps blocks of its own runs them in its own thread.
+            context.run(_threads.set, 1)
+            context.run(_progress.set, None)
+        while not errors and (start := next(waiting, None)) is not None:
+            try:
+                results[start] = context.run(work, start, min(start + size, count))
+            except BaseException as error:
+                errors[start] = error
+            yield
+
+    # The calling thread works too, and alone reports the progress.
+    helpers = [Thread(target=list, args=(work_off(),)) for _ in range(threads - 1)]
     report(stage, 0, count)
     try:
-        finished = pool.map(work, starts, stops) if threads > 1 else map(work, starts, stops)
-        for stop, result in zip(stops, finished, strict=True):
-            results.append(result)
-            report(stage, stop, count)
+        for helper in helpers:
+            helper.start()
+        for _ in work_off():
+            if len(results) < len(starts):
+                report(stage, len(results) * size, count)
     finally:
-        pool.shutdown(cancel_futures=True)
-    return results
+        deque(waiting, 0)  # After an interruption, the helpers only finish their blocks.
+        for helper in filter(Thread.is_alive, helpers):
+            helper.join()
+    if errors:
+        raise errors[min(errors)]
+    report(stage, count, count)
+    return [results[start] for start in starts]

@@ -6,9 +6,9 @@ would drop the thin end of a scan. A sixth, on solids, is in `sides/flaps.py`.
 
 import numpy as np
 
-from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.errors import InputError
+from surfrecon.samples.comparison import Comparison, compare_with_neighbours, mutual_neighbours
 from surfrecon.samples.roughness import (
     FLAT,
     NEAR,
@@ -20,10 +20,8 @@ from surfrecon.samples.roughness import (
 from surfrecon.samples.sparse import NO_SURFACE
 from surfrecon.samples.table import Table, thick_sheets, with_neighbours
 from surfrecon.samples.thinly import find_thinly_scanned, spread_out
-from surfrecon.spatial.graph import number_sets, union
+from surfrecon.spatial.graph import linked_components
 from surfrecon.spatial.planes import fit_planes
-from surfrecon.spatial.tree import gap
-from surfrecon.spatial.triples import dot, minus, row
 from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.views.beams import GRAZING, Beams, seen_through
 
@@ -40,8 +38,9 @@ _LIGHT = 0.3  # of the neighbours' mass
 def without_clutter(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> Table:
     """The table of the samples that lie on a surface. A `viewpoint` stands for their sensors."""
     false = _seen_through(table, beams) | _in_curtains(table, viewpoint)
-    strays, tails = _find_strays(table)
-    thin = find_thinly_scanned(table, strays & ~(tails | false), int(np.sum(tails | false)))
+    strays, tails, sparseness = _find_strays(table)
+    sure = tails | false
+    thin = find_thinly_scanned(table, strays & ~sure, sparseness, int(sure.sum()))
     parts = np.where(thin.parts, thin.parts, ~(strays | false))
     if (parts == 1).all():
         return table
@@ -94,30 +93,33 @@ def _in_curtains(table: Table, viewpoint: np.ndarray | None) -> np.ndarray:
     return (hoods.average(grazing) > 0.3) & (hoods.average(density) < 0.6 * np.median(density))
 
 
-def _find_strays(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the samples that fail one of the three other tests, and of the tails among them."""
-    lifts, slopes, densest = np.empty((3, len(table.masses)))
-    arrays = table.points, table.normals, table.neighbours, table.reach, lifts, slopes, densest
-    map_blocks(lambda start, stop: _measure(*arrays, start, stop), len(lifts), 16384)
-    lonely = table.reach > _LONELY * densest
-    thick = thick_sheets(table)
-    tails = _in_tails(table, thick, slopes)
-    strays = tails | _stand_off(table, lifts, lonely & (slopes > SMOOTH))
+def _find_strays(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Masks of the samples that fail one of the three other tests, and of the tails among them.
+
+    Also returns each one's reach over that of its densest neighbour.
+    """
+    near, thick = compare_with_neighbours(table), thick_sheets(table)
+    lonely = near.sparseness > _LONELY
+    tails = _in_tails(table, thick, near)
+    strays = tails | _stand_off(table, near.lifts, lonely & (near.slopes > SMOOTH))
     strays |= _flat_nowhere(table, thick, lonely, strays)
     # What has lost its neighbours goes with them.
-    return strays | (table.hoods.average(strays) > np.where(lonely, 0.25, 0.6)), tails
+    strays |= table.hoods.average(strays) > np.where(lonely, 0.25, 0.6)
+    return strays, tails, near.sparseness
 
 
-def _in_tails(table: Table, thick: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+def _in_tails(table: Table, thick: np.ndarray, near: Comparison) -> np.ndarray:
     """The third test: a mean of few points beside those of many is a tail of their noise.
 
     Tails past a sheet's rim lie in its plane, where only the very lightest are sure to be such.
     """
+    if not thick.any():
+        return thick
     # One or two dense clumps span no sheet that could have tails. So none counts for more than the
     # third heaviest sample of its own neighbourhood.
-    masses, capped = table.masses, table.masses.copy()
-    capped[thick] = np.minimum(masses[thick], np.sort(masses[table.neighbours[thick]])[:, -3])
-    return thick & (masses < _LIGHT * np.minimum(slopes / SMOOTH, 1) * table.hoods.average(capped))
+    capped = np.where(thick, np.minimum(table.masses, near.third_heaviest), table.masses)
+    limits = _LIGHT * np.minimum(near.slopes / SMOOTH, 1) * table.hoods.average(capped)
+    return thick & (table.masses < limits)
 
 
 def _stand_off(table: Table, lifts: np.ndarray, lonely: np.ndarray) -> np.ndarray:
@@ -131,9 +133,13 @@ def _stand_off(table: Table, lifts: np.ndarray, lonely: np.ndarray) -> np.ndarra
 
     def judge(start: int, stop: int) -> None:
         own = suspects[start:stop]
-        near = table.neighbours[own, 1:]
-        heights = np.abs(dots(points[own, None] - points[near], table.normals[near]))
-        least = np.maximum(_LIFTED * np.median(lifts[near], axis=1), SMOOTH * table.reach[own])
+        near = table.neighbours[own, 1:].astype(np.intp)
+        usual = np.sort(lifts.take(near))[:, near.shape[1] // 2]
+        least = np.maximum(_LIFTED * usual, SMOOTH * table.reach[own])
+        # Most suspects are not even so high on average, nor nearly so.
+        own, near, least = (part[lifts[own] > 0.7 * least] for part in (own, near, least))
+        steps = points[own, None] - points.take(near, axis=0)
+        heights = np.abs(dots(steps, table.normals.take(near, axis=0)))
         off[own] = np.quantile(heights, 0.25, axis=1) > least
 
     map_blocks(judge, len(suspects), 4096)
@@ -156,19 +162,18 @@ def _flat_nowhere(
     # rougher than most of its scan, and has a core that is as rough as any volume.
     around, density = hoods.average(roughness), table.masses / table.areas
     # A limb is as dense as the rest of its scan, and a haze of flying pixels is not.
-    usual = np.quantile(density, 0.5, weights=table.masses, method="inverted_cdf")
-    thick = thick & (hoods.average(density) > _HAZE * usual)
-    fuzzy = around > np.where(thick, max(_BLOB[0], np.median(around) + _BLOB[1]), FLAT[2])
+    some = spread_rows(len(density), 10_000)
+    usual = np.quantile(density[some], 0.5, weights=table.masses[some], method="inverted_cdf")
+    if thick.any():
+        thick = thick & (hoods.average(density) > _HAZE * usual)
+    fuzzy = around > np.where(thick, max(_BLOB[0], np.median(around[some]) + _BLOB[1]), FLAT[2])
     if (fuzzy & thick).any():
         blobs = _pieces(table, ~fuzzy)
         fuzzy &= ~thick | (np.bincount(blobs, around > ROUND[1]) > 0)[blobs]
-    pieces = _pieces(table, strays | fuzzy | lonely)
+    pieces = _pieces(table, apart := strays | fuzzy | lonely).astype(np.intp)
     # Means of several points on a thick sheet may be as rough as a limb. A haze has none.
     flat = np.bincount(pieces, roughness < np.where(thick & (table.masses > 2), FLAT[2], _SHEET))
-    sizes, areas = (
-        np.bincount(pieces),
-        np.bincount(pieces, table.areas * ~(strays | fuzzy | lonely)),
-    )
+    sizes, areas = np.bincount(pieces), np.bincount(pieces, table.areas * ~apart)
     false = flat < np.clip(sizes / 4, rows.shape[1] // 2, 10 * NEAR)
     # Scattered points can fall into a wide sheet by chance. The fewer, the flatter it must be.
     sparse = areas * table.masses.sum() > 10 * np.bincount(pieces, table.masses) * areas.sum()
@@ -178,43 +183,4 @@ def _flat_nowhere(
 
 def _pieces(table: Table, apart: np.ndarray) -> np.ndarray:
     """Labels of the groups of mutual neighbours. Each sample that stays `apart` has its own."""
-    parent = np.arange(len(apart), dtype=np.int32)
-    _link(table.points, table.neighbours, table.reach, apart, parent)
-    return number_sets(parent)
-
-
-@uncounted
-def _measure(
-    points: np.ndarray,
-    normals: np.ndarray,
-    rows: np.ndarray,
-    reach: np.ndarray,
-    lifts: np.ndarray,
-    slopes: np.ndarray,
-    densest: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    for i in range(start, stop):
-        lift, distance, lowest = 0.0, 1e-300, reach[i]
-        for k in range(1, rows.shape[1]):
-            j = rows[i, k]
-            step = minus(row(points, i), row(points, j))
-            lift += abs(dot(step, row(normals, j)))
-            distance += np.sqrt(dot(step, step))
-            lowest = min(lowest, reach[j])
-        lifts[i], slopes[i], densest[i] = lift / (rows.shape[1] - 1), lift / distance, lowest
-
-
-@uncounted
-def _link(
-    points: np.ndarray, rows: np.ndarray, reach: np.ndarray, apart: np.ndarray, parent: np.ndarray
-) -> None:
-    """Join points that are in each other's neighbourhoods, unless one is to stay `apart`."""
-    for i in range(len(rows)):
-        for k in range(1, rows.shape[1]):
-            j = rows[i, k]
-            if j > i or parent[j] == parent[i] or apart[i] or apart[j]:
-                continue
-            if gap(points, j, points[i, 0], points[i, 1], points[i, 2]) <= reach[j] ** 2:
-                union(parent, i, j)
+    return linked_components(table.neighbours, mutual_neighbours(table, apart))

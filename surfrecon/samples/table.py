@@ -5,10 +5,13 @@ A row is a point of the cloud, or the mean of several. A stage adds columns. Onl
 cloud can always find the sample that it has gone into.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.errors import InputError
 from surfrecon.samples.roughness import NEAR, NEIGHBOURS
 from surfrecon.samples.samples import Samples
@@ -78,7 +81,7 @@ class Table(NamedTuple):
         tree = build_tree(self.points.take(rows, axis=0) if points is None else points)
         rows, moves = rows[tree.order], np.full(len(self.masses), -1, np.int32)
         moves[rows] = np.arange(len(rows))
-        columns = {name: values.take(rows, axis=0) for name, values in self._columns().items()}
+        columns = _each(self._columns(), lambda values: values.take(rows, axis=0))
         known = points is None and len(self.neighbours)
         columns["neighbours"] = follow(columns["neighbours"], moves) if known else _LATER
         return self._replace(tree=tree, places=follow(self.places, moves), **columns)
@@ -87,10 +90,11 @@ class Table(NamedTuple):
         """One row for each label, with the means of what the points knew and of their scale."""
         tree = build_tree(label_means(labels, self.points, self.masses))
         labels = inverse(tree.order)[labels]
-        means: dict[str, Any] = {"given": None, "towards": None, "colors": None}
-        for name in (*means, "thickness", "radii", "shared", "rims"):
-            if (values := getattr(self, name)) is not None:
-                means[name] = label_means(labels, values, self.masses)
+        names = "given", "towards", "colors", "thickness", "radii", "shared", "rims"
+        means = _each(
+            {name: getattr(self, name) for name in names},
+            lambda values: None if values is None else label_means(labels, values, self.masses),
+        )
         return Table(tree, follow(self.places, labels), np.bincount(labels, self.masses), **means)
 
     def turned(self, signs: np.ndarray) -> "Table":
@@ -105,6 +109,12 @@ class Table(NamedTuple):
     def _columns(self) -> dict[str, Any]:
         columns = zip(self._fields[2:], self[2:], strict=True)
         return {name: values for name, values in columns if values is not None and len(values)}
+
+
+def _each(columns: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """The changed columns, side by side on threads."""
+    changed = together(*(partial(change, values) for values in columns.values()))
+    return dict(zip(columns, changed, strict=True))
 
 
 def joined_tables(tables: list[Table]) -> Table:
@@ -124,25 +134,33 @@ def with_neighbours(table: Table) -> Table:
         raise InputError(f"the cloud has only {found}, and a surface needs {NEAR}")
     # In a tiny cloud, twenty neighbours would reach round to its other side.
     count = min(max(size // 6, 6), NEIGHBOURS)
-    if table.neighbours.shape[1:] == (count,):
+    if known := table.neighbours.shape[1:] == (count,):
         rows, normals = table.neighbours.copy(), table.normals.copy()
         reach, areas, roughness = np.array([table.reach, table.areas, table.roughness])
     else:
-        rows, normals = np.full((size, count), -1, np.int32), np.empty((size, 3))
+        rows, normals = np.empty((size, count), np.int32), np.empty((size, 3))
         reach, areas, roughness = np.empty((3, size))
-    stale = np.flatnonzero(rows.min(axis=1) < 0)
-    rows[stale], reach[stale] = nearest(
-        table.tree, table.points[stale], count, "Finding neighbours"
-    )
-    planes = _one_sided_planes(table, own := rows[stale])
-    normals[stale], roughness[stale] = planes.normals, planes.roughness
-    areas[stale] = with_areas(table.tree, rows, reach).areas[stale]
-    if count == NEIGHBOURS:  # fewer neighbours are as lopsided by chance
+    masses, points = np.sqrt(table.masses), table.points - table.points[0]
+    shares = np.zeros(size)  # of a disc that each neighbourhood fills; 0 where it is not new
+
+    def renew(start: int, stop: int) -> None:
+        stale = (
+            start + np.unique(np.flatnonzero(rows[start:stop] < 0) // count)
+            if known
+            else np.arange(start, stop)
+        )
+        own, reach[stale] = nearest(table.tree, table.points.take(stale, axis=0), count)
+        planes = _one_sided_planes(table.points, own, masses)
+        rows[stale], normals[stale], roughness[stale] = own, planes.normals, planes.roughness
         # At a rim half of a neighbourhood is empty, and its centroid lies 0.42 of its reach inward.
-        points = table.points - table.points[0]
-        offsets = average(points, own) - points[stale]
+        offsets = average(points, own) - points.take(stale, axis=0)
         aside = np.sqrt((dots(offsets, offsets) - dots(offsets, planes.normals) ** 2).clip(0))
-        areas[stale] *= np.interp(aside / reach[stale], (0.2, 0.42), (1, 0.5))
+        shares[stale] = np.interp(aside / reach[stale], (0.2, 0.42), (1, 0.5))
+
+    map_blocks(renew, size, 16384 if known else 4096, "Finding neighbours")
+    if count < NEIGHBOURS:  # so few neighbours are as lopsided by chance
+        shares = np.ceil(shares)
+    areas = np.where(shares, shares * with_areas(table.tree, rows, reach).areas, areas)
     return table._replace(
         neighbours=rows, reach=reach, areas=areas, normals=normals, roughness=roughness
     )
@@ -166,12 +184,11 @@ def sheet_areas(table: Table) -> np.ndarray:
     return areas
 
 
-def _one_sided_planes(table: Table, neighbours: np.ndarray) -> Planes:
+def _one_sided_planes(points: np.ndarray, neighbours: np.ndarray, masses: np.ndarray) -> Planes:
     """A plane for each neighbourhood, or for its nearest few where it reaches through a wall."""
-    masses = np.sqrt(table.masses)
-    planes = fit_planes(table.points, neighbours, masses)
+    planes = fit_planes(points, neighbours, masses)
     rows = np.flatnonzero(planes.roughness > 0.4)
-    near = fit_planes(table.points, neighbours[rows, :8], masses)
+    near = fit_planes(points, neighbours[rows, :8], masses)
     # So few points of a noisy sheet are seldom three times as flat by chance.
     better = 3 * near.roughness < planes.roughness[rows]
     for whole, part in zip(planes, near, strict=True):

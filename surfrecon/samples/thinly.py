@@ -16,9 +16,7 @@ from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.vectors import plane_axes
 
-_SPARSER = (
-    1.5  # reach over the densest neighbour's, from which a sample is one of the strays' peers
-)
+_SPARSER = 1.5  # reach over the densest neighbour's, from which a sample is a peer of the strays
 _CLOSEST = 7  # peers, which lie in a row if the sample is on a scan line
 _WIDE = 10 * NEAR  # samples: fewer are a small feature, which the patches around it take in whole
 # The misfit of a quadric, over its reach: what shape alone can leave, and the least of a volume.
@@ -30,15 +28,17 @@ class Thinly(NamedTuple):
     normals: np.ndarray  # of the sheet that those parts lie in
 
 
-def find_thinly_scanned(table: Table, strays: np.ndarray, false: int) -> Thinly:
+def find_thinly_scanned(
+    table: Table, strays: np.ndarray, sparseness: np.ndarray, false: int
+) -> Thinly:
     """Which of the `strays` lie on a surface all the same. So many more samples are `false`."""
     found = Thinly(np.zeros(len(strays), int), table.normals)
     if not strays.any():
         return found
-    is_peer = strays | (table.reach > _SPARSER * table.reach[table.neighbours].min(axis=1))
+    is_peer = strays | (sparseness > _SPARSER)
     if len(peers := np.flatnonzero(is_peer)) < 2 * NEIGHBOURS:
         return found
-    alone = table.take(peers)
+    alone = table._replace(places=peers[:0]).take(peers)
     peers = peers[alone.tree.order]
     # Only a dense sheet near by can make a sound one look like strays.
     outvoted = average(~is_peer, table.neighbours[peers]) * NEAR > 1
@@ -63,10 +63,10 @@ def _on_quadrics(peers: Table, strays: np.ndarray, outvoted: np.ndarray, false: 
     suspects = strays & (average(outvoted, rows) > 0.5)
     if not suspects.any():
         return suspects
-    asked, misfits = np.unique(rows[suspects]), np.full(len(rows), np.inf)
+    asked, misfits = np.flatnonzero(np.bincount(rows[suspects].ravel())), np.full(len(rows), np.inf)
     misfits[asked] = quadric_misfits(peers.points, rows[asked], reach[asked])
     # Any two or three lines lie on a quadric.
-    misfits[fit_planes(peers.points, rows[:, :_CLOSEST]).breadth < LINE] = np.inf
+    misfits[asked[fit_planes(peers.points, rows[asked, :_CLOSEST]).breadth < LINE]] = np.inf
 
     def within(most: float) -> np.ndarray:
         return suspects & (average(misfits < most * reach, rows) > 0.5)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-from surfrecon.sides.votes import cast_votes, merge_groups
-from surfrecon.spatial.graph import components
+from surfrecon._support.parallel import map_blocks
+from surfrecon.sides.votes import cast_votes, merge_groups, merge_points
+from surfrecon.spatial.graph import linked_components
 from surfrecon.spatial.neighbours import Neighbourhoods
 from surfrecon.spatial.triples import dot, minus, row
 
@@ -20,17 +21,21 @@ class Ballot:
     ) -> None:
         # The nearest few, and some of the farthest, which join scan lines and clumps.
         ranks = np.geomspace(1, hoods.rows.shape[1] - 1, _VOTERS + 1).round().astype(int)
-        self._rows, self._trust = np.ascontiguousarray(hoods.rows[:, np.unique(ranks)]), trust
-        self._votes = cast_votes(hoods.tree.points, normals, self._rows, trust, noise)
+        self._rows, self._trust = hoods.rows.take(np.unique(ranks), axis=1), trust
+        self._votes = cast_votes(
+            hoods.tree.points, normals, self._rows, trust, noise, np.arange(len(trust))
+        )
 
     def pieces(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """Labels of the pieces that hang together along the surface, and not across a gap."""
         linked = np.zeros(self._rows.shape, bool)
-        _link_along(points, normals, self._trust, self._rows, linked)
+        arrays = points, normals, self._trust, self._rows, linked
+        map_blocks(lambda start, stop: _link_along(*arrays, start, stop), len(linked), 8192)
         labels = self._components(linked)
         # A few samples that this leaves on their own belong to the nearest piece all the same.
-        few = np.bincount(labels)[labels] < 2 * _VOTERS
-        rows, ranks = np.nonzero(few[:, None] & ~few[self._rows])
+        lone = np.flatnonzero(few := (np.bincount(labels) < 2 * _VOTERS).take(labels))
+        rows, ranks = np.nonzero(~few[self._rows[lone]])
+        rows = lone[rows]
         by_rank = np.argsort(ranks, kind="stable")
         best = by_rank[np.unique(labels[rows[by_rank]], return_index=True)[1]]
         linked[rows[best], ranks[best]] = True
@@ -38,7 +43,7 @@ class Ballot:
 
     def consistent(self) -> np.ndarray:
         """Signs that make each piece's normals agree."""
-        return merge_groups(np.arange(len(self._rows), dtype=np.int32), self._rows, self._votes)[1]
+        return self.hinted(np.zeros(len(self._rows)))
 
     def hinted(self, hints: np.ndarray) -> np.ndarray:
         """The same, where each of `hints` is a vote to keep a normal or, if negative, to turn it.
@@ -46,12 +51,7 @@ class Ballot:
         The hints are votes with one further node. Their sum grows with a region's area, and that of
         its neighbours' votes only with its outline, so a few wrong ones lose and many win.
         """
-        count = len(hints)
-        rows = np.pad(self._rows, (0, 1), constant_values=count)
-        votes = np.pad(self._votes, (0, 1))
-        votes[:-1, -1] = hints
-        pieces, signs = merge_groups(np.arange(count + 1, dtype=np.int32), rows, votes)
-        return np.where(pieces == pieces[-1], signs * signs[-1], signs)[:-1]
+        return merge_points(self._rows, self._votes, hints)
 
     def mended(self, known: np.ndarray) -> np.ndarray:
         """Signs for normals that were given with sides, where `known`. Most keep theirs."""
@@ -80,8 +80,7 @@ class Ballot:
         return np.where(turned & (asked < needed)[regions], 1.0, signs)
 
     def _components(self, linked: np.ndarray) -> np.ndarray:
-        first = np.repeat(np.arange(len(linked), dtype=np.int32), linked.sum(axis=1))
-        return components(len(linked), first, self._rows[linked])
+        return linked_components(self._rows, linked)
 
 
 def smooth_sides(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -89,18 +88,30 @@ def smooth_sides(hoods: Neighbourhoods, normals: np.ndarray, noise: np.ndarray) 
 
     Single ones go wrong where a ray grazed the surface, or a plane fitted badly.
     """
+    normals, trust, asked = normals.copy(), np.ones(len(normals)), np.arange(len(normals))
+
+    def outvoted(start: int, stop: int) -> np.ndarray:
+        votes = cast_votes(hoods.tree.points, normals, hoods.rows, trust, noise, asked[start:stop])
+        return asked[start:stop][np.einsum("nk->n", votes + CLEAR * np.abs(votes)) < 0]
+
     for _ in range(2):
-        votes = cast_votes(hoods.tree.points, normals, hoods.rows, np.ones(len(normals)), noise)
-        wrong = np.einsum("nk->n", votes + CLEAR * np.abs(votes)) < 0
-        if not wrong.any():
+        if not len(wrong := np.concatenate(map_blocks(outvoted, len(asked), 4096))):
             break
-        normals = np.where(wrong[:, None], -normals, normals)
+        normals[wrong] *= -1
+        # Only those with a turned neighbour can now fare otherwise.
+        asked = np.flatnonzero(hoods.average(np.bincount(wrong, minlength=len(normals))))
     return normals
 
 
 @uncounted
 def _link_along(
-    points: np.ndarray, normals: np.ndarray, trust: np.ndarray, rows: np.ndarray, linked: np.ndarray
+    points: np.ndarray,
+    normals: np.ndarray,
+    trust: np.ndarray,
+    rows: np.ndarray,
+    linked: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     """Link each sample to the neighbours within 45° of both their planes.
 
@@ -108,7 +119,7 @@ def _link_along(
     line does. Half of a plane's roughness counts as slope there, since a plane that was fitted
     across the gap points at the other object.
     """
-    for i in range(len(rows)):
+    for i in range(start, stop):
         for k in range(rows.shape[1]):
             own, other = row(normals, i), row(normals, rows[i, k])
             step = minus(row(points, rows[i, k]), row(points, i))

@@ -12,7 +12,10 @@ from surfrecon._support.compiled import jit, uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.samples.roughness import SMOOTH
 from surfrecon.spatial.graph import components
+from surfrecon.spatial.triples import dot, minus, row, unsigned
+from surfrecon.spatial.vectors import renumbered
 
+_LOCAL = 2  # rounds, after which a group has some twenty points
 _BLUR = 4.0  # an edge shorter than this many times the noise has no direction to mirror in
 
 
@@ -25,20 +28,50 @@ class Votes(NamedTuple):
 
 
 def cast_votes(
-    points: np.ndarray, normals: np.ndarray, rows: np.ndarray, trust: np.ndarray, noise: np.ndarray
+    points: np.ndarray,
+    normals: np.ndarray,
+    rows: np.ndarray,
+    trust: np.ndarray,
+    noise: np.ndarray,
+    asked: np.ndarray,
 ) -> np.ndarray:
-    """How well each neighbour's normal matches this one's, mirrored in the plane between them.
+    """How well the normal of each neighbour of the `asked` matches theirs, mirrored between them.
 
     Along a sheet the mirror changes nothing. Across a thin wall or a narrow gap it asks for
     opposite normals, and round a crease for the turn that a circle through both points makes.
     """
-    votes = np.empty(rows.shape, np.float32)
-
-    def cast(start: int, stop: int) -> None:
-        _cast(points, normals, rows, trust, noise, votes, start, stop)
-
-    map_blocks(cast, len(rows), 16384)
+    votes, arrays = (
+        np.empty((len(asked), rows.shape[1]), np.float32),
+        (points, normals, rows, trust, noise),
+    )
+    map_blocks(lambda a, b: _cast(*arrays, asked[a:b], votes[a:b]), len(asked), 8192)
     return votes
+
+
+def merge_points(rows: np.ndarray, votes: np.ndarray, hints: np.ndarray) -> np.ndarray:
+    """The signs that make each piece's normals agree, with each other and with the `hints`.
+
+    A hint is a vote with one further node, the world. The first rounds join only close points, so
+    they run for each block on its own.
+    """
+
+    def merge(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        world = stop - start
+        second = np.column_stack([rows[start:stop] - start, np.full(world, world, np.int32)])
+        cast = np.column_stack([votes[start:stop], hints[start:stop].astype(np.float32)])
+        inside = (second >= 0) & (second < world)
+        inside[:, -1] = cast[:, -1] != 0
+        first = np.arange(world, dtype=np.int32).repeat(np.einsum("nk->n", inside, dtype=int))
+        groups, signs = merge_nodes(world + 1, Votes(first, second[inside], cast[inside]), _LOCAL)
+        return np.where(groups == groups[-1], 0, groups + start + 1)[:-1], signs[:-1] * signs[-1]
+
+    groups, signs = map(np.concatenate, zip(*map_blocks(merge, len(rows), 8192), strict=True))
+    groups = renumbered(np.bincount(np.append(groups, 0)) > 0)[groups]
+    loose = np.flatnonzero((groups > 0) & (hints != 0))
+    edges = groups[loose], np.zeros(len(loose), np.int32), (signs * hints)[loose].astype(np.float32)
+    both = zip(_between_groups(groups, signs, rows, votes), edges, strict=True)
+    pieces, turns = merge_nodes(groups.max() + 1, Votes(*map(np.concatenate, both)))
+    return signs * np.where(pieces == pieces[0], turns * turns[0], turns)[groups]
 
 
 def merge_groups(
@@ -48,14 +81,15 @@ def merge_groups(
 
     Returns each point's connected piece, and the sign that makes its normal agree with the piece.
     """
-    pieces, signs = merge_nodes(groups.max() + 1, Votes(*_between_groups(groups, rows, votes)))
+    edges = _between_groups(groups, np.ones(len(groups), np.float32), rows, votes)
+    pieces, signs = merge_nodes(groups.max() + 1, edges)
     return pieces[groups], signs[groups]
 
 
-def merge_nodes(count: int, edges: Votes) -> tuple[np.ndarray, np.ndarray]:
-    """`merge_groups` for the nodes of any graph. The edges are overwritten."""
-    rounds = []
-    while len(edges.votes):
+def merge_nodes(count: int, edges: Votes, most: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+    """`merge_groups` for the nodes of any graph in at `most` so many rounds. Spoils the edges."""
+    rounds: list[tuple[np.ndarray, np.ndarray]] = []
+    while len(edges.votes) and len(rounds) < most:
         partners, strengths = np.arange(count, dtype=np.int32), np.zeros(count, np.float32)
         _sum_and_choose(*edges, partners, strengths)
         if not strengths.any():
@@ -92,39 +126,37 @@ def _cast(
     rows: np.ndarray,
     trust: np.ndarray,
     noise: np.ndarray,
+    asked: np.ndarray,
     votes: np.ndarray,
-    start: int,
-    stop: int,
 ) -> None:
-    for i in range(start, stop):
+    for entry in range(len(asked)):
+        i = unsigned(asked[entry])
+        here, own = row(points, i), row(normals, i)
         for k in range(rows.shape[1]):
-            j = rows[i, k]
-            squared = agree = rise = fall = 0.0
-            for axis in range(3):
-                step = points[j, axis] - points[i, axis]
-                squared += step * step
-                agree += normals[i, axis] * normals[j, axis]
-                rise += normals[i, axis] * step
-                fall += normals[j, axis] * step
+            j = unsigned(rows[i, k])
+            step, other = minus(row(points, j), here), row(normals, j)
+            squared, agree = dot(step, step), dot(own, other)
+            rise, fall = dot(own, step), dot(other, step)
             variance = noise[i] * noise[i] + 1e-300
             match = agree - 2 * rise * fall / (squared + _BLUR**2 * variance)
             # On one smooth sheet, two points lie equally far behind each other's planes.
             misfit = (rise + (fall if match > 0 else -fall)) / 2
             doubt = 1 + misfit * misfit / ((_BLUR / 2) ** 2 * variance + SMOOTH**2 * squared)
-            votes[i, k] = match * match * match * trust[i] * trust[j] / (doubt * doubt)
+            votes[entry, k] = match * match * match * trust[i] * trust[j] / (doubt * doubt)
 
 
 def _between_groups(
-    groups: np.ndarray, rows: np.ndarray, votes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    def crossing(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        second = groups[rows[start:stop]]
-        first = np.broadcast_to(groups[start:stop, None], second.shape)
-        apart = first != second
-        return first[apart], second[apart], votes[start:stop][apart]
+    groups: np.ndarray, signs: np.ndarray, rows: np.ndarray, votes: np.ndarray
+) -> Votes:
+    """The votes between points of different groups, once each has taken its sign."""
 
-    first, second, cast = zip(*map_blocks(crossing, len(rows), 16384), strict=True)
-    return np.concatenate(first), np.concatenate(second), np.concatenate(cast)
+    def crossing(start: int, stop: int) -> Votes:
+        apart = np.flatnonzero(groups.take(rows[start:stop]) != groups[start:stop, None])
+        first, second = start + apart // rows.shape[1], rows[start:stop].take(apart)
+        cast = votes[start:stop].take(apart) * signs[first] * signs.take(second)
+        return Votes(groups[first], groups.take(second), cast)
+
+    return Votes(*map(np.concatenate, zip(*map_blocks(crossing, len(rows), 16384), strict=True)))
 
 
 @jit

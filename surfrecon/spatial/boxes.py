@@ -11,7 +11,8 @@ def holds(box: np.ndarray, points: np.ndarray, margins: np.ndarray | float = 0.0
     """A mask of the points in the box, or no further outside than their margins."""
     inside = np.ones(len(points), bool)
     for column, low, high in zip(points.T, *box, strict=True):
-        inside &= (column >= low - margins) & (column < high + margins)
+        if low > -np.inf or high < np.inf:
+            inside &= (column >= low - margins) & (column < high + margins)
     return inside
 
 

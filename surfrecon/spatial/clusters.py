@@ -62,11 +62,11 @@ def merge_clusters(clusters: Clusters, labels: np.ndarray) -> Clusters:
 
 def label_means(labels: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean of the rows of (n,) or (n, k) `values` with each label, or 0."""
-    totals = np.bincount(labels, weights)
+    count = int(labels.max(initial=-1)) + 1
     columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
-    means = np.zeros((len(totals), columns.shape[1]))
-    _add(np.asarray(labels, np.int32), columns, weights / (totals + 1e-300)[labels], means)
-    return means.reshape(len(totals), *values.shape[1:])
+    means, weights = np.zeros((count, columns.shape[1])), np.require(weights, np.float64, ["C", "W"])
+    _add(np.ascontiguousarray(labels, np.int32), columns, weights, np.zeros(count), means)
+    return means.reshape(count, *values.shape[1:])
 
 
 @uncounted
@@ -136,17 +136,26 @@ def _claim(
     for label in range(len(leaders)):
         x, y, z = row(points, leaders[label])
         for k in range(rows.shape[1]):
-            i = rows[label, k]
+            i = unsigned(rows[label, k])
             squared = gap(points, i, x, y, z)
-            if squared < gaps[i]:
-                labels[i], gaps[i] = label, squared
+            labels[i], gaps[i] = label if squared < gaps[i] else labels[i], min(squared, gaps[i])
 
 
 @uncounted
-def _add(labels: np.ndarray, values: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
+def _add(
+    labels: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    means: np.ndarray,
+) -> None:
     for i in range(len(labels)):
+        totals[unsigned(labels[i])] += weights[i]
+    for i in range(len(labels)):
+        label = unsigned(labels[i])
+        share = weights[i] / (totals[label] + 1e-300)
         for column in range(values.shape[1]):
-            sums[labels[i], column] += shares[i] * values[i, column]
+            means[label, column] += share * values[i, column]
 
 
 @uncounted

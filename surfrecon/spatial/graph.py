@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from surfrecon._support.compiled import inner, jit
+from surfrecon._support.compiled import inner, jit, uncounted
+from surfrecon._support.parallel import map_blocks
+from surfrecon.spatial.triples import unsigned
 
 
 @inner
@@ -38,6 +40,40 @@ def number_sets(parent: np.ndarray) -> np.ndarray:
 def _join(parent: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
     for edge in range(len(first)):
         union(parent, first[edge], second[edge])
+
+
+def linked_components(rows: np.ndarray, linked: np.ndarray) -> np.ndarray:
+    """`components` of points in spatial order, with edges from i to the `linked` of `rows[i]`."""
+    parent, leaving = np.arange(len(rows), dtype=np.int32), np.zeros(len(rows), bool)
+
+    def within(start: int, stop: int) -> None:
+        _join_rows(parent, rows, linked, np.arange(start, stop), start, stop, leaving)
+
+    # Threads join the points of their own blocks. Few have an edge that leaves theirs.
+    map_blocks(within, len(rows), 8192)
+    _join_rows(parent, rows, linked, np.flatnonzero(leaving), 0, len(rows), leaving)
+    return number_sets(parent)
+
+
+@uncounted
+def _join_rows(
+    parent: np.ndarray,
+    rows: np.ndarray,
+    linked: np.ndarray,
+    chosen: np.ndarray,
+    start: int,
+    stop: int,
+    leaving: np.ndarray,
+) -> None:
+    for i in chosen:
+        own = find(parent, i)
+        for k in range(rows.shape[1]):
+            j = rows[unsigned(i), k] if linked[unsigned(i), k] else own
+            if not start <= j < stop:
+                leaving[i] = True
+            elif parent[unsigned(j)] != own:
+                union(parent, own, j)
+                parent[j] = own = find(parent, own)
 
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:

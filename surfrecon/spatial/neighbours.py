@@ -13,6 +13,7 @@ from surfrecon.spatial.vectors import spread_rows
 
 _LONELIEST = (10, 50)  # times the reach that nine points in ten stay under: alone, and in a sheet
 _BLOCK = 8192
+_WORK = 50_000  # neighbours that one task finds, in about half a millisecond
 
 
 class Neighbourhoods(NamedTuple):
@@ -37,6 +38,7 @@ def average(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The mean of `values[row]` for each row of `rows`."""
     columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
     means = np.empty((len(rows), columns.shape[1]))
+    rows = np.ascontiguousarray(rows, np.int32)
     map_blocks(lambda a, b: _average(columns, rows[a:b], means[a:b]), len(means), 16384)
     return means.reshape(len(rows), *values.shape[1:])
 
@@ -68,7 +70,10 @@ def nearest(
     rows = np.empty((len(queries), min(count, len(tree.points))), np.int32)
     reach = np.empty(len(queries))
     map_blocks(
-        lambda a, b: search(tree, queries[a:b], rows[a:b], reach[a:b]), len(rows), _BLOCK, stage
+        lambda a, b: search(tree, queries[a:b], rows[a:b], reach[a:b]),
+        len(rows),
+        _WORK // (count + 4),
+        stage,
     )
     return rows, reach
 

@@ -60,11 +60,12 @@ def blank_beams(
     known = known[:: -(-len(known) // _MOST_VIEWS)]
     members = np.split(np.argsort(views, kind="stable"), np.cumsum(sizes))
     per_pixel = max(_PER_PIXEL, counts[known].sum() / _MOST_PIXELS)
-    layouts = [
-        _lay_out(unit(points[members[view]] - sensors[view]), counts[view] / per_pixel)
-        for view in known
-    ]
-    frames, grids, shapes = map(np.array, zip(*layouts, strict=True))
+
+    def lay_out(image: int, _: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rays = points.take(members[view := known[image]], axis=0) - sensors[view]
+        return _lay_out(unit(rays), counts[view] / per_pixel)
+
+    frames, grids, shapes = map(np.array, zip(*map_blocks(lay_out, len(known), 1), strict=True))
     starts = np.cumsum([0, *shapes.prod(axis=1)])
     ranges = np.full(starts[-1], np.inf, np.float32)
     return Beams(
@@ -74,14 +75,15 @@ def blank_beams(
 
 def _lay_out(directions: np.ndarray, pixels: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The frame, grid and shape of an image in which such directions fill so many pixels."""
-    middle = unit(directions.sum(axis=0, keepdims=True))
+    middle = unit(np.einsum("nd->d", directions)[None])
     frame = np.vstack([*plane_axes(middle), middle])
-    local = directions @ frame.T
-    places = local[:, :2] * np.sqrt(2 / (1 + local[:, 2:]).clip(1e-12))
-    low, sides = places.min(axis=0), np.ptp(places, axis=0) + 1e-9
+    local = frame @ directions.T
+    places = local[:2] * np.sqrt(2 / (1 + local[2]).clip(1e-12))
+    low, sides = places.min(axis=1), np.ptp(places, axis=1) + 1e-9
     # The share of the image that holds beams shows in a coarse grid, with ten to a cell.
-    steps = int(np.sqrt(len(places) / 10)) + 1
-    cells = ((places - low) / sides * steps).astype(int) @ [steps, 1]
+    steps = int(np.sqrt(len(directions) / 10)) + 1
+    down, across = ((places - low[:, None]) / sides[:, None] * steps).astype(int)
+    cells = down * steps + across
     filled = max(np.count_nonzero(np.bincount(cells)) / steps**2, 1 / 8)
     pixel = max(np.sqrt(sides.prod() * filled / pixels), sides.max() / pixels)
     return frame, np.append(low, pixel), (sides / pixel).astype(np.int64) + 1

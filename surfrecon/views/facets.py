@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.cells import morton_keys, run_labels
 from surfrecon.spatial.clusters import NO_SPREAD, Clusters, label_means, merge_clusters
 from surfrecon.spatial.neighbours import nearest
@@ -40,7 +41,9 @@ class Facets(NamedTuple):
 def transformed(points: np.ndarray, poses: np.ndarray, views: np.ndarray) -> np.ndarray:
     """Each point, moved by the (4, 4) pose of its view."""
     points, moved = np.require(points, None, ["C", "W"]), np.empty(points.shape)
-    _transform(points, poses, views, moved)
+    map_blocks(
+        lambda a, b: _transform(points[a:b], poses, views[a:b], moved[a:b]), len(moved), 1 << 16
+    )
     return moved
 
 

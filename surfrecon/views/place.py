@@ -25,7 +25,8 @@ class Sample(NamedTuple):
 
     def moved(self, poses: np.ndarray) -> "Sample":
         """The sample after each view has taken its pose, without those whose pose is NaN."""
-        rows = np.isfinite(poses[:, 0, 0])[self.views]
+        placed = np.isfinite(poses[:, 0, 0])
+        rows = slice(None) if placed.all() else placed[self.views]
         views, numbers = self.views[rows], np.arange(len(poses), dtype=np.int32)
         fronts = transformed(self.fronts[rows], poses * [1, 1, 1, 0], views)
         sensors = transformed(self.sensors, poses, numbers)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
@@ -28,6 +29,7 @@ _ROUNDS = 5  # of pairing on each level, at most
 _FINER = 6  # times the disagreement: in narrower cells a facet would miss its partners
 _OVERLAP = 0.1  # of the facets: views that meet in fewer only touch
 _SPRING = 3e-4  # the stiffness of a facet's tie to its given place, over that of its pairs
+_DENSE = 100  # views, up to which a dense solve takes less time than importing a sparse one
 _CLEARLY = 0.9  # of the disagreement: a smaller gain can come from fitting noise and creases
 
 
@@ -137,8 +139,8 @@ def _settled(facets: Facets, poses: np.ndarray) -> np.ndarray:
             break
         twists = _gauss_newton(facets, placed, pairs, len(poses))
         poses = twist_poses(twists) @ poses
-        own = twists[facets.views[pairs.first]]
-        moves = np.cross(own[:, :3], placed.points[pairs.first]) + own[:, 3:]
+        own = twists[facets.views[some := pairs.first[:: _PARTNERS // 2]]]
+        moves = np.cross(own[:, :3], placed.points[some]) + own[:, 3:]
         if dots(moves, moves).max() < (facets.side / 10) ** 2:
             break
     return poses
@@ -152,10 +154,10 @@ def _queries(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def twist_poses(twists: np.ndarray) -> np.ndarray:
     """The (k, 4, 4) poses of (k, 6) rotation vectors and shifts."""
-    from scipy.spatial.transform import Rotation
-
-    poses = unmoved(len(twists))
-    poses[:, :3, :3] = Rotation.from_rotvec(twists[:, :3]).as_matrix()
+    # Rodrigues' formula. Importing SciPy's rotations would take longer than refining most scans.
+    angles = np.linalg.norm(twists[:, :3], axis=1)[:, None, None] / np.pi
+    turns, poses = np.cross(np.eye(3), twists[:, None, :3]), unmoved(len(twists))
+    poses[:, :3, :3] += np.sinc(angles) * turns + np.sinc(angles / 2) ** 2 / 2 * turns @ turns
     poses[:, :3, 3] = twists[:, 3:]
     return poses
 
@@ -177,13 +179,18 @@ def normal_equations(
 def _find_pairs(facets: Facets) -> _Pairs:
     """Some facets of each view, each with the facets of other views that lie in its column."""
     tree, (asked, shares) = build_tree(facets.points), _queries(facets.views)
-    first = tree.order[asked[tree.order]]
-    second = tree.order[nearest(tree, facets.points[first], _PARTNERS)[0]]
-    weights = np.zeros(second.shape)
-    _weigh(facets, first, second, weights)
-    weights /= shares.clip(max=1)[facets.views[first], None]
-    rows, ranks = np.nonzero(weights)
-    return _Pairs(first[rows], second[rows, ranks], weights[rows, ranks])
+    queries = tree.order[asked[tree.order]]
+
+    def pair(start: int, stop: int) -> _Pairs:
+        first = queries[start:stop]
+        second = tree.order.take(nearest(tree, facets.points[first], _PARTNERS)[0])
+        weights = np.zeros(second.shape)
+        _weigh(facets, first, second, weights)
+        weights /= shares.clip(max=1)[facets.views[first], None]
+        found = np.flatnonzero(weights)
+        return _Pairs(first[found // second.shape[1]], second.take(found), weights.take(found))
+
+    return _Pairs(*map(np.concatenate, zip(*map_blocks(pair, len(queries), 2048), strict=True)))
 
 
 def _heights(facets: Facets, pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
@@ -191,11 +198,9 @@ def _heights(facets: Facets, pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
 
     That is the mean of their normals, to which a chord of a circle is at right angles.
     """
-    own, other = (facets.normals.take(rows, axis=0) for rows in pairs[:2])
-    normals = own + np.copysign(1, dots(own, other))[:, None] * other
-    normals /= np.sqrt(dots(normals, normals))[:, None]
-    steps = facets.points.take(pairs.first, axis=0) - facets.points.take(pairs.second, axis=0)
-    return dots(steps, normals), normals
+    heights, normals = np.empty(len(pairs.first)), np.empty((len(pairs.first), 3))
+    _measure(facets.points, facets.normals, pairs.first, pairs.second, heights, normals)
+    return heights, normals
 
 
 def _disagreement(facets: Facets, pairs: _Pairs) -> float:
@@ -207,21 +212,15 @@ def _disagreement(facets: Facets, pairs: _Pairs) -> float:
 
 def _gauss_newton(given: Facets, placed: Facets, pairs: _Pairs, count: int) -> np.ndarray:
     """For each view, the small turn and shift that lower the energy of pairs and springs most."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.linalg import spsolve
-
     heights, normals = _heights(placed, pairs)
     first, second = placed.views[pairs.first], placed.views[pairs.second]
     # Cauchy's weights, at each view's own scale, or one that lies far off would be ignored.
     scales = label_means(first, np.abs(heights), pairs.weights)[first] + 1e-9
     weights = pairs.weights / (1 + (heights / (2 * scales)) ** 2)
     links, labels = np.unique(first.astype(np.int64) * count + second, return_inverse=True)
-    places = placed.points[pairs.first]
+    places = placed.points.take(pairs.first, axis=0)
     joints = normal_equations(places, normals, heights, weights, labels, len(links))
-    own, ones = np.zeros((count, 6, 7)), np.full(len(given.views), _SPRING)
-    for axis, strain in zip(np.eye(3), (placed.points - given.points).T, strict=True):
-        directions = np.tile(axis, (len(ones), 1))
-        _add_rows(placed.points, directions, strain.copy(), ones, given.views.astype(np.intp), own)
+    own = _springs(given, placed, count)
 
     # A pair's height changes with its first view's motion as it does against its second's.
     first, second = np.divmod(links, count)
@@ -229,11 +228,55 @@ def _gauss_newton(given: Facets, placed: Facets, pairs: _Pairs, count: int) -> n
     np.add.at(own, second, joints * [1, 1, 1, 1, 1, 1, -1])
     rows, columns = np.r_[:count, first, second], np.r_[:count, second, first]
     blocks = np.concatenate([own[..., :6] + 1e-9 * np.eye(6), -joints[..., :6], -joints[..., :6]])
+    return -_solve_blocks(blocks, rows, columns, own[..., 6])
+
+
+def _springs(given: Facets, placed: Facets, count: int) -> np.ndarray:
+    """The `normal_equations` of the springs. A few hundred of each view stand for them all."""
+    asked, shares = _queries(given.views)
+    points, views = placed.points[asked], given.views[asked].astype(np.intp)
+    strains, stiffness = points - given.points[asked], _SPRING / shares.clip(max=1)[views]
+    axes = np.tile(np.eye(3), (len(points), 1))
+    return normal_equations(
+        points.repeat(3, axis=0), axes, strains.ravel(), stiffness.repeat(3), views.repeat(3), count
+    )
+
+
+def _solve_blocks(
+    blocks: np.ndarray, rows: np.ndarray, columns: np.ndarray, sides: np.ndarray
+) -> np.ndarray:
+    """Solve the system that is the sum of (6, 6) `blocks` at these rows and columns."""
+    if (count := len(sides)) <= _DENSE:
+        system = np.zeros((count, count, 6, 6))
+        np.add.at(system, (rows, columns), blocks)
+        return np.linalg.solve(system.swapaxes(1, 2).reshape(6 * count, -1), sides.ravel()).reshape(
+            -1, 6
+        )
+    from scipy.sparse import coo_array
+    from scipy.sparse.linalg import spsolve
+
     down, across = np.broadcast_arrays(
         6 * rows[:, None, None] + np.arange(6)[:, None], 6 * columns[:, None, None] + np.arange(6)
     )
-    system = coo_array((blocks.ravel(), (down.ravel(), across.ravel()))).tocsc()
-    return -spsolve(system, own[..., 6].ravel()).reshape(count, 6)
+    sparse = coo_array((blocks.ravel(), (down.ravel(), across.ravel()))).tocsc()
+    return spsolve(sparse, sides.ravel()).reshape(count, 6)
+
+
+@uncounted
+def _measure(
+    points: np.ndarray,
+    normals: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    heights: np.ndarray,
+    directions: np.ndarray,
+) -> None:
+    for pair in range(len(first)):
+        own, other = row(normals, first[pair]), row(normals, second[pair])
+        mean = plus_scaled(own, np.copysign(1.0, dot(own, other)), other)
+        x, y, z = mean = plus_scaled((0.0, 0.0, 0.0), 1 / np.sqrt(dot(mean, mean)), mean)
+        heights[pair] = dot(minus(row(points, first[pair]), row(points, second[pair])), mean)
+        directions[pair, 0], directions[pair, 1], directions[pair, 2] = x, y, z
 
 
 @uncounted

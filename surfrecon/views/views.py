@@ -15,7 +15,7 @@ from surfrecon.errors import InputWarning
 from surfrecon.formats.files import shown
 from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.spatial.cells import run_labels
-from surfrecon.spatial.vectors import inverse, unit
+from surfrecon.spatial.vectors import inverse, taken, unit
 from surfrecon.views.beams import Beams, blank_beams
 from surfrecon.views.facets import transformed
 from surfrecon.views.place import Placement, Sample, place_views
@@ -123,15 +123,19 @@ def sample_views(cloud: PointCloud, sensed: bool, least: int = 1) -> Sample:
     sizes = np.bincount(views, minlength=least)
     shares = max(_ENOUGH[0] / len(sizes), _ENOUGH[1]) / sizes.clip(1)
     rows = np.flatnonzero(generator("poses").random(len(views), np.float32) < shares[views])
-    rows = rows[np.abs(cloud.points[rows]).max(axis=1) < 1e100]
-    few, views = cloud.select(rows), views[rows]
+    rows = rows[np.einsum("nd->n", np.abs(taken(cloud.points, rows))) < 1e100]
+    points, views = taken(cloud.points, rows), views[rows]
     stands = np.full((len(sizes), 3), np.nan)
-    if not sensed or few.viewpoints is None:
-        fronts = np.zeros_like(few.points) if few.normals is None else few.normals
-        return Sample(few.points, fronts, views, stands)
-    stands[views] = few.viewpoints
-    stands[views[(stands[views] != few.viewpoints).any(axis=1)]] = np.nan
-    return Sample(few.points, np.nan_to_num(few.viewpoints - few.points), views, stands)
+    if not sensed or cloud.viewpoints is None:
+        fronts = np.zeros_like(points) if cloud.normals is None else taken(cloud.normals, rows)
+        return Sample(points, fronts, views, stands)
+    sensors, last = taken(cloud.viewpoints, rows), np.full(len(sizes), -1)
+    last[views] = np.arange(len(views))
+    stands[last >= 0] = sensors[last[last >= 0]]
+    stands[views[np.flatnonzero(stands.take(views, axis=0) != sensors) // 3]] = np.nan
+    fronts = sensors - points
+    fronts[np.isnan(fronts)] = 0
+    return Sample(points, fronts, views, stands)
 
 
 def settle_views(some: PointCloud, count: int, align: bool, sensed: bool, least: int = 1) -> Views:
