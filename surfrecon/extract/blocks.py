@@ -22,9 +22,11 @@ from surfrecon.extract.trim import (
     trim_distances,
 )
 from surfrecon.mesh.halfedges import rim_vertices
-from surfrecon.mesh.topology import drop_unused
+from surfrecon.mesh.topology import drop_unused, taken
 from surfrecon.spatial.boxes import box_distances, holds, widened
 from surfrecon.surface.blend import Closest, in_the_air, surely_seen
+
+_OUTWARD = 0.25  # the slope of the excess beyond its cap, about what smoothing leaves within it
 
 
 class Surface(NamedTuple):
@@ -35,15 +37,17 @@ class Surface(NamedTuple):
     closest: Closest
     colors: np.ndarray | None
     seam: np.ndarray
+    sides: np.ndarray  # of the cells that the vertices come from
 
     def changed(self, vertices: np.ndarray, faces: np.ndarray, sources: np.ndarray) -> "Surface":
         """Another mesh, without unused vertices. Each lies between its old `sources`."""
         faces, kept = drop_unused(faces, len(vertices))
         sources = sources.reshape(len(vertices), -1).take(kept, axis=0)
-        rows = sources[:, 0]
-        colors = None if self.colors is None else self.colors.take(rows, axis=0)
+        rows = sources[:, 0].copy()
+        colors = None if self.colors is None else taken(self.colors, rows)
         seam = self.seam[rows] & self.seam[sources[:, -1]]
-        return Surface(vertices.take(kept, axis=0), faces, self.closest.select(rows), colors, seam)
+        closest = Closest(*(taken(values, rows) for values in self.closest))
+        return Surface(taken(vertices, kept), faces, closest, colors, seam, self.sides[rows])
 
     def clipped(self, values: np.ndarray, exact: bool = False) -> "Surface":
         """The part where `values` ≤ 0. Unless it must be `exact`, the cut avoids slivers."""
@@ -75,7 +79,7 @@ def march_block(
     """Follow the surface through a box of finest cells, from `seeds` or else from its samples."""
     field, grid = open_field(), cells.grid
     around = widened(grid.origin + grid.size * box, cells.margin)
-    sites = [cells.sites(points, areas) for points, areas, _ in field.samples(around)]
+    sites = [cells.sites(samples, around) for samples in field.samples(around)]
     octree, expected = make_octree(*sites, *cells.shared), 0
     if first := seeds is None:
         count = sum(len(group.levels) for group in sites)
@@ -90,7 +94,7 @@ def march_block(
         octree,
         seeds,
         box=box,
-        wanted=partial(_may_be_kept, field, cells),
+        wanted=partial(_may_be_kept, field, cells) if cells.sheets else None,
         widen=first,
         expected_faces=expected,
     )
@@ -100,28 +104,37 @@ def march_block(
     report("Finishing", 0, 0)
     seam = rim_vertices(faces, len(vertices))
     closest, colors = field.closest(vertices)
-    solid, spacings = closest.solid, cells.spacings(closest.areas)
+    surface = Surface(vertices, faces, closest, colors, seam, contour.sides)
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
     unfilled = np.zeros(1, bool)
-    if not solid.all():
-        noise, sizes = np.sqrt(closest.variances), cells.sizes(closest.areas)
-        steps = smoothing_steps(spacings, noise, sizes) * ~(seam | solid)
+    if not closest.solid.all():
         # A trim or a size of holes that the user gives is kept to, whatever the sensors saw.
         free = cells.options.trim is None and cells.options.fill_holes is None
         empty = in_the_air(beams := field.beams if free else None, vertices, closest)
-        # A sample is a mean, so its sheet goes on beyond it, as far as beams ended there.
-        reach = spacings * (1 + surely_seen(beams, vertices, closest))
-        excess = find_excess(faces, closest.gaps, reach, cells.options.trim, steps)
-        if empty.any():
-            excess = np.maximum(
-                excess, smoothed(empty - 0.5, faces, CELL_STEPS / 3 * ~(seam | solid))
-            )
-        excess[solid] = -1.0
+        excess = _excess(surface, cells, empty, surely_seen(beams, vertices, closest))
         regions = find_regions(faces, excess)
+        spacings = cells.spacings(closest.areas)
         fillable = closest.gaps <= fill_distances(spacings, cells.options.fill_holes)
         unfilled = np.bincount(regions, (excess > 0) & (empty | ~fillable)) > 0
-    surface = Surface(vertices, faces, closest, colors, seam)
     return Marched(surface, excess, regions, unfilled, contour.cells, contour.exits)
+
+
+def _excess(surface: Surface, cells: Cells, empty: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Positive where a sheet is too far from its samples, or lies where the air is `empty`."""
+    faces, closest, trim = surface.faces, surface.closest, cells.options.trim
+    spacings, usual = cells.spacings(closest.areas), cells.sizes(closest.areas)
+    sides, free = np.maximum(surface.sides, usual), ~(surface.seam | closest.solid)
+    steps = smoothing_steps(spacings, np.sqrt(closest.variances), sides) * free
+    # A sample is a mean, so its sheet goes on beyond it, as far as beams have `seen` it.
+    reach = spacings * (1 + seen)
+    excess = find_excess(faces, closest.gaps, reach, trim, steps)
+    # That has a cap, by which a long edge would be cut in its middle, however far out it ends.
+    beyond = closest.gaps / trim_distances(reach, trim) - 1.5
+    excess += _OUTWARD * beyond.clip(0) * (excess > 0)
+    if empty.any():
+        steps = CELL_STEPS / 3 * (usual / sides) ** 2 * free
+        excess = np.maximum(excess, smoothed(empty - 0.5, faces, steps))
+    return np.where(closest.solid, -1.0, excess)
 
 
 def capped_values(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-MOST_TRIANGLES = 5
+_MOST_TRIANGLES = 5
 
 
 def _ring(axis: int, side: int) -> list[int]:
@@ -62,7 +62,7 @@ def _fan(loop: list[int]) -> list[int]:
 @cache
 def triangle_table() -> np.ndarray:
     """For each of the 256 cases, the edges of its triangles, then -1."""
-    table = np.full((256, 3 * MOST_TRIANGLES + 1), -1, np.int8)
+    table = np.full((256, 3 * _MOST_TRIANGLES + 1), -1, np.int8)
     for case in range(256):
         edges = [edge for loop in _loops(case) for edge in _fan(loop)]
         table[case, : len(edges)] = edges

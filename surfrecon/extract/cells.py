@@ -1,7 +1,8 @@
-"""The size of the cells, place by place: about the samples' spacing, and larger far from them.
+"""The size of the cells, place by place: about the samples' spacing, or more where it is plain.
 
-Each sample is a site of the octree. A block knows the samples in and around it one by one, and all
-others through coarse sites that every block shares, so blocks agree on the leaves between them.
+Each sample is a site of the octree, so cells also grow with the distance from the samples. A block
+knows those in and around it one by one, and all others through coarse sites that every block
+shares, so blocks agree on the leaves between them.
 """
 
 from typing import NamedTuple
@@ -9,20 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.errors import InputError
+from surfrecon.extract.detail import plain_sizes
 from surfrecon.extract.field import Field
 from surfrecon.extract.octree import MOST_CELLS, REACH, Grid, Sites
 from surfrecon.extract.options import FACES_PER_AREA, Meshing
 from surfrecon.extract.trim import FILL
+from surfrecon.samples.samples import Samples
 from surfrecon.spatial.boxes import EVERYWHERE, holds, hull, widened
 from surfrecon.spatial.tree import build_tree
 
-_RATIOS = (0.3, 1.5)  # the least and the largest cell, in spacings
+_RATIOS = (0.3, 1.0)  # the least and the largest cell, in spacings
 # For exact and for noisy samples: the error of coarser cells shows beside θ's own.
 _USUAL_RATIOS = (0.7, 1.1)
 _USUAL_COUNT = 100_000  # of samples. A smaller cloud gets finer cells, since its faces are cheap
 _BEND = 4.0  # in spacings: the tightest radius that θ is taken to have
 _ROUNDING = 1.5  # cells come in powers of two, and may be this much larger than is asked for
-_RADIUS = 1.5  # in spacings: one place in a thousand is this far from a point by chance
+_RADIUS = 2.5  # in spacings, less two cells: how far the surface may be from a sample by chance
+_LEAST_RADIUS = 0.3  # in spacings, where cells are so wide that they bridge such gaps anyway
 _EVEN_RADIUS = 8  # further cells, around each sample, that have the voxel size if one is given
 _PADDING = 0.1  # of the diagonal: room for the caps over holes
 _SURVEYED = 200_000  # samples that the typical cell is taken from, and coarse sites at most
@@ -36,13 +40,14 @@ class Cells(NamedTuple):
     ratio: float  # of the cell to the spacing
     spacing: float  # the median one
     samples: int
-    faces: float  # that marching will make, roughly
+    sheets: bool  # whether any sample is on no solid
+    faces: float  # that marching would make in the usual cells, roughly
     walls: np.ndarray  # the box that caps a solid
     shared: list[Sites]  # that every block has, besides its samples
     margin: float  # around a block, in which it needs the samples themselves
 
     def levels(self, areas: np.ndarray) -> np.ndarray:
-        """The level of the cells that samples with these areas ask for."""
+        """The level of the usual cells of samples with these areas."""
         if self.options.voxel_size:
             return np.zeros(len(areas))
         sizes = _wanted_sizes(np.sqrt(areas), self.ratio, self.options.tolerance)
@@ -56,11 +61,21 @@ class Cells(NamedTuple):
         """The samples' spacings, or half a voxel if that is more: no finer gap can be told."""
         return np.maximum(np.sqrt(areas), (self.options.voxel_size or 0.0) / 2)
 
-    def sites(self, points: np.ndarray, areas: np.ndarray) -> Sites:
-        """The octree's sites for these samples."""
-        radii = _RADIUS * np.sqrt(areas) / self.grid.size
-        radii += _EVEN_RADIUS * bool(self.options.voxel_size)
-        return Sites(self.grid.places(points), radii, self.levels(areas))
+    def sites(self, samples: Samples, box: np.ndarray = EVERYWHERE) -> Sites:
+        """The octree's sites for those of the samples that lie in a box."""
+        levels, size, options = self.levels(samples.areas), self.grid.size, self.options
+        small_holes = options.fill_holes is not None and options.fill_holes < FILL * self.spacing
+        # A length that the user gives is kept to as closely as the usual cells can.
+        if {options.voxel_size, options.tolerance, options.trim} == {None} and not small_holes:
+            sizes = np.maximum(plain_sizes(samples, self.samples) / size, 1)
+            levels = np.maximum(levels, np.floor(np.log2(sizes)))
+        spacings, sides = np.sqrt(samples.areas) / size, np.exp2(levels)
+        radii = np.maximum(_RADIUS * spacings - 2 * sides, _LEAST_RADIUS * spacings)
+        # Of the next larger cells, a site splits only those that come within this of its sample.
+        radii += _EVEN_RADIUS * bool(options.voxel_size) - (2 * REACH - 1) * sides
+        sites = Sites(self.grid.places(samples.tree.points), radii, levels)
+        inside = holds(box, samples.tree.points)
+        return sites if inside.all() else Sites(*(part[inside] for part in sites))
 
     def faces_of(self, areas: np.ndarray) -> np.ndarray:
         """About how many faces are marched for each of these samples."""
@@ -87,13 +102,16 @@ def _wanted_sizes(spacings: np.ndarray, ratio: float, tolerance: float | None) -
 def choose_cells(field: Field, options: Meshing) -> Cells:
     """The cells for a surface in one block. Refuses lengths that are out of all proportion."""
     summaries = [
-        (len(areas), areas.min(), areas.max(), [points.min(axis=0), points.max(axis=0)])
-        for points, areas, _ in field.samples(EVERYWHERE)
+        (len(s.areas), s.areas.min(), s.areas.max(), s.tree.boxes[1].reshape(2, 3), s.solid.all())
+        for s in field.samples(EVERYWHERE)
     ]
-    counts, least, most, boxes = map(np.array, zip(*summaries, strict=True))
+    counts, least, most, boxes, solid = map(np.array, zip(*summaries, strict=True))
     count, box, widest = int(counts.sum()), hull(boxes), float(most.max())
     stride = count // _SURVEYED + 1
-    some = [[values[::stride].copy() for values in part] for part in field.samples(EVERYWHERE)]
+    some = [
+        [values[::stride].copy() for values in (part.tree.points, part.areas, part.variances)]
+        for part in field.samples(EVERYWHERE)
+    ]
     points, areas, variances = map(np.concatenate, zip(*some, strict=True))
     spacing = float(np.sqrt(np.median(areas)))
     ratio = cell_ratio(count, float(np.sqrt(np.median(variances / areas))))
@@ -120,7 +138,7 @@ def choose_cells(field: Field, options: Meshing) -> Cells:
         level = np.log2(typical / size).round()
         edges = [_edge_sites((walls - origin) / size, level)]
     grid = Grid(origin, size, (limits - origin) / size)
-    cells = Cells(options, grid, ratio, spacing, count, 0.0, walls, edges, 0.0)
+    cells = Cells(options, grid, ratio, spacing, count, not solid.all(), 0.0, walls, edges, 0.0)
     return cells._replace(faces=stride * float(cells.faces_of(areas[holds(limits, points)]).sum()))
 
 
@@ -166,15 +184,16 @@ def for_many_blocks(field: Field, cells: Cells) -> tuple[Cells, np.ndarray, np.n
     spacings = max(8.0, np.sqrt(cells.samples / _SURVEYED))
     level = max(np.ceil(np.log2(spacings * cells.spacing / cells.grid.size)), 0)
     side, groups = 2**level, []
-    for points, areas, _ in field.samples(EVERYWHERE):
-        places, radii, levels = cells.sites(points, areas)
+    for samples in field.samples(EVERYWHERE):
+        places, radii, levels = cells.sites(samples)
+        faces = FACES_PER_AREA * samples.areas / (cells.grid.size * np.exp2(levels)) ** 2
         cubes, labels = np.unique(places // side, axis=0, return_inverse=True)
         labels = labels.ravel()
         widest, finest = np.zeros(len(cubes)), np.full(len(cubes), np.inf)
         np.maximum.at(widest, labels, radii)
         np.minimum.at(finest, labels, levels)
         sites = (cubes + 0.5) * side, widest + side / 2, np.maximum(finest, level)
-        groups.append((*sites, np.bincount(labels), np.bincount(labels, cells.faces_of(areas))))
+        groups.append((*sites, np.bincount(labels), np.bincount(labels, faces)))
     columns = [np.concatenate(column) for column in zip(*groups, strict=True)]
     order = build_tree(columns[0]).order
     places, radii, levels, counts, faces = (column[order] for column in columns)

@@ -7,10 +7,13 @@ onto the line where they meet. The simplifier then keeps that line.
 
 import numpy as np
 
+from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.extract.wedges import Wedges, fit_wedges
+from surfrecon.mesh.topology import touching
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.triples import row
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.blend import Closest
 
@@ -26,12 +29,28 @@ FARTHEST = 1.0  # that θ misses a crease by. A longer move would be to a wrong 
 
 def sample_numbers(closest: Closest) -> tuple[np.ndarray, np.ndarray]:
     """A row of `closest` for each distinct sample in it, and for each row its sample's number."""
-    bits = closest.points.view(np.int64)
-    hashes = bits[:, 0] + 0x2545F4914F6CDD1D * bits[:, 1] + 0x61C8864680B583EB * bits[:, 2]
-    distinct, numbers = np.unique(hashes, return_inverse=True)
-    rows = np.empty(len(distinct), np.intp)
-    rows[numbers] = np.arange(len(numbers))
-    return rows, numbers
+    count = len(closest.gaps)
+    table = np.full(2 << count.bit_length(), -1, np.int32)
+    rows, numbers = np.empty((2, count), np.intp)
+    return rows[: _number_samples(closest.points.view(np.int64), table, rows, numbers)], numbers
+
+
+@uncounted
+def _number_samples(
+    bits: np.ndarray, table: np.ndarray, rows: np.ndarray, numbers: np.ndarray
+) -> int:
+    """Number the distinct rows of `bits` as they come, by a hash table, and count them."""
+    count = 0
+    for i in range(len(bits)):
+        mixed = bits[i, 0] + 0x2545F4914F6CDD1D * bits[i, 1] + 0x61C8864680B583EB * bits[i, 2]
+        entry = (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 32 & len(table) - 1
+        while table[entry] >= 0 and row(bits, rows[table[entry]]) != row(bits, i):
+            entry = entry + 1 & len(table) - 1
+        if table[entry] < 0:
+            table[entry], rows[count] = count, i
+            count += 1
+        numbers[i] = table[entry]
+    return count
 
 
 def sharpened(
@@ -61,7 +80,8 @@ def sharpened(
     )
     places = np.full(len(vertices), -1, np.int32)
     places[band] = np.arange(len(band))
-    tails, heads = places[faces].ravel(), places[np.roll(faces, -1, axis=1)].ravel()
+    faces = places[faces.compress(touching(faces, places >= 0), axis=0)]
+    tails, heads = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
     inner = (tails >= 0) & (tails < heads)
     edges = np.column_stack([tails[inner], heads[inner]])
     result = vertices.copy()
@@ -97,7 +117,7 @@ def _fit_at(samples: Closest, tree: Tree, seeds: np.ndarray) -> list[np.ndarray]
         wedges, found = fit_wedges(places, samples.normals.take(near, 0), variances)
         return found, near[:, :_SERVED], *wedges
 
-    return [np.concatenate(part) for part in zip(*map_blocks(fit, len(seeds), 512), strict=True)]
+    return [np.concatenate(part) for part in zip(*map_blocks(fit, len(seeds), 256), strict=True)]
 
 
 def _share_found(

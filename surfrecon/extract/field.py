@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from surfrecon.mesh.topology import taken
 from surfrecon.samples.samples import Samples
-from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.blend import Closest, closest_in
 from surfrecon.surface.implicit import ImplicitSurface
@@ -24,8 +24,8 @@ class Field(Protocol):
     def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         """The sample nearest to each point, and its colour if the scan has any."""
 
-    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        """The `samples_in` a box, in parts that fit in memory. None is empty."""
+    def samples(self, box: np.ndarray) -> Iterator[Samples]:
+        """The parts of the samples that may reach into a box, each of which fits in memory."""
 
 
 class FieldInMemory:
@@ -40,18 +40,9 @@ class FieldInMemory:
 
     def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         rows, gaps = nearest(self._samples.tree, points, 1)
-        rows, colors = rows[:, 0], self._samples.colors
-        return closest_in(self._samples, rows, gaps), None if colors is None else colors[rows]
+        rows, colors = rows[:, 0].astype(np.intp), self._samples.colors
+        colors = None if colors is None else taken(colors, rows)
+        return closest_in(self._samples, rows, gaps), colors
 
-    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        yield from samples_in(self._samples, box)
-
-
-def samples_in(samples: Samples, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """The positions, areas and variances of the samples in a box, unless there are none."""
-    arrays = samples.tree.points, samples.areas, samples.variances
-    inside = holds(box, samples.tree.points)
-    if inside.any():
-        yield (
-            arrays if inside.all() else tuple(values.compress(inside, axis=0) for values in arrays)
-        )
+    def samples(self, box: np.ndarray) -> Iterator[Samples]:
+        yield self._samples

@@ -14,6 +14,7 @@ from surfrecon.extract.cells import Cells
 from surfrecon.extract.creases import sample_numbers
 from surfrecon.extract.field import Field
 from surfrecon.extract.gaps import span_gaps
+from surfrecon.extract.options import FACES_PER_AREA
 from surfrecon.extract.refine import refine
 from surfrecon.extract.trim import (
     CELL_STEPS,
@@ -24,13 +25,11 @@ from surfrecon.extract.trim import (
 )
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.handles import cut_handles
-from surfrecon.mesh.measures import face_areas
-from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.measures import face_areas, vertex_normals
 from surfrecon.mesh.repair import grown
-from surfrecon.mesh.topology import topology
+from surfrecon.mesh.topology import vertex_groups
 from surfrecon.spatial.boxes import box_distances, holds
 from surfrecon.spatial.clusters import label_means
-from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots
@@ -38,9 +37,10 @@ from surfrecon.surface.blend import Closest
 
 FEWEST_SAMPLES = 20  # that a separate part needs: fewer do not even fill one patch
 _NOISY = 0.2  # spacings of noise, at which it needs twice as many
-_FEW = 30_000  # samples, under which faces are so cheap that the default tolerance narrows
 _LONGEST_LOOP = 16.0  # in spacings: a longer handle is larger than the patches, so they saw it
 _MOST_EDGES = 100  # of a handle's loop, which bounds the search
+_DOUBTFUL = 0.7  # 1 - the cosine between the normals, at some vertex of every false handle
+_AROUND_DOUBT = 4  # edges from such vertices, within which its loop lies
 _REAL_HANDLE = 0.45  # the most that a real handle's normals misfit the samples', over a plane's
 
 
@@ -100,7 +100,7 @@ def finish_block(
     surface, parts, support, evidence = _likely_parts(surface, cells, box)
     shared = around_seam_gaps(surface, cells)
     vertices = spanned(surface, cells, surface.seam | shared)
-    marched, faces, closest, colors, seam = surface
+    marched, faces, closest, colors, seam, sides = surface
     exempt = None
     if options.tolerance is not None:
         exempt = (vertices != marched).any(axis=1) | shared | _on_bounds(surface, cells)
@@ -110,11 +110,12 @@ def finish_block(
         vertices,
         faces,
         closest,
+        sides,
         locked=seam,
         exempt=exempt,
         tolerance=options.tolerance,
         even=bool(options.voxel_size) and options.tolerance is None,
-        coarseness=min(cells.samples / _FEW, 1) ** 0.25,
+        samples=cells.samples,
         colors=colors,
     )
     closest, colors = field.closest(vertices)
@@ -149,7 +150,7 @@ def around_seam_gaps(surface: Surface, cells: Cells) -> np.ndarray:
     regions = find_regions(surface.faces, depths)
     chosen = np.isin(regions, regions[chosen], kind="table")
     # An edge is about two thirds of a cell long, and the film needs three rings of measured ones.
-    rings = 1.5 * FILL * np.median(np.sqrt(areas[chosen]) / cells.sizes(areas[chosen])) + 3
+    rings = 1.5 * FILL * np.median(np.sqrt(areas[chosen]) / surface.sides[chosen]) + 3
     return grown(surface.faces, chosen, round(rings))
 
 
@@ -165,10 +166,10 @@ def _likely_parts(
 ) -> tuple[Surface, np.ndarray, np.ndarray, np.ndarray]:
     """The surface without the parts that are sure to go, and the `Piece`'s facts of its parts."""
     faces, count = surface.faces, len(surface.vertices)
-    parts = components(count, faces[:, :2].ravel(), faces[:, 1:].ravel())
+    parts = vertex_groups(faces, np.ones(count, bool))
     if not parts.any() and np.isinf(box).all():
         return surface, parts, np.ones(1), np.ones(1)
-    support = np.bincount(parts, _samples_at(surface.closest, cells, box))
+    support = np.bincount(parts, _samples_at(surface, cells, box))
     shared = np.bincount(parts, surface.seam) > 0
     # Around a few stray samples θ closes a blob, whose back no sample has seen. By the fourth
     # power, a solid that is only half seen needs sixteen times the samples.
@@ -190,44 +191,42 @@ def _seen_shares(surface: Surface, parts: np.ndarray, cells: Cells) -> np.ndarra
     closest = surface.closest
     seen = ~closest.solid
     if not seen.all():
-        facing = dots(Mesh(surface.vertices, surface.faces).normals, closest.normals) > 0
+        facing = dots(vertex_normals(surface.vertices, surface.faces), closest.normals) > 0
         seen |= facing & (closest.gaps < cells.spacings(closest.areas))
     return np.bincount(parts, seen) / np.bincount(parts)
 
 
-def _samples_at(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:
+def _samples_at(surface: Surface, cells: Cells, box: np.ndarray) -> np.ndarray:
     """For each vertex, how many of the block's samples lie on the surface there.
 
     A sample counts for the nearest of the vertices that have it as their closest.
     """
+    closest = surface.closest
     samples = sample_numbers(closest)[1]
     least = np.full(samples.max() + 1, np.inf)
     np.minimum.at(least, samples, closest.gaps)
     counted = (closest.gaps == least[samples]) & (closest.gaps < cells.spacings(closest.areas))
-    counted &= holds(box, cells.grid.places(closest.points))
+    if np.isfinite(box).any():
+        counted &= holds(box, cells.grid.places(closest.points))
     # In cells much wider than the spacing, a vertex stands for many samples.
-    return counted * np.maximum(2 / cells.faces_of(closest.areas), 1)
+    return counted * np.hypot(2 / FACES_PER_AREA * surface.sides**2 / closest.areas, 1)
 
 
 def _without_false_handles(surface: Surface, cells: Cells) -> Surface:
     """Cut the short handles along which the mesh's normals disagree with the samples'."""
     vertices, faces, closest = surface.vertices, surface.faces, surface.closest
-    if not surface.seam.any() and not topology(faces, len(vertices)).genus:
-        return surface
-    cosines = dots(Mesh(vertices, faces).normals, closest.normals)
+    cosines = dots(vertex_normals(vertices, faces), closest.normals)
+    # Noise turns normals every way, so that a few of them can suit a handle by chance.
+    misfits = 1 - cosines + closest.variances / closest.areas
+    doubted = grown(faces, misfits > _DOUBTFUL, _AROUND_DOUBT)
     # Nor is a handle false if it is as large as the whole of a sparse shape.
-    edges = (
-        min(_LONGEST_LOOP, np.sqrt(cells.samples) / 2)
-        * np.sqrt(closest.areas)
-        / cells.sizes(closest.areas)
-    )
-    longest = edges.clip(4, _MOST_EDGES).astype(np.int32)
+    edges = min(_LONGEST_LOOP, np.sqrt(cells.samples) / 2) * np.sqrt(closest.areas)
+    longest = (edges / cells.sizes(closest.areas)).clip(4, _MOST_EDGES).astype(np.int32) * doubted
 
     def is_false(loop: np.ndarray) -> bool:
         # The mean cosine of the plane that suits the samples best.
         plane = np.linalg.norm(closest.normals[loop].mean(axis=0))
-        # Noise turns normals every way, so that a few of them can suit a handle by chance.
-        chance = np.mean(closest.variances[loop] / closest.areas[loop])
-        return bool(1 - cosines[loop].mean() + chance > _REAL_HANDLE * (1 - plane))
+        return bool(misfits[loop].mean() > _REAL_HANDLE * (1 - plane))
 
-    return surface.changed(*cut_handles(vertices, faces, longest, is_false, surface.seam))
+    cut = cut_handles(vertices, faces, longest, is_false, surface.seam)
+    return surface if len(cut[0]) == len(vertices) else surface.changed(*cut)

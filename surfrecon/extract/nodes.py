@@ -10,19 +10,16 @@ import numpy as np
 from surfrecon._support.compiled import inner, uncounted
 
 ASKED = 1  # the node has its value, or is about to get it
-LISTED = 2  # the cell whose lowest corner it is waits for its visit,
-VISITED = 4  # or has had it,
-CUT = 8  # and the surface crosses it
+VISITED = 2  # the cell whose lowest corner it is has had its visit,
+CUT = 4  # and the surface crosses it
 
 
 class Nodes(NamedTuple):
     table: np.ndarray  # (2·bricks, 3): two words of a key, then the brick, or -1
     flags: np.ndarray  # (slots,)
     values: np.ndarray  # (slots,) in finest cells
-    # (7, slots): 1 + the vertex on each kind of edge that starts there, or 0. Only transition cells
-    # have the four diagonal kinds, whose rows otherwise take no memory.
-    numbers: np.ndarray
-    counts: np.ndarray  # bricks and vertices so far
+    known: np.ndarray  # (8·slots,) see `polygons.Triangles`
+    bricks: np.ndarray  # (1,) their count so far
 
 
 def new_nodes(bricks: int) -> Nodes:
@@ -32,8 +29,8 @@ def new_nodes(bricks: int) -> Nodes:
         np.full((2 * bricks, 3), -1, np.int64),
         np.zeros(slots, np.uint8),
         np.zeros(slots, np.float64),
-        np.zeros((7, slots), np.int32),
-        np.zeros(2, np.int64),
+        np.zeros(8 * slots, np.bool_),
+        np.zeros(1, np.int64),
     )
 
 
@@ -41,21 +38,48 @@ def grown(nodes: Nodes) -> Nodes:
     """The same nodes, with twice the room."""
     larger = new_nodes(len(nodes.table))
     for old, new in zip(nodes[1:], larger[1:], strict=True):
-        new[..., : old.shape[-1]] = old
+        new[: len(old)] = old
     _rehash(nodes.table, larger.table)
     return larger
 
 
+def levels(nodes: Nodes) -> np.ndarray:
+    """The level of each brick."""
+    rows, found = nodes.table[nodes.table[:, 2] >= 0], np.empty(nodes.bricks[0])
+    found[rows[:, 2]] = rows[:, 1] >> 32
+    return found
+
+
 @inner
-def node_slot(nodes: Nodes, level: int, i: int, j: int, k: int) -> int:
+def _node_slot(nodes: Nodes, level: int, i: int, j: int, k: int) -> int:
     """A node's slot. Its brick is made if need be, so there must be room for one."""
     first, second = _key(level, i, j, k)
     table = nodes.table
     row = _probe(table, first, second)
     if table[row, 2] < 0:
-        table[row, 0], table[row, 1], table[row, 2] = first, second, nodes.counts[0]
-        nodes.counts[0] += 1
+        table[row, 0], table[row, 1], table[row, 2] = first, second, nodes.bricks[0]
+        nodes.bricks[0] += 1
     return 64 * table[row, 2] + (i & 3) + 4 * (j & 3) + 16 * (k & 3)
+
+
+@inner
+def node_slots(
+    nodes: Nodes, level: int, i: int, j: int, k: int, side: int, slots: np.ndarray
+) -> None:
+    """The slots of a cube of nodes from (i, j, k) on. Each of its bricks is looked up once."""
+    n = 0
+    for z in range(k, k + side):
+        for y in range(j, j + side):
+            for x in range(i, i + side):
+                if z > k and z & 3:
+                    slots[n] = slots[n - side * side] + 16
+                elif y > j and y & 3:
+                    slots[n] = slots[n - side] + 4
+                elif x > i and x & 3:
+                    slots[n] = slots[n - 1] + 1
+                else:
+                    slots[n] = _node_slot(nodes, level, x, y, z)
+                n += 1
 
 
 @inner

@@ -1,9 +1,9 @@
 """A graded octree that is never stored: whether a cell is split follows from the sites near it.
 
-A cell of level l has a side of 2^l finest cells. A site is a cube that asks for cells of its level
-or finer, and splits every coarser cell whose centre is within `REACH` of that cell's sides from
-it. So cells grow with the distance from the sites, leaves that touch differ by one level at most,
-and all who know the same sites see the same leaves.
+A cell of level l has a side of 2^l finest cells. A site asks for cells of its level or finer: it
+splits every coarser cell whose centre, along each axis, is within the site's radius plus `REACH` of
+that cell's sides. So cells grow with the distance from the sites, leaves that touch differ by one
+level at most, and all who know the same sites see the same leaves.
 
 A cell is a row (level, i, j, k), where (i, j, k) is any finest cell within it. Its 27 neighbours,
 itself included, are numbered x + 3y + 9z with x, y and z from 0 to 2.
@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.tree import around_balls, build_tree, over_nodes
+from surfrecon.spatial.triples import minus, row
 
 MOST_CELLS = 2**29  # finest ones along an axis, so that the largest cell's neighbour fits 32 bits
-REACH = 2.0  # from 1.5 on, neighbours differ by one level at most; more makes cells grow slower
+REACH = 1.6  # over 1.5, neighbours differ by one level at most; more makes cells grow slower
 MIDDLE = 13
+_REMEMBERED = 1024  # walks of the tree of sites, a power of two
 int64: Any = np.int64  # one type for all integers, since each other type compiles a helper again
 _CORNERS = sum(1 << x + 3 * y + 9 * z for x in (0, 2) for y in (0, 2) for z in (0, 2))
 
@@ -37,10 +38,10 @@ class Grid(NamedTuple):
 
 
 class Sites(NamedTuple):
-    """Cubes that ask for small cells, in units of the finest."""
+    """Places that ask for small cells, in units of the finest."""
 
     places: np.ndarray  # (n, 3)
-    radii: np.ndarray  # (n,) half of each cube's side
+    radii: np.ndarray  # (n,) which may be negative
     levels: np.ndarray  # (n,) whole numbers, as floats
 
 
@@ -71,60 +72,67 @@ def find_leaves(octree: Octree, cells: np.ndarray) -> np.ndarray:
     A leaf's row names its lowest corner. A fifth column has a bit for each split neighbour that
     shares a face or an edge with it.
     """
-    cells, leaves = (
-        np.ascontiguousarray(cells[:, :4], np.int32),
-        np.empty((len(cells), 5), np.int32),
-    )
-    map_blocks(lambda a, b: _find_leaves(octree, cells[a:b], leaves[a:b]), len(cells), 8192)
+    leaves = np.empty((len(cells), 5), np.int32)
+    remembered = np.full((_REMEMBERED, 5), -1)
+    _find_leaves(octree, np.ascontiguousarray(cells[:, :4], np.int32), remembered, leaves)
     return leaves
 
 
 @uncounted
-def _find_leaves(octree: Octree, cells: np.ndarray, leaves: np.ndarray) -> None:
-    known = (0, 0, 0, 0)  # a split cell: the next leaf is often its child too
-    for row in range(len(cells)):
-        level = int64(cells[row, 0])
-        i, j, k = int64(cells[row, 1]), int64(cells[row, 2]), int64(cells[row, 3])
+def _find_leaves(
+    octree: Octree, cells: np.ndarray, remembered: np.ndarray, leaves: np.ndarray
+) -> None:
+    """One walk of the tree serves a cell's eight children, and is remembered for a while."""
+    for at in range(len(cells)):
+        level, falling, split = int64(cells[at, 0]) + 1, False, 0
         while True:
-            parent = (level + 1, i >> level + 1, j >> level + 1, k >> level + 1)
-            if parent == known or _split_around(octree, parent, 0.0) >> MIDDLE & 1:
-                known = parent
+            i, j, k = cells[at, 1] >> level, cells[at, 2] >> level, cells[at, 3] >> level
+            family = level, i >> 1, j >> 1, k >> 1
+            mixed = 97 * level + family[1] + 37 * family[2] + 419 * family[3]
+            known = remembered[mixed & _REMEMBERED - 1]
+            if (known[0], known[1], known[2], known[3]) != family:
+                known[0], known[1], known[2], known[3] = family
+                known[4] = _split_around(octree, family)
+            block = known[4] >> (i & 1) + 4 * (j & 1) + 16 * (k & 1)
+            if block >> 21 & 1:
+                level, falling = level - 1, True
+            elif falling:
                 break
-            level += 1
-        while True:
-            split = _split_around(octree, (level, i >> level, j >> level, k >> level), 1.0)
-            if not split >> MIDDLE & 1:
-                break
-            level -= 1
-        leaves[row, 0], leaves[row, 4] = level, split & ~_CORNERS
-        leaves[row, 1], leaves[row, 2] = i >> level << level, j >> level << level
-        leaves[row, 3] = k >> level << level
+            else:
+                level += 1
+        for line in range(9):
+            split |= (block >> 4 * (line % 3) + 16 * (line // 3) & 7) << 3 * line
+        leaves[at, 0], leaves[at, 4] = level, split & ~_CORNERS
+        leaves[at, 1], leaves[at, 2], leaves[at, 3] = i << level, j << level, k << level
 
 
 @inner
-def _split_around(octree: Octree, cell: tuple[int, int, int, int], rings: float) -> int:
-    """Bits for the split neighbours of a cell, complete only if `rings` is 1 and it is not split.
+def _split_around(octree: Octree, family: tuple[int, int, int, int]) -> int:
+    """Bit x + 4y + 16z for each split cell among eight siblings and those around them.
 
-    Here the cell is counted in its own sides.
+    A family is their level, and the place of their parent counted in its own sides.
     """
     (places, radii, levels), spans, boxes, finest = octree
-    level, side = cell[0], float(1 << cell[0])
-    x, y, z = (cell[1] + 0.5) * side, (cell[2] + 0.5) * side, (cell[3] + 0.5) * side
-    node, split, far = 1, 0, (REACH + rings) * side
-    while node and not split >> MIDDLE & 1:
-        apart = max(boxes[node, 0] - x, boxes[node, 1] - y, boxes[node, 2] - z)
-        apart = max(apart, x - boxes[node, 3], y - boxes[node, 4], z - boxes[node, 5])
-        if finest[node] < level and apart < far:
+    level, side = family[0], float(1 << family[0])
+    x, y = (2 * family[1] - 0.5) * side, (2 * family[2] - 0.5) * side
+    z = (2 * family[3] - 0.5) * side
+    node, split, reach = 1, 0, REACH * side
+    while node:
+        if finest[node] < level and ~split & (
+            _within(boxes[node, 0] - reach - x, boxes[node, 3] + reach - x, side, 1)
+            * _within(boxes[node, 1] - reach - y, boxes[node, 4] + reach - y, side, 4)
+            * _within(boxes[node, 2] - reach - z, boxes[node, 5] + reach - z, side, 16)
+        ):
             if 2 * node < len(spans):
                 node *= 2
                 continue
             for site in range(spans[node, 0], spans[node, 1]):
                 if levels[site] < level:
-                    reach = REACH * side + radii[site]
+                    (a, b, c), far = minus(row(places, site), (x, y, z)), reach + radii[site]
                     split |= (
-                        _within(places[site, 0] - x, side, reach, 1)
-                        * _within(places[site, 1] - y, side, reach, 3)
-                        * _within(places[site, 2] - z, side, reach, 9)
+                        _within(a - far, a + far, side, 1)
+                        * _within(b - far, b + far, side, 4)
+                        * _within(c - far, c + far, side, 16)
                     )
         while node & 1:
             node >>= 1
@@ -133,7 +141,9 @@ def _split_around(octree: Octree, cell: tuple[int, int, int, int], rings: float)
 
 
 @inner
-def _within(offset: float, side: float, reach: float, stride: int) -> int:
-    """Three bits, `stride` apart, for the cells in a row whose centres a site reaches."""
-    before, after = abs(offset + side) < reach, abs(offset - side) < reach
-    return before + ((abs(offset) < reach) << stride) + (after << 2 * stride)
+def _within(low: float, high: float, side: float, stride: int) -> int:
+    """Four bits, `stride` apart, for the centres 0, 1, 2 and 3 sides along that lie in a range."""
+    bits = 0
+    for cell in range(4):
+        bits |= ((low < cell * side) & (cell * side < high)) << cell * stride
+    return bits

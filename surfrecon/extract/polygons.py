@@ -1,11 +1,9 @@
-"""The triangles in one leaf of the octree.
+"""The triangles in a transition cell: a leaf of the octree that has a finer neighbour.
 
-A leaf with no finer neighbour takes them from the table of marching cubes. Any other leaf is a
-transition cell: its boundary is divided into facets that match its neighbours, and the surface
-crosses each facet by the table's own rule. A single loop of such segments is joined to a point
-inside the cell. Where there are several, the pyramid from each facet to the cell's centre is cut
-as a cube whose top has shrunk to a point. Either way the triangles are cones within convex cells,
-so no two cross.
+Its boundary is divided into facets that match its neighbours, and the surface crosses each facet by
+the rule of `cases`. A single loop of such segments is filled with a cone. Where there are several,
+the pyramid from each facet to the cell's centre is filled on its own. Either way the triangles are
+cones within convex cells, so no two cross.
 
 The nodes of a transition cell are numbered x + 3y + 9z, in halves of its side.
 """
@@ -17,182 +15,198 @@ import numpy as np
 from surfrecon._support.compiled import inner
 from surfrecon.extract.cases import RINGS
 from surfrecon.extract.octree import MIDDLE, int64
-from surfrecon.spatial.triples import Vector
+from surfrecon.spatial.triples import Vector, minus, plus_scaled, row
 
 MOST_FACETS = 48
 _MARGIN = 1e-3  # of an edge, between a vertex and a node, so that no triangle collapses
+_APEX = 7  # the kind of edge, of which there is none, under which a cone's tip is named
 
 STEPS = np.array([[node % 3, node // 3 % 3, node // 9] for node in range(27)])
 CORNERS = np.array([2 * (c & 1) + 6 * (c >> 1 & 1) + 18 * (c >> 2) for c in range(8)])
 _FACES = CORNERS[np.array(RINGS)]
-# For each node, as bits, the neighbours that touch it along more than a point.
-_TOUCHING = np.array(
+TOUCHING = np.array(
     [sum(1 << int(n) for n in np.flatnonzero(((s == STEPS) | (STEPS == 1)).all(1))) for s in STEPS]
 )
-_PYRAMID = np.array([3, 2, 0, 1])  # the places in a facet of a cube's four lower corners
+"""For each node, as bits, the neighbours that touch it."""
 
 
 class Triangles(NamedTuple):
-    """Room for what a batch of leaves adds to the mesh."""
+    """Room for what some leaves add to the mesh.
 
-    places: np.ndarray  # (n, 3) of new vertices, in finest cells
-    faces: np.ndarray
-    counts: np.ndarray  # new vertices, new faces, and the vertices of earlier batches
+    Until all are numbered, a vertex is named for its edge: 8·(the slot at the lowest corner of the
+    edge's box) + the axes that it spans, as bits, less one.
+    """
+
+    names: np.ndarray  # of new vertices,
+    places: np.ndarray  # and (n, 3) where they lie, in finest cells
+    faces: np.ndarray  # (n, 3) names
+    counts: np.ndarray  # of vertices, faces and cells onward
+    onward: np.ndarray  # (n, 4) cells into which the surface runs on
+    known: np.ndarray  # by name, whether a vertex has been made. All threads share this
 
 
 class Transition(NamedTuple):
     """Room for the work on one transition cell."""
 
-    facets: np.ndarray  # (MOST_FACETS, 5): four nodes, the last two maybe one, and the face's
+    facets: np.ndarray  # each the count of its nodes, the node amid its face, and then its nodes
     values: np.ndarray  # (27,)
     slots: np.ndarray  # (2, 27): of each node among the finer level's, and of each corner
-    segments: np.ndarray  # (2·MOST_FACETS, 2) vertices
+    segments: np.ndarray  # each from one edge, as 32·node + node, to another; and its plane
 
 
 def new_transition() -> Transition:
-    facets = np.empty((MOST_FACETS, 5), np.int64)
-    segments = np.empty((2 * MOST_FACETS, 2), np.int64)
-    return Transition(facets, np.empty(27), np.empty((2, 27), np.int64), segments)
+    facets, segments = np.empty((MOST_FACETS + 1, 10), int64), np.empty((MOST_FACETS + 1, 4), int64)
+    return Transition(facets, np.empty(27), np.empty((2, 27), int64), segments)
 
 
 @inner
-def find_facets(split: int, facets: np.ndarray) -> int:
+def add_vertex(made: Triangles, name: int, start: Vector, step: Vector, share: float) -> None:
+    """Add the vertex at a share of the step. Two threads may both do so, with the same result."""
+    at, share = made.counts[0], min(max(share, _MARGIN), 1 - _MARGIN)
+    made.places[at, 0], made.places[at, 1], made.places[at, 2] = plus_scaled(start, share, step)
+    made.names[at], made.known[name], made.counts[0] = name, True, at + 1
+
+
+@inner
+def add_face(made: Triangles, a: int, b: int, c: int) -> None:
+    at = made.counts[1]
+    made.faces[at, 0], made.faces[at, 1], made.faces[at, 2], made.counts[1] = a, b, c, at + 1
+
+
+@inner
+def find_facets(split: int, values: np.ndarray, facets: np.ndarray) -> int:
     """List and count the facets of a leaf with these split neighbours, counter-clockwise.
 
-    A face is whole, or four squares, or, if only some of its edges are halved, a fan of triangles.
+    A face is four squares if its neighbour is split, and else one polygon. But a segment cannot
+    begin and end on the same edge, so a face with such an edge is a fan of triangles.
     """
-    count = 0
-    for face in range(6):
-        middle, halved = (_FACES[face, 0] + _FACES[face, 2]) // 2, 0
+    count, ring = 0, facets[MOST_FACETS]
+    for face in range(len(_FACES)):
+        middle, size, twice = (_FACES[face, 0] + _FACES[face, 2]) // 2, 0, False
+        low, high = np.inf, -np.inf
         for side in range(4):
-            halved |= split & _TOUCHING[(_FACES[face, side] + _FACES[face, side - 1]) // 2]
-        for side in range(4 if halved else 1):
-            a, b, c = _FACES[face, side - 2], _FACES[face, side - 1], _FACES[face, side]
-            half = (b + c) // 2
-            if not halved:
-                nodes = a, b, c, _FACES[face, 1]
-            elif split >> middle & 1:
-                nodes = (a + b) // 2, b, half, middle
-            elif split & _TOUCHING[half]:
-                facets[count, 0], facets[count, 1] = b, half
-                facets[count, 2] = facets[count, 3] = facets[count, 4] = middle
-                count += 1
-                nodes = half, c, middle, middle
-            else:
-                nodes = b, c, middle, middle
-            facets[count, 0], facets[count, 1], facets[count, 2], facets[count, 3] = nodes
-            facets[count, 4] = middle
+            a, b = _FACES[face, side], _FACES[face, side + 1 & 3]
+            ring[size], ring[size + 1] = a, (a + b) // 2
+            halved, inside = split & TOUCHING[(a + b) // 2] != 0, values[(a + b) // 2] < 0
+            twice |= halved & (inside != (values[a] < 0)) & (inside != (values[b] < 0))
+            size, low, high = size + 1 + halved, min(low, values[a]), max(high, values[a])
+        ring[size], finer = ring[0], split >> middle & 1
+        if not finer and not twice:
+            facets[count, 0], facets[count, 1] = size, middle
+            for place in range(size):
+                facets[count, 2 + place] = ring[place]
+            count += 1
+            continue
+        values[middle] = values[middle] if finer else (low + high) / 2
+        for place in range(0, size, 1 + finer):
+            facets[count, 0], facets[count, 1], facets[count, 2] = 3 + finer, middle, ring[place]
+            facets[count, 3], facets[count, 4] = ring[place + 1], middle
+            facets[count, 5] = ring[place + 7 & 7]
             count += 1
     return count
 
 
 @inner
-def add_vertex(made: Triangles, start: Vector, step: Vector, low: float, high: float) -> int:
-    """Add the vertex on an edge with these values at its ends, and return its number."""
-    share, row = min(max(low / (low - high), _MARGIN), 1 - _MARGIN), made.counts[0]
-    made.places[row, 0] = start[0] + share * step[0]
-    made.places[row, 1] = start[1] + share * step[1]
-    made.places[row, 2] = start[2] + share * step[2]
-    made.counts[0] += 1
-    return made.counts[2] + row
-
-
-@inner
-def add_face(made: Triangles, a: int, b: int, c: int) -> None:
-    row = made.counts[1]
-    made.faces[row, 0], made.faces[row, 1], made.faces[row, 2] = a, b, c
-    made.counts[1] += 1
-
-
-@inner
-def cut_transition(
-    cell: Transition,
-    count: int,
-    low: Vector,
-    half: float,
-    cases: np.ndarray,
-    numbers: np.ndarray,
-    made: Triangles,
-) -> None:
-    """Add the triangles of a cell with `count` facets, this lowest corner, and a side of 2·`half`.
-
-    `numbers` holds 1 + the vertex on each edge, or 0: see `_crossing`.
-    """
+def cut_transition(cell: Transition, count: int, low: Vector, half: float, made: Triangles) -> None:
+    """Add the triangles of a cell of `count` facets, with this lowest corner and half side."""
     facets, values, _, segments = cell
-    found, x, y, z = int64(0), 0.0, 0.0, 0.0
-    for facet in range(count):
-        for first in range(facets.shape[1] - 1):
-            if values[facets[facet, first]] < 0 <= values[facets[facet, first + 3 & 3]]:
-                after = first
-                while values[facets[facet, after & 3]] < 0:
-                    after += 1
-                for end in range(segments.shape[1]):
-                    at = after if end else first
-                    a, b = facets[facet, at + 3 & 3], facets[facet, at & 3]
-                    segments[found, end] = _crossing(cell, a, b, low, half, numbers, made)
-                    share = values[a] / (values[a] - values[b])
-                    x += STEPS[a, 0] + share * (STEPS[b, 0] - STEPS[a, 0])
-                    y += STEPS[a, 1] + share * (STEPS[b, 1] - STEPS[a, 1])
-                    z += STEPS[a, 2] + share * (STEPS[b, 2] - STEPS[a, 2])
-                found += 1
-    if not found:
-        return
-    if _loop_length(segments, found) == found:
-        apex = _inside(low[0], x, found, half), _inside(low[1], y, found, half)
-        tip = add_vertex(made, (*apex, _inside(low[2], z, found, half)), (0.0, 0.0, 0.0), 1.0, 0.0)
-        for segment in range(found):
-            add_face(made, segments[segment, 0], segments[segment, 1], tip)
-        return
-    for facet in range(count):
-        case = 240 * (values[MIDDLE] < 0)
-        for corner in range(4):
-            case |= (values[facets[facet, _PYRAMID[corner]]] < 0) << corner
-        entry = first = second = int64(0)
-        while cases[case, entry] >= 0:
-            corner, axis = divmod(int64(cases[case, entry]), 3)
-            a = facets[facet, _PYRAMID[corner]]
-            b = int64(MIDDLE) if axis == 2 else facets[facet, _PYRAMID[corner + (1 << axis)]]
-            third = _crossing(cell, a, b, low, half, numbers, made)
-            entry += 1
-            if entry % 3 == 0 and first != second and second != third and third != first:
-                add_face(made, first, second, third)
-            first, second = second, third
-
-
-@inner
-def _inside(low: float, total: float, segments: int, half: float) -> float:
-    """One coordinate of the mean of the segments' ends, kept off the cell's faces."""
-    return low + 2 * half * min(max(total / (4 * segments), _MARGIN), 1 - _MARGIN)
-
-
-@inner
-def _loop_length(segments: np.ndarray, count: int) -> int:
-    """The number of segments in the loop of the first."""
-    length, end = 1, segments[0, 1]
-    while end != segments[0, 0]:
-        for segment in range(count):
-            if segments[segment, 0] == end:
-                length, end = length + 1, segments[segment, 1]
+    for pyramid in range(-1, count):  # -1 stands for the whole cell
+        found, plane = int64(0), 0
+        for side in range(count if pyramid < 0 else 1 + facets[pyramid, 0]):
+            facet = facets[side if pyramid < 0 else MOST_FACETS if side else pyramid]
+            if pyramid < 0:
+                plane = facet[1]
+            elif side:
+                base, size = facets[pyramid, 2:], facets[pyramid, 0]
+                before, a, b = base[(side + size - 2) % size], base[side - 1], base[side % size]
+                facet[0], facet[2], facet[3], facet[4] = 3, b, a, MIDDLE
+                plane += size == 3 or before + b != 2 * a  # unless it is amid an edge
+            found = _add_segments(values, facet, plane, segments, found)
+        start = int64(0)
+        while start < found:
+            stop = _close_loop(segments, start)
+            if pyramid < 0 and stop < found:
                 break
-    return length
+            _fill_loop(cell, segments[start:stop], low, half, made)
+            start = stop
+        if pyramid < 0 and start == found:
+            return
 
 
 @inner
-def _crossing(
-    cell: Transition, a: int, b: int, low: Vector, half: float, numbers: np.ndarray, made: Triangles
+def _add_segments(
+    values: np.ndarray, facet: np.ndarray, plane: int, segments: np.ndarray, found: int
 ) -> int:
-    """The vertex between two nodes, which is made if need be.
+    """Cut off each run of a facet's inside nodes. Returns the new count of segments."""
+    size, first, begun = facet[0], found, False
+    a = facet[1 + size]
+    for place in range(size):
+        b = facet[2 + place]
+        if (values[a] < 0) != (values[b] < 0):
+            edge = 32 * min(a, b) + max(a, b)
+            if values[b] < 0:
+                segments[found, 0], segments[found, 2], begun = edge, plane, True
+                found += 1
+            else:  # The first edge may end the last run.
+                segments[found - 1 if begun else len(segments) - 1, 1] = edge
+        a = b
+    if found > first and values[a] < 0:
+        segments[found - 1, 1] = segments[len(segments) - 1, 1]
+    return found
 
-    An edge is filed under its box's lowest corner and the axes that it spans, as bits, less one.
+
+@inner
+def _close_loop(segments: np.ndarray, start: int) -> int:
+    """Put the segments of one loop in order from `start` on, and return where they stop."""
+    stop = start + 1
+    while segments[stop - 1, 1] != segments[start, 0]:
+        other = stop
+        while segments[other, 0] != segments[stop - 1, 1]:
+            other += 1
+        for k in range(3):
+            segments[stop, k], segments[other, k] = segments[other, k], segments[stop, k]
+        stop += 1
+    return stop
+
+
+@inner
+def _fill_loop(
+    cell: Transition, loop: np.ndarray, low: Vector, half: float, made: Triangles
+) -> None:
+    """Join a loop's segments to one of its vertices, or else to a point inside the cell.
+
+    No diagonal may lie in a plane of the boundary, where the next cell could lay the same one.
+    So a vertex is fit if only its own two segments lie in its planes. A pyramid always has one.
     """
-    a, b = min(a, b), max(a, b)
-    x, y, z = STEPS[b, 0] - STEPS[a, 0], STEPS[b, 1] - STEPS[a, 1], STEPS[b, 2] - STEPS[a, 2]
-    whole = int64(max(x, y, z) == 2)
-    slot = cell.slots[whole, a + min(x, 0) + 3 * min(y, 0)]
-    axes = (x != 0) + 2 * (y != 0) + 4 * (z != 0) - 1
-    if not numbers[axes, slot]:
-        i, j, k = STEPS[a, 0], STEPS[a, 1], STEPS[a, 2]
-        start = low[0] + half * i, low[1] + half * j, low[2] + half * k
-        step = half * x, half * y, half * z
-        numbers[axes, slot] = 1 + add_vertex(made, start, step, cell.values[a], cell.values[b])
-    return numbers[axes, slot] - 1
+    size, total = len(loop), (0.0, 0.0, 0.0)
+    for i in range(size):
+        a, b = loop[i, 0] >> 5, loop[i, 0] & 31
+        start = float(STEPS[a, 0]), float(STEPS[a, 1]), float(STEPS[a, 2])
+        x, y, z = minus(row(STEPS, b), row(STEPS, a))
+        slot = cell.slots[int64(max(x, y, z) == 2), a + min(x, 0) + 3 * min(y, 0)]
+        loop[i, 3] = name = 8 * slot + (x != 0) + 2 * (y != 0) + 4 * (z != 0) - 1
+        share = cell.values[a] / (cell.values[a] - cell.values[b])
+        total = plus_scaled(plus_scaled(total, 1.0, start), share, (float(x), float(y), float(z)))
+        if not made.known[name]:
+            step = half * x, half * y, half * z
+            add_vertex(made, name, plus_scaled(low, half, start), step, share)
+    tip = 8 * cell.slots[0, MIDDLE] + _APEX
+    for i in range(size):
+        ahead, behind, others = loop[i, 2], loop[i - 1, 2], 0
+        for j in range(size):
+            others += (loop[j, 2] == ahead) | (loop[j, 2] == behind)
+        if others == 2:
+            tip = loop[i, 3]
+            break
+    if tip & 7 == _APEX:
+        mean = _inside(total[0] / size), _inside(total[1] / size), _inside(total[2] / size)
+        add_vertex(made, tip, plus_scaled(low, half, mean), (0.0, 0.0, 0.0), 0.0)
+    for i in range(size):
+        if loop[i - 1, 3] != tip and loop[i, 3] != tip:
+            add_face(made, loop[i - 1, 3], loop[i, 3], tip)
+
+
+@inner
+def _inside(coordinate: float) -> float:
+    """A coordinate in halves of the cell's side, kept off its faces."""
+    return min(max(coordinate, 2 * _MARGIN), 2 - 2 * _MARGIN)

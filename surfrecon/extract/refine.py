@@ -3,10 +3,13 @@
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
 from surfrecon.extract.creases import FARTHEST, sharpened
+from surfrecon.extract.detail import allowed_errors, even_reach
 from surfrecon.extract.marching import Function
 from surfrecon.extract.subdivide import Target, subdivided
-from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.measures import vertex_normals
+from surfrecon.mesh.repair import corners_of
 from surfrecon.mesh.simplify import simplify_within
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.undo import Simplified
@@ -16,15 +19,10 @@ from surfrecon.spatial.triples import dot, face_normal
 from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.surface.blend import Closest
 
-# The error that a collapse may make on a face as large as a sample's area. With these three, the
-# mean distance from the true surface rises by a few percent.
-_NOISE = 0.5  # of the sample's noise
-_SPACING = 0.01  # of its spacing: θ is unsure between the samples even if they are exact
-_BENDING = 0.2  # of its spacing, for each radian that the surface turns within it
 _MEASURED = 1.5  # spacings from a sample, beyond which the mesh spans a gap and need not follow θ
+_WIDE = 1.3  # spacings, from which a cell is wide
 _GAIN = 0.85  # the middle of a chord sags more than the chord does on average
 _DEEPEST = 0.15  # of its length: the sag of a chord across a crease
-_SHADES = 24  # of 255: the change in colour that an edge may bridge
 
 
 def refine(
@@ -32,34 +30,41 @@ def refine(
     vertices: np.ndarray,
     faces: np.ndarray,
     closest: Closest,
+    sides: np.ndarray,
     *,
     locked: np.ndarray | None = None,
     exempt: np.ndarray | None = None,
     tolerance: float | None = None,
     even: bool = False,
-    coarseness: float = 1.0,
+    samples: float = np.inf,
     colors: np.ndarray | None = None,
 ) -> Simplified:
     """A mesh of `field` = 0 with as few faces as the tolerance allows, none of which cross.
 
     closest: the sample nearest to each vertex.
+    sides: of the cell that each vertex comes from.
     locked: a mask of the vertices that must stay as they are, such as those of a seam.
-    exempt: a mask of the vertices to which the tolerance does not apply, as in a exempt gap.
+    exempt: a mask of the vertices to which the tolerance does not apply, as in a spanned gap.
     tolerance: the most that the result may depart from the surface. By default it follows the
         noise and spacing of the samples.
     even: keep all the faces.
-    coarseness: a factor on the default tolerance.
+    samples: how many the whole surface has.
     colors: (n, 3) of the vertices. By default, faces stay small where these vary.
     """
     if not len(faces):
         return Simplified(vertices[:0], faces, np.arange(0))
     locked = np.zeros(len(vertices), bool) if locked is None else locked
-    spacings, normals = np.sqrt(closest.areas), Mesh(vertices, faces).normals
+    spacings, normals = np.sqrt(closest.areas), vertex_normals(vertices, faces)
     free = ~locked & (closest.gaps < _MEASURED * spacings)
-    wanted = vertices - _sags(field, vertices, faces, free)[:, None] * normals
+    # Far from the samples θ is no true distance, so a wide cell puts its vertices a little off.
+    wanted, wide = vertices.copy(), np.flatnonzero(free & (sides > _WIDE * spacings))
+    heights = np.nan_to_num(field(vertices.take(wide, axis=0))) if len(wide) else 0.0
+    limits = _DEEPEST * sides[wide]
+    wanted[wide] -= np.clip(heights, -limits, limits)[:, None] * normals.take(wide, axis=0)
+    wanted -= _sags(field, wanted, faces, free)[:, None] * normals
     if tolerance is not None:
         free &= FARTHEST * spacings <= tolerance
-    bends = _bends(vertices, faces, normals, spacings)
+    bends = _bends(faces, normals, spacings / sides)
     wanted, rounded = sharpened(wanted, faces, bends, closest, free), wanted
     if even:
         return simplify_within(
@@ -77,15 +82,14 @@ def refine(
             lean, Target(field, tolerance, _among(vertices, exempt)), spacings, locked
         )
     bends[(wanted != rounded).any(axis=1)] = 0  # A crease is made of planes, and is sure.
-    unresolved = (_SPACING**2 + _BENDING**2 * bends) * closest.areas
-    errors = coarseness * np.sqrt(_NOISE**2 * closest.variances + unresolved)
+    errors = allowed_errors(closest.areas, closest.variances, bends, samples)
     return simplify_within(
         wanted,
         faces,
         errors * np.sqrt(spacings),
         strict=False,
         locked=locked,
-        longest=np.inf if colors is None else _even_reach(colors, faces, spacings),
+        longest=np.inf if colors is None else _even_reach(colors, faces, spacings, sides),
         fallback=vertices,
     )
 
@@ -107,18 +111,18 @@ def _among(vertices: np.ndarray, chosen: np.ndarray) -> Function:
     return lambda places: chosen[tree.order[nearest(tree, places, 1)[0][:, 0]]]
 
 
-def _bends(
-    vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray, spacings: np.ndarray
-) -> np.ndarray:
-    """The variance of the normals within about a spacing of each vertex."""
-    tails, heads = faces[spread_rows(len(faces), 1000), :2].T
-    edges = np.linalg.norm(vertices[tails] - vertices[heads], axis=1) / spacings[tails]
+def _bends(faces: np.ndarray, normals: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The variance of the normals within about a spacing of each vertex, which is so many cells."""
     # Smoothing spreads by the square root of its steps.
-    means = relax(normals, faces, int(np.clip(1.5 / np.median(edges) ** 2, 2, 16)))
+    steps = 2.7 * cells**2
+    count = int(np.clip(np.median(steps[spread_rows(len(steps), 1000)]), 2, 16))
+    means = relax(normals, faces, count, np.minimum(steps / count, 1))
     return np.maximum(1 - dots(means, means), 0)
 
 
-def _even_reach(colors: np.ndarray, faces: np.ndarray, spacings: np.ndarray) -> np.ndarray:
+def _even_reach(
+    colors: np.ndarray, faces: np.ndarray, spacings: np.ndarray, sides: np.ndarray
+) -> np.ndarray:
     """How far from each vertex the colour stays about the same.
 
     The colour's spread around the vertex is taken for its change over one spacing. Faces that are
@@ -126,8 +130,8 @@ def _even_reach(colors: np.ndarray, faces: np.ndarray, spacings: np.ndarray) -> 
     """
     colors = relax(colors, faces, 2)  # the camera's noise is not worth any faces
     means = relax(np.column_stack([colors, dots(colors, colors)]), faces, 2)
-    spread = np.sqrt(np.maximum(means[:, 3] - dots(means[:, :3], means[:, :3]), 1e-9) / 3)
-    return spacings * np.maximum(_SHADES / 2 / spread, 1)
+    reach = even_reach(means[:, 3] - dots(means[:, :3], means[:, :3]))
+    return np.maximum(spacings, sides) * np.maximum(reach, 1)
 
 
 def _sags(field: Function, vertices: np.ndarray, faces: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -136,15 +140,17 @@ def _sags(field: Function, vertices: np.ndarray, faces: np.ndarray, free: np.nda
     Marching cubes puts corners near the surface, which leaves each face a chord on its inner side.
     """
     # The largest face of each vertex is enough to measure that by, and they are a third of all.
-    largest, sizes = np.zeros(len(vertices), np.int64), np.zeros(len(vertices))
+    largest, sizes = np.zeros(len(vertices), np.int32), np.zeros(len(vertices))
     _largest_faces(vertices, faces, largest, sizes)
-    rows = np.flatnonzero(np.bincount(largest[free]))
-    chosen = faces.take(rows, axis=0)
-    a, b, c = (vertices.take(corner, axis=0) for corner in chosen.T)
-    values = np.nan_to_num(field((a + b + c) / 3)) if len(rows) else np.zeros(0)
-    sums, counts = (
-        np.bincount(chosen.ravel(), part, len(vertices)) for part in (values.repeat(3), None)
-    )
+    chosen = faces.compress(corners_of(largest[free], len(faces)), axis=0)
+
+    def measure(start: int, stop: int) -> np.ndarray:
+        a, b, c = (vertices.take(corner, axis=0) for corner in chosen[start:stop].T)
+        return np.nan_to_num(field((a + b + c) / 3)).repeat(3)
+
+    values = np.concatenate([np.empty(0), *map_blocks(measure, len(chosen), 8192)])
+    corners = chosen.ravel().astype(np.intp)
+    sums, counts = (np.bincount(corners, part, len(vertices)) for part in (values, None))
     moves = _GAIN * sums / np.maximum(counts, 1)
     # No chord sags by a large part of its length. Such a face has left θ to span a gap.
     return moves * free * np.clip(2 - np.abs(moves) / (_DEEPEST * np.sqrt(sizes) + 1e-300), 0, 1)

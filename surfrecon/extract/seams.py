@@ -95,18 +95,19 @@ def _span_seam_gaps(
                 whole.vertices[kept],
                 faces + np.int32(count),
                 whole.seam[kept],
+                whole.sides[kept],
                 *whole.closest.select(kept),
             )
         )
         count += len(kept)
-    vertices, faces, seam, *closest = map(np.concatenate, zip(*parts, strict=True))
+    vertices, faces, seam, sides, *closest = map(np.concatenate, zip(*parts, strict=True))
     if count:
         copies, numbers = (
             match_vertices(vertices[seam], cells.grid.size),
             np.arange(count, dtype=np.int32),
         )
         numbers[seam] = numbers[seam][np.unique(copies, return_index=True)[1]][copies]
-        joined = Surface(vertices, numbers[faces], Closest(*closest), None, seam)
+        joined = Surface(vertices, numbers[faces], Closest(*closest), None, seam, sides)
         border = rim_vertices(joined.faces, count)
         vertices = spanned(joined, cells, border)[numbers]
     return list(

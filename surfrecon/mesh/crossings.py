@@ -12,6 +12,7 @@ from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, around_boxes, build_tr
 from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 
 Triangle = tuple[Vector, Vector, Vector]
+_RUN = 32
 _ROUNDING = 1e-13  # of the product of its sides: a volume whose sign double precision cannot tell
 
 
@@ -44,10 +45,11 @@ def faces_in(vertices: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.n
 
         def search(start: int, stop: int) -> None:
             asked, stack = face_boxes(vertices, faces[start:stop]), np.empty(MAX_DEPTH, np.int64)
-            _meeting(tree.spans, tree.boxes, boxes, asked, found[start:stop], stack)
+            hull = np.empty((1, 6))
+            _meeting(tree.spans, tree.boxes, boxes, asked, found[start:stop], hull, stack)
 
         vertices = np.require(vertices, np.float64, ["C", "W"])
-        map_blocks(search, len(faces), 32768)
+        map_blocks(search, len(faces), 16384)
     return found
 
 
@@ -66,7 +68,7 @@ def _search(versions: np.ndarray, faces: np.ndarray) -> tuple[int, np.ndarray]:
         mesh = versions, faces, boxes, tree.spans, tree.boxes
         return _search_leaves(*mesh, first + start, first + stop, crossed, *scratch)
 
-    count = sum(map_blocks(search, first, 1024))
+    count = sum(map_blocks(search, first, 256))
     crossed[tree.order] = crossed.copy()
     return count, crossed
 
@@ -75,7 +77,8 @@ def face_boxes(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """(m, 6): the low and the high corner of each face's box."""
     boxes = np.empty((len(faces), 6))
     vertices = np.require(vertices, np.float64, ["C", "W"])
-    _fill_boxes(vertices, np.require(faces, np.int32, ["C", "W"]), boxes)
+    faces = np.require(faces, np.int32, ["C", "W"])
+    map_blocks(lambda a, b: _fill_boxes(vertices, faces[a:b], boxes[a:b]), len(faces), 32768)
     return boxes
 
 
@@ -108,22 +111,36 @@ def _meeting(
     boxes: np.ndarray,
     asked: np.ndarray,
     found: np.ndarray,
+    hull: np.ndarray,
     stack: np.ndarray,
 ) -> None:
-    """Mark the `asked` boxes that overlap one of the `boxes` of a tree."""
-    for entry in range(len(asked)):
+    """Mark the `asked` boxes that overlap one of the `boxes` of a tree.
+
+    Those that follow each other mostly lie together, so a run of them shares one walk.
+    """
+    for start in range(0, len(asked), _RUN):
+        stop = min(start + _RUN, len(asked))
+        for axis in range(3):
+            low, high = np.inf, -np.inf
+            for entry in range(start, stop):
+                low, high = min(low, asked[entry, axis]), max(high, asked[entry, 3 + axis])
+            hull[0, axis], hull[0, 3 + axis] = low, high
         top, stack[0] = 1, 1
-        while top and not found[entry]:
+        while top:
             top -= 1
-            node = stack[top]
-            if not _overlap(nodes, node, asked, entry):
+            node, reached = stack[top], False
+            if not _overlap(nodes, node, hull, 0):
                 continue
-            if 2 * node < len(nodes):
+            for entry in range(start, stop):
+                if reached := not found[entry] and _overlap(nodes, node, asked, entry):
+                    break
+            if reached and 2 * node < len(nodes):
                 stack[top], stack[top + 1] = 2 * node, 2 * node + 1
                 top += 2
-                continue
-            for box in range(spans[node, 0], spans[node, 1]):
-                found[entry] |= _overlap(boxes, box, asked, entry)
+            elif reached:
+                for box in range(spans[node, 0], spans[node, 1]):
+                    for entry in range(start, stop if _overlap(boxes, box, hull, 0) else start):
+                        found[entry] |= _overlap(boxes, box, asked, entry)
 
 
 @uncounted

@@ -1,10 +1,12 @@
 """Directed edges of triangles. Halfedge 3f + c runs from corner c of face f to its next corner."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.parallel import map_blocks
 
 
 class Halfedges(NamedTuple):
@@ -12,15 +14,17 @@ class Halfedges(NamedTuple):
     twins: np.ndarray  # the halfedge that runs the other way, or -1 on a rim
     starts: np.ndarray  # vertex v's halfedges are leaving[starts[v]:starts[v + 1]]
     leaving: np.ndarray
+    heads: np.ndarray  # the vertex that each of `leaving` goes to
 
 
 def link(faces: np.ndarray, vertex_count: int) -> Halfedges:
     """The halfedges of a mesh in which no edge has more than two faces."""
     tails = np.ascontiguousarray(faces, np.int32).reshape(-1)
-    starts = np.zeros(vertex_count + 1, np.int32)
-    np.cumsum(np.bincount(tails, minlength=vertex_count), out=starts[1:])
-    edges = Halfedges(tails, np.full_like(tails, -1), starts, np.empty_like(tails))
-    _link(edges, starts.copy())
+    starts = np.zeros(vertex_count + 2, np.int32)
+    leaving, heads = np.empty((2, len(tails)), np.int32)
+    _group(tails, starts, leaving, heads)
+    edges = Halfedges(tails, np.full_like(tails, -1), starts[:-1], leaving, heads)
+    map_blocks(partial(_pair, edges), vertex_count, 16384)
     return edges
 
 
@@ -61,17 +65,29 @@ def following(halfedge: int) -> int:
 
 
 @uncounted
-def _link(edges: Halfedges, free: np.ndarray) -> None:
-    tails, twins, starts, leaving = edges
-    for halfedge in range(len(tails)):
-        leaving[free[tails[halfedge]]] = halfedge
-        free[tails[halfedge]] += 1
-    for halfedge in range(len(tails)):
-        tail, head = tails[halfedge], tails[following(halfedge)]
-        # Each edge is looked up once, at the end with fewer faces, so a wide fan costs no more.
-        more = starts[tail + 1] - starts[tail] - (starts[head + 1] - starts[head])
-        if more > 0 or (more == 0 and tail < head):
-            for entry in range(starts[head], starts[head + 1]):
-                other = leaving[entry]
-                if tails[following(other)] == tail:
-                    twins[halfedge], twins[other] = other, halfedge
+def _group(tails: np.ndarray, starts: np.ndarray, leaving: np.ndarray, heads: np.ndarray) -> None:
+    """A counting sort by tail. Filling moves each count in `starts` one place down."""
+    for tail in tails:
+        starts[tail + 2] += 1
+    for vertex in range(2, len(starts)):
+        starts[vertex] += starts[vertex - 1]
+    for first in range(0, len(tails), 3):
+        for corner in range(3):
+            entry = starts[tails[first + corner] + 1]
+            leaving[entry], heads[entry] = first + corner, tails[first + (corner + 1) % 3]
+            starts[tails[first + corner] + 1] = entry + 1
+
+
+@uncounted
+def _pair(edges: Halfedges, start: int, stop: int) -> None:
+    _, twins, starts, leaving, heads = edges
+    for tail in range(start, stop):
+        for own in range(starts[tail], starts[tail + 1]):
+            # Each edge is looked up once, at the end with fewer faces, so a wide fan costs no more.
+            head, twin = heads[own], -1
+            more = starts[tail + 1] - starts[tail] - (starts[head + 1] - starts[head])
+            if 2 * more + (tail < head) > 0:
+                for entry in range(starts[head], starts[head + 1]):
+                    twin = entry if heads[entry] == tail else twin
+                if twin >= 0:
+                    twins[leaving[own]], twins[leaving[twin]] = leaving[twin], leaving[own]

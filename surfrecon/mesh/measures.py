@@ -6,6 +6,13 @@ from surfrecon._support.compiled import jit
 from surfrecon.spatial.triples import dot, face_normal, minus, row
 
 
+def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """The unit mean, by area, of the faces around each vertex, or zero where that vanishes."""
+    normals = np.zeros_like(vertices)
+    fill_normals(vertices, faces, normals)
+    return normals
+
+
 @jit
 def fill_normals(vertices: np.ndarray, faces: np.ndarray, normals: np.ndarray) -> None:
     """Turn zeroed `normals` into the unit mean, by area, of the faces around each vertex."""

@@ -105,9 +105,19 @@ def untangled(
 
 def grown(faces: np.ndarray, chosen: np.ndarray, rings: int) -> np.ndarray:
     """A mask of the vertices within so many edges of a `chosen` one."""
+    faces = np.require(faces, np.int32, ["C", "W"])
     for _ in range(rings if chosen.any() else 0):
-        chosen = corners_of(faces[touching(faces, chosen)], len(chosen))
+        before, chosen = np.ascontiguousarray(chosen), chosen.copy()
+        _grow(faces, before, chosen)
     return chosen
+
+
+@uncounted
+def _grow(faces: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
+    for face in range(len(faces)):
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        if before[a] | before[b] | before[c]:
+            after[a] = after[b] = after[c] = True
 
 
 @uncounted

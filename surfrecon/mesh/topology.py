@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import jit
+from surfrecon._support.parallel import map_blocks
 from surfrecon.mesh.crossings import count_crossings
-from surfrecon.spatial.graph import find, union
+from surfrecon.spatial.graph import find, number_sets, union
+
+_TAKEN = 32768  # rows for a thread at a time
 
 
 class _Counts(NamedTuple):
@@ -80,11 +83,43 @@ def touching(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 
 def drop_unused(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return `faces` renumbered without the unused vertices, and the old rows of those kept."""
-    used = used_vertices(faces, vertex_count)
-    kept = np.flatnonzero(used)
+    kept = np.flatnonzero(used_vertices(faces, vertex_count))
     if len(kept) < vertex_count:
-        faces = (np.cumsum(used, dtype=np.int32) - np.int32(1))[faces]
+        numbers = np.empty(vertex_count, np.int32)
+        numbers[kept] = np.arange(len(kept), dtype=np.int32)
+        faces = taken(numbers, faces)
     return faces, kept
+
+
+def vertex_groups(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Number the groups that the edges between `chosen` vertices form. Each other one is alone."""
+    parent = np.arange(len(chosen), dtype=np.int32)
+    _join_corners(np.require(faces, np.int32, ["C", "W"]), chosen, parent)
+    return number_sets(parent)
+
+
+def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`values[rows]`, on all threads."""
+    if len(rows) <= _TAKEN:
+        return values.take(rows, axis=0)
+    result = np.empty(rows.shape + values.shape[1:], values.dtype)
+
+    def take(start: int, stop: int) -> None:
+        values.take(rows[start:stop], 0, result[start:stop], "wrap")  # which needs no buffer
+
+    map_blocks(take, len(rows), _TAKEN)
+    return result
+
+
+@jit
+def _join_corners(faces: np.ndarray, chosen: np.ndarray, parent: np.ndarray) -> None:
+    for face in range(len(faces)):
+        root = -1
+        for corner in range(3):
+            if chosen[faces[face, corner]]:
+                other = find(parent, faces[face, corner])
+                root = other if root < 0 else root
+                parent[max(root, other)], root = min(root, other), min(root, other)
 
 
 @jit

@@ -7,6 +7,7 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon.kernels import Kernel
+from surfrecon.mesh.topology import taken
 from surfrecon.samples.samples import Samples
 from surfrecon.solvers.patches import Patches, deviation_sums, weighted_sums
 from surfrecon.spatial.neighbours import nearest
@@ -59,7 +60,7 @@ class Closest(NamedTuple):
 def closest_in(samples: Samples, rows: np.ndarray, gaps: np.ndarray) -> Closest:
     """The `rows` of the samples, at these distances."""
     arrays = samples.tree.points, samples.normals, samples.areas, samples.variances, samples.solid
-    return Closest(gaps, *(values.take(rows, axis=0) for values in arrays))
+    return Closest(gaps, *(taken(values, rows) for values in arrays))
 
 
 def in_the_air(beams: Beams | None, places: np.ndarray, closest: Closest) -> np.ndarray:

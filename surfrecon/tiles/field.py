@@ -8,9 +8,8 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 from surfrecon.errors import InputError
-from surfrecon.extract.field import samples_in
 from surfrecon.kernels import Kernel
-from surfrecon.samples.samples import GREY
+from surfrecon.samples.samples import GREY, Samples
 from surfrecon.solvers.patches import Patches
 from surfrecon.spatial.boxes import box_gaps
 from surfrecon.spatial.neighbours import nearest
@@ -65,10 +64,10 @@ class TiledSurface:
         parts = map_blocks(lambda start, stop: blend.values(points[start:stop]), len(points), 4096)
         return np.concatenate([np.empty(0), *parts])
 
-    def samples(self, box: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    def samples(self, box: np.ndarray) -> Iterator[Samples]:
         for number in np.flatnonzero(box_gaps(self._index.samples, *box) == 0):
             # Not through the cache: a tile that only touches the box would stay in memory.
-            yield from samples_in(self._fit.blocks[number]().samples, box)
+            yield self._fit.blocks[number]().samples
 
     def closest(self, points: np.ndarray) -> tuple[Closest, np.ndarray | None]:
         parts = map_blocks(lambda start, stop: self._search(points[start:stop]), len(points), 8192)

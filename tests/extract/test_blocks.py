@@ -13,7 +13,8 @@ from surfrecon._support.jobs import InMemory
 from surfrecon.extract.cells import choose_cells, for_many_blocks
 from surfrecon.extract.options import checked_meshing
 from surfrecon.extract.surface import mesh_blocks
-from surfrecon.spatial.boxes import EVERYWHERE, holds
+from surfrecon.samples.samples import sorted_samples
+from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.surface.blend import Closest
 
 
@@ -39,8 +40,9 @@ class Known:
         return Closest(gaps, *(values[rows] for values in arrays)), None
 
     def samples(self, box):
-        if (inside := holds(box, self.points)).any():
-            yield self.points[inside], self.areas[inside], 1e-4 * self.areas[inside]
+        yield sorted_samples(
+            self.points, self.normals, self.areas, 1e-4 * self.areas, self.solid, None
+        )
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,8 @@ from surfrecon import Mesh
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import REACH, Grid, Sites, even_octree, find_leaves, make_octree
 from surfrecon.extract.polygons import STEPS
+from surfrecon.mesh.halfedges import link
+from surfrecon.spatial.graph import components
 
 GRID = Grid(np.zeros(3), 1.0, np.array([[0.0] * 3, [64.0] * 3]))
 
@@ -54,6 +56,10 @@ def test_any_function_gives_a_closed_outward_mesh_without_crossings(seed, freque
     assert mesh.topology.crossings == 0
     assert mesh.volume > 0
     assert len(np.unique(mesh.vertices, axis=0)) == len(mesh.vertices)
+    # Around each vertex the faces form a single fan.
+    twins = link(contour.faces, len(contour.vertices)).twins
+    fans = components(len(twins), np.arange(len(twins)), twins - twins % 3 + (twins + 1) % 3)
+    assert fans.max() + 1 == len(contour.vertices)
 
 
 def test_a_plane_stays_flat_through_cells_of_every_size():

@@ -28,7 +28,8 @@ def refined(function, noise=0.0, paint=None, **options):
         0 * ones, mesh.vertices, mesh.normals, SPACING**2 * ones, noise**2 * ones, ones > 0
     )
     colors = paint and paint(mesh.vertices)
-    result = refine(function, mesh.vertices, mesh.faces, closest, colors=colors, **options)
+    sides = SPACING * ones
+    result = refine(function, mesh.vertices, mesh.faces, closest, sides, colors=colors, **options)
     assert not unsound_faces(result.vertices, result.faces).any()
     assert Mesh(*result[:2]).topology == mesh.topology
     return Mesh(*result[:2])

@@ -103,7 +103,7 @@ def test_dense_plain_surface_needs_few_samples_and_keeps_its_curvature():
 def test_a_small_scan_is_not_left_with_a_few_facets(monkeypatch):
     theta = fit_surface(shapes.sphere(1000, noise=0.02))
     faces = len(extract_mesh(theta).faces)
-    monkeypatch.setattr("surfrecon.extract.finish._FEW", 1)
+    monkeypatch.setattr("surfrecon.extract.detail._FEW", 1)
     assert faces > 1.5 * len(extract_mesh(theta).faces)
 
 
