@@ -55,6 +55,18 @@ def shape_of(fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: fields[name] for name in SHAPE} if fields.keys() >= set(SHAPE) else {}
 
 
+def covariances(fields: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The (n, 3, 3) matrices that the fields `SHAPE` hold."""
+    entries = np.column_stack([fields[name] for name in SHAPE]).astype(np.float64)
+    return entries.take([[0, 3, 4], [3, 1, 5], [4, 5, 2]], axis=1)
+
+
+def turned_shapes(fields: Mapping[str, np.ndarray], turns: np.ndarray) -> dict[str, np.ndarray]:
+    """The fields `SHAPE` after each splat is turned by its matrix of (n, 3, 3) `turns`."""
+    turned = (turns @ covariances(fields) @ turns.swapaxes(1, 2)).astype(np.float32)
+    return {name: turned[:, POINT.index(name[-2]), POINT.index(name[-1])] for name in SHAPE}
+
+
 def with_largest(others: np.ndarray, place: np.ndarray) -> np.ndarray:
     """Unit quaternions from their three smallest components, and the `place` of the fourth."""
     is_largest = np.arange(4) == place[:, None]

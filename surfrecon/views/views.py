@@ -14,6 +14,7 @@ from surfrecon.cloud.cloud import PointCloud, with_dropped
 from surfrecon.errors import InputWarning
 from surfrecon.formats.files import shown
 from surfrecon.formats.local_frame import LocalFrame
+from surfrecon.formats.splats import shape_of, turned_shapes
 from surfrecon.spatial.cells import run_labels
 from surfrecon.spatial.vectors import inverse, taken, unit
 from surfrecon.views.beams import Beams, blank_beams
@@ -171,9 +172,12 @@ def posed(cloud: PointCloud, poses: np.ndarray) -> PointCloud:
     views = np.zeros(len(cloud), np.int32) if cloud.views is None else cloud.views
     if not (placed := np.isfinite(poses[:, 0, 0])).all():
         cloud, views = cloud.select(placed[views]), views[placed[views]]
-    normals, sensors = cloud.normals, cloud.viewpoints
+    normals, sensors, fields = cloud.normals, cloud.viewpoints, dict(cloud.fields)
+    if shape_of(fields):
+        fields |= turned_shapes(fields, poses[views, :3, :3])
     return replace(
         cloud,
+        fields=fields,
         points=transformed(cloud.points, poses, views),
         normals=None if normals is None else transformed(normals, poses * [1, 1, 1, 0], views),
         viewpoints=None if sensors is None else transformed(sensors, poses, views),
