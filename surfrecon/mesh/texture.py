@@ -12,8 +12,7 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError
 from surfrecon.formats.write_arrays import Texture
 from surfrecon.mesh.fields import NEIGHBOURS, shepard_weight
-from surfrecon.mesh.measures import fill_normals
-from surfrecon.mesh.splat_colors import gather_splats, has_splats, seen_colors
+from surfrecon.mesh.splat_colors import gather_splats, has_splats, seen_colors, sight_lines
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree, gap
@@ -50,9 +49,7 @@ def bake(
     parts: list[PointCloud] = []
     tree, colors = _colour_samples(_keeping_splats(clouds, parts), anchor, texel)
     splats = gather_splats(parts, anchor, texel)
-    normals = np.zeros_like(vertices)
-    if splats:
-        fill_normals(vertices, faces, normals)
+    normals = sight_lines(splats, vertices, faces) if splats else vertices[:0]
     owners = np.full((pixels, pixels), -1, np.int32)
     _claim_texels(texels, owners, np.full(owners.shape, _GUTTER**2, np.float32))
     image = np.zeros((pixels, pixels, 3), np.uint8)

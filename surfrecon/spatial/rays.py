@@ -39,7 +39,7 @@ def _cast(
         while top and not hits[ray]:
             top -= 1
             node = stack[top]
-            if spans[node, 0] == spans[node, 1] or not _meets_box(boxes, node, start, inverse):
+            if spans[node, 0] == spans[node, 1] or not meets_box(boxes, node, start, inverse):
                 continue
             if 2 * node < len(spans):
                 stack[top], stack[top + 1] = 2 * node, 2 * node + 1
@@ -54,7 +54,7 @@ def _cast(
 
 
 @inner
-def _meets_box(boxes: np.ndarray, node: int, start: Vector, inverse: Vector) -> bool:
+def meets_box(boxes: np.ndarray, node: int, start: Vector, inverse: Vector) -> bool:
     """The slab test, for a segment given by its start and the reciprocals of its step."""
     enter, leave = 0.0, 1.0
     for axis in range(3):

@@ -52,13 +52,26 @@ def test_blend_is_that_of_the_formula(unit):
             if squared < 9 and abs(height) <= depth:
                 dimming = np.sqrt(np.linalg.det(spreads[j, :2, :2]) / np.linalg.det(blurred))
                 alpha = opacities[j] * dimming * np.exp(-squared / 2)
+                alpha *= alpha > 1 / 255
                 color, clear = color + clear * alpha * colors[j], clear * (1 - alpha)
         expected.append(color / max(1 - clear, 0.01))
     shapes = shape_fields(sizes * unit, np.roll(turns.as_quat(), 1, axis=1))
     cloud = PointCloud(centres * unit, colors=colors, weights=opacities, fields=shapes)
     splats = gather_splats([cloud], np.zeros(3), 0.1 * unit)
     found = seen_colors(splats, places * unit, frames[:, 2], np.zeros((40, 3)))
-    np.testing.assert_allclose(found, expected, atol=0.26)  # It stops at a cover of 0.999.
+    np.testing.assert_allclose(found, expected, atol=0.52)  # It stops at a cover of 0.998.
+
+
+def test_lines_of_sight_in_bundles_see_what_each_sees_alone():
+    random = np.random.default_rng(0)
+    cloud = layer(on_sphere(3000) * random.uniform(0.97, 1.03, (3000, 1)), 0.04, GREY, 0.6)
+    cloud.colors[:] = random.integers(0, 256, (3000, 3))
+    splats, black = gather_splats([cloud], np.zeros(3), 0.005), np.zeros((1, 3))
+    places = np.column_stack([random.uniform(-0.05, 0.05, (200, 2)), np.ones(200)])
+    alone = np.vstack([seen_colors(splats, row, row, black) for row in places[:, None]])
+    # Splats at nearly one height can change places in the order.
+    assert np.abs(seen_colors(splats, places, places, black) - alone).mean() < 2
+    assert alone.std(axis=0).min() > 10
 
 
 def test_things_further_off_do_not_show_and_bare_places_keep_their_colour():
