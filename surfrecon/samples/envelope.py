@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks
+from surfrecon.cloud.cloud import PointCloud
+from surfrecon.samples.opaque import find_opaque
 from surfrecon.samples.roughness import NEAR, NEIGHBOURS
 from surfrecon.samples.table import Table
 from surfrecon.spatial.clusters import cluster_within, label_means
@@ -19,6 +21,7 @@ from surfrecon.spatial.vectors import dots, follow, spread_rows, unit
 
 _MARGIN = 1.3  # over the points' own distance, which in the gaps between them is larger
 _BRIDGED = 0.97  # the share of the splats whose gaps one level for all of them closes
+_FILLED, _CLEAN = 0.5, 0.8  # shares in sheets: splats fill their object, or are a clean skin
 _SKIN = 0.1  # of the way from the points out to that level: keeps the sides of a thin part apart
 
 
@@ -47,25 +50,44 @@ class Envelope(NamedTuple):
         return places, normals, self.rows[tree.order[np.unique(labels, return_index=True)[1]]]
 
 
-def splat_envelope(splats: Table) -> Table:
-    """Even places around all splats, with outward normals, in the colours of those beneath them."""
+def splat_envelope(splats: Table, in_sheets: float, cloud: PointCloud | None) -> Table | None:
+    """Even places around all splats, with outward normals, in the colours of those beneath them.
+
+    If the `cloud` of the whole scan has their shapes, that is the surface that a viewer sees. None
+    if so large a share of their centres lies `in_sheets` that those are the better surface.
+    """
+    if in_sheets >= _CLEAN or len(splats.masses) < NEIGHBOURS:
+        return None
     tree, masses, colors = splats.tree, splats.masses, splats.colors
     some = spread_rows(len(masses), 10_000)
     own = bridging_levels(tree, masses, tree.points[some])
     level = np.quantile(own, _BRIDGED, weights=masses[some], method="inverted_cdf")
-    levels = np.full(len(masses), level)
-    seeds = np.unique(cluster_within(tree, levels / 2), return_index=True)[1]
-    envelope = find_envelope(tree, masses, levels, seeds)
+    envelope = None if cloud is None else _seen_envelope(cloud, level)
+    if envelope is None:
+        if not 0 < in_sheets < _FILLED:
+            return None
+        levels = np.full(len(masses), level)
+        seeds = np.unique(cluster_within(tree, levels / 2), return_index=True)[1]
+        envelope = find_envelope(tree, masses, levels, seeds)
     points, normals, _ = envelope.skin(_SKIN * envelope.heights)
     skin, ones = build_tree(points), np.ones(len(points))
     if colors is not None:
         rows = nearest(tree, skin.points, NEAR)[0]
         colors = average(masses[:, None] * colors, rows) / average(masses, rows)[:, None]
     places = follow(splats.places, nearest(skin, tree.points, 1)[0][:, 0])
-    heights = _SKIN * level * ones
+    heights = _SKIN * envelope.levels[0] * ones
     return Table(
         skin, places, ones, normals[skin.order], None, colors, heights / 2, heights, 0 * ones
     )
+
+
+def _seen_envelope(cloud: PointCloud, level: float) -> Envelope | None:
+    """The splats' opaque surface as an envelope without height, if they have one."""
+    if (seen := find_opaque(cloud, level)) is None:
+        return None
+    zeros = np.zeros(len(seen.places))
+    levels = zeros + 4.5 * seen.step  # which `skin` thins to a step and a half
+    return Envelope(seen.places, seen.normals, zeros, levels, zeros.astype(int))
 
 
 def find_envelope(

@@ -22,7 +22,6 @@ _PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thir
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
 _FEW = 50_000  # points, which no scan is thinned below for the sake of speed
 _TERRACED = 0.8  # of a step: the thickness at which the columns of one terrace reach the next
-_FILLED = 0.5  # splats with less than this share in sheets fill their object
 
 
 class Sampling(NamedTuple):
@@ -50,9 +49,8 @@ def average_points(
     # Weights without sides are those of splats, which stand for a volume and need not form a skin.
     splats = cloud.weights is not None and np.ptp(cloud.weights) > 0
     splats = splats and points.given is None and points.towards is None
-    if splats and 0 < scale.share < _FILLED:
-        points = splat_envelope(points)
-        return points, points._replace(places=np.arange(len(points.masses)))
+    if splats and (skin := splat_envelope(points, scale.share, cloud if share == 1 else None)):
+        return skin, skin._replace(places=np.arange(len(skin.masses)))
     report("Averaging noise", 0, 0)
     table = points._replace(places=np.arange(len(points.masses), dtype=np.int32))
     means = one_sheet(*_at_scale(table, scale, steps, noise, len(points.masses) / share))
