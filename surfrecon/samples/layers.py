@@ -14,7 +14,7 @@ import numpy as np
 from surfrecon.samples.probes import probe_noise
 from surfrecon.samples.roughness import NEAR, NEIGHBOURS
 from surfrecon.samples.sheet import one_sheet
-from surfrecon.samples.table import Table
+from surfrecon.samples.table import Table, thick_sheets
 from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import around_balls, build_tree
@@ -61,13 +61,11 @@ def parted(table: Table) -> Table:
 
     The error of the views can be as large as a chair's back is thick, so its sides can cross.
     """
-    if table.towards is None or not table.shared.any():
+    if table.towards is None or not (thick := thick_sheets(table)).any():
         return table
     square = dots(table.towards, table.normals) > SQUARE
     rows = np.flatnonzero(
-        square
-        & (table.shared > 0)
-        & (dots(table.hoods.average(table.normals), table.normals) < 0.9)
+        square & thick & (dots(table.hoods.average(table.normals), table.normals) < 0.9)
     )
     near, normals = table.neighbours[rows], table.normals[rows, None]
     behind = square[near] & (dots(table.normals[near], normals) < -SQUARE)

@@ -19,7 +19,7 @@ from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.triples import Vector, cross, dot, minus, plus_scaled, row
-from surfrecon.spatial.vectors import GOLDEN, dots, follow, inverse
+from surfrecon.spatial.vectors import GOLDEN, dots, follow, inverse, unit
 
 _TURN = 0.35  # the sine of the most that lines may diverge, or the way across them turn: 20°
 _EVEN = 2.5  # how many times wider than the next a gap may be: a wider one is a shadow
@@ -64,15 +64,29 @@ def _find_segments(levels: list[Level]) -> tuple[_Segments, np.ndarray]:
     for lower, upper in pairwise(levels):
         steps.append(label_means(upper.labels, steps[-1], lower.masses))
     labels, parts, count = np.full(len(levels[-1].masses), -1), [], 0
-    for level, share, step in zip(levels[::-1], shares[::-1], steps[::-1], strict=True):
+    columns = zip(levels, shares, steps, _directions(levels), strict=True)
+    for level, share, step, tangents in reversed(list(columns)):
         new = np.flatnonzero((labels < 0) & (share > 0.5) & level.tangents.any(axis=1))
         labels[new], count = count + np.arange(len(new)), count + len(new)
         reach, lengths = np.exp(level.scales[new, 1]), level.masses[new] * np.exp(step[new])
-        parts.append((level.means[new], level.tangents[new], reach, lengths))
+        parts.append((level.means[new], tangents[new], reach, lengths))
         labels = labels[level.labels]
-    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    order = build_tree(columns[0]).order
-    return _Segments(*(column[order] for column in columns)), follow(labels, inverse(order))
+    fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
+    order = build_tree(fields[0]).order
+    return _Segments(*(field[order] for field in fields)), follow(labels, inverse(order))
+
+
+def _directions(levels: list[Level]) -> list[np.ndarray]:
+    """For each level, the direction of its lines, as the mean of those of their parts.
+
+    A wide neighbourhood's own would lean towards a wall that its line runs into.
+    """
+    found = [level.tangents for level in levels[:2]]
+    for lower, upper in pairwise(levels[1:]):
+        signs = np.sign(dots(found[-1], upper.tangents[upper.labels]))
+        means = label_means(upper.labels, signs[:, None] * found[-1], lower.masses)
+        found.append(np.where(means.any(axis=1, keepdims=True), unit(means), upper.tangents))
+    return found
 
 
 def _find_links(segments: _Segments) -> np.ndarray:

@@ -143,7 +143,9 @@ def _room_odds(scan: Table, few: Table, shells: _Shells, odds: np.ndarray) -> np
     found, main = np.zeros(len(odds)), piece_shares(scan).argmax()
     if shells.whole and is_boxy(scan):
         windings = windings_at(turned_pieces(scan, shells.outward), few.points)
-        within = (np.abs(windings - 1) < 0.15) & (few.trust > 0.9 * np.median(few.trust))
+        # Uneven samples understate their areas, so the inside is known as twice the shell's value.
+        inside = np.abs(windings / np.median(windings) - 2.2) < 0.5
+        within = inside & (few.trust > 0.9 * np.median(few.trust))
         furnished = np.average(within, weights=few.areas) > _FURNISHED
         found[main] = (
             -_ROOM * shells.outward[main] * (furnished or odds[main] * shells.outward[main] < 0)

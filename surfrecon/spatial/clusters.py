@@ -64,7 +64,10 @@ def label_means(labels: np.ndarray, values: np.ndarray, weights: np.ndarray) -> 
     """The weighted mean of the rows of (n,) or (n, k) `values` with each label, or 0."""
     count = int(labels.max(initial=-1)) + 1
     columns = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
-    means, weights = np.zeros((count, columns.shape[1])), np.require(weights, np.float64, ["C", "W"])
+    means, weights = (
+        np.zeros((count, columns.shape[1])),
+        np.require(weights, np.float64, ["C", "W"]),
+    )
     _add(np.ascontiguousarray(labels, np.int32), columns, weights, np.zeros(count), means)
     return means.reshape(count, *values.shape[1:])
 

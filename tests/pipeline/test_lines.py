@@ -63,12 +63,13 @@ def test_streaks_that_fan_out_are_no_scan_lines(seed):
 
 
 @pytest.mark.filterwarnings("ignore:.* has no point near it")
-def test_a_sweep_gives_the_ground_up_to_the_wall_and_out_to_its_far_rings():
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sweep_gives_the_ground_up_to_the_wall_and_out_to_its_far_rings(seed):
     turns, tilts = np.mgrid[-0.9:0.9:500j, -0.45:0.15:32j].reshape(2, -1)
     rays = np.column_stack([np.cos(turns), np.sin(turns), np.tan(tilts)])
     to_ground = np.where(rays[:, 2] < 0, -2 / rays[:, 2], np.inf)
     ranges = np.minimum(to_ground, np.where(rays[:, 1] > 0, 4 / rays[:, 1], np.inf))
-    points = rays * (ranges + np.random.default_rng(0).normal(0, 0.01, len(rays)))[:, None]
+    points = rays * (ranges + np.random.default_rng(seed).normal(0, 0.01, len(rays)))[:, None]
     mesh = reconstruct(points[ranges < 30], viewpoint=(0, 0, 0), voxel_size=0.15)
     ground = np.mgrid[6:17:40j, -3:3:20j, -2:-1].reshape(3, -1).T
     assert KDTree(mesh.vertices).query(ground)[0].max() < 0.15

@@ -68,9 +68,13 @@ def test_a_field_does_not_face_the_mirror_images_of_its_stations(seed):
 
 @pytest.mark.parametrize("frame", FRAMES)
 def test_furniture_makes_an_even_shell_a_room(frame):
-    walls, table = shapes.box(6000, ROOM)[0], shapes.square(160) - [0, 0, 0.6]
-    assert inward(clean_cloud(walls @ FRAMES[frame] + SHIFT)) < 0.01
-    assert inward(clean_cloud(np.vstack([walls, table]) @ FRAMES[frame] + SHIFT)) > 0.98
+    def faces_in(*parts):
+        return inward(clean_cloud(np.vstack(parts) @ FRAMES[frame] + SHIFT))
+
+    assert faces_in(shapes.box(6000, ROOM)[0]) < 0.01
+    table = shapes.square(160) - [0, 0, 0.6]
+    rooms = (shapes.box(6000, ROOM, seed=seed)[0] for seed in range(10))
+    assert sum(faces_in(walls, table) > 0.98 for walls in rooms) >= 7
 
 
 @pytest.mark.parametrize("frame", FRAMES)

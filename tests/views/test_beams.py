@@ -69,8 +69,9 @@ def test_what_only_one_view_saw_and_the_others_saw_through_is_gone():
 
 @pytest.fixture(scope="module")
 def fence():
-    """Two boards with a slot between them, before a wall."""
+    """Two boards on two rails, with a slot between them, before a wall."""
     boards = [scanner.block((0, 0.23 * side, 0), (0.005, 0.2, 0.4)) for side in (-1, 1)]
+    boards += [scanner.block((0, 0, 0.35 * side), (0.005, 0.2, 0.05)) for side in (-1, 1)]
     scene = scanner.union(*boards, scanner.block((-2, 0, 0), (1, 3, 3)))
     return fit_surface(
         scanner.views(scene, [(2, y, 0.1) for y in (-0.3, 0, 0.3)], noise=0.004, pixels=160)
@@ -80,9 +81,10 @@ def fence():
 @pytest.mark.parametrize(("fill_holes", "kept_open"), [(None, True), (0.2, False)])
 def test_a_slot_that_was_seen_through_stays_open_unless_asked(fence, fill_holes, kept_open):
     mesh = extract_mesh(
-        fence, fill_holes=fill_holes, voxel_size=0.01, bounds=([-0.2, -1, -0.3], [0.2, 1, 0.3])
+        fence, fill_holes=fill_holes, voxel_size=0.01, bounds=([-0.2, -1, -1], [0.2, 1, 1])
     )
-    assert (np.abs(mesh.vertices[:, 1]).min() > 0.005) == kept_open
+    between = mesh.vertices[np.abs(mesh.vertices[:, 2]) < 0.25]
+    assert (np.abs(between[:, 1]).min() > 0.005) == kept_open
 
 
 def test_the_air_behind_a_sheet_is_outside_where_it_was_seen_and_stays_so_when_saved(
