@@ -283,10 +283,9 @@ def features(repeats: int, words: Sequence[str] = ()) -> bool:
 
 
 def _run(command: Sequence[object], folder: str) -> None:
-    words = ["-m", "surfrecon", *command, "-q"]
-    subprocess.run(
-        [sys.executable, *map(str, words)], cwd=folder, check=True, stdout=subprocess.DEVNULL
-    )
+    words = [sys.executable, "-m", "surfrecon", *map(str, command), "-q"]
+    if (done := subprocess.run(words, cwd=folder, capture_output=True, text=True)).returncode:
+        raise RuntimeError(done.stderr)
 
 
 def _seconds(call: Call, repeats: int) -> str:
