@@ -142,9 +142,11 @@ def _room_odds(scan: Table, few: Table, shells: _Shells, odds: np.ndarray) -> np
     """
     found, main = np.zeros(len(odds)), piece_shares(scan).argmax()
     if shells.whole and is_boxy(scan):
-        windings = windings_at(turned_pieces(scan, shells.outward), few.points)
+        steps = np.multiply.outer([-1, 0, 1], np.sqrt(np.median(scan.areas)) * few.normals)
+        places = (few.points + steps).reshape(-1, 3)
+        windings = windings_at(turned_pieces(scan, shells.outward), places).reshape(3, -1)
         # Uneven samples understate their areas, so the inside is known as twice the shell's value.
-        inside = np.abs(windings / np.median(windings) - 2.2) < 0.5
+        inside = (np.abs(windings / np.median(windings[1]) - 2.2) < 0.5).all(axis=0)
         within = inside & (few.trust > 0.9 * np.median(few.trust))
         furnished = np.average(within, weights=few.areas) > _FURNISHED
         found[main] = (
