@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from surfrecon._support.arguments import floats
 from surfrecon._support.jobs import InMemory
 from surfrecon._support.parallel import Progress, running
+from surfrecon.checks.openings import NOTABLE, count_openings, mark_guesses, wall_faults
 from surfrecon.checks.sampling import sample_mesh
 from surfrecon.checks.verdict import Check
 from surfrecon.checks.views import view_faults
@@ -115,9 +116,7 @@ def clean_cloud(
     )
     with running(threads, progress):
         cloud = as_cloud(cloud, keep_outliers=keep_outliers, viewpoints=viewpoints)
-        frame = local_frame(cloud.crs, cloud.points)
-        local, fitting = in_local_frame(cloud, frame), local_fitting(fitting, frame)
-        local, views = _in_place(local, fitting)
+        local, fitting, views, frame = _in_place(cloud, fitting)
         (load,), (sides,), _ = survey_blocks(
             [_whole(local, views)], fitting, lambda: views.beams, InMemory()
         )
@@ -182,10 +181,8 @@ def fitted_surface(
     cloud: PointCloud, fitting: Fitting, names: Sequence[str]
 ) -> tuple[ImplicitSurface, np.ndarray | None]:
     """θ of a cloud from files of these `names`, and a mask of its object if that is isolated."""
-    start, frame = time.perf_counter(), local_frame(cloud.crs, cloud.points)
-    facts = reading_facts(cloud, len(cloud)) | frame.record()
-    fitting = local_fitting(fitting, frame)
-    cloud, views = _in_place(in_local_frame(cloud, frame), fitting)
+    start, facts = time.perf_counter(), reading_facts(cloud, len(cloud))
+    cloud, fitting, views, frame = _in_place(cloud, fitting)
     judged, thing = views.announced(cloud, names), None
     if fitting.isolate:
         thing = isolated(cloud, fitting, views.beams)
@@ -193,33 +190,26 @@ def fitted_surface(
     with (check := Check(judged)).explaining():
         fit = fit_blocks([_whole(cloud, views)], fitting, lambda: views.beams, InMemory())
     if thing:
-        if thing.is_swollen(ImplicitSurface(fit.model(fitting.kernel))):
-            # These tell of the scan's points, and the shell is fitted to others.
-            known = {key: fit.report[key] for key in ("noise", "normals", "normals_repaired")}
-            thing = thing.as_shell()
-            fit = fit_blocks(
-                [Block(EVERYWHERE, lambda: thing.cloud, 1.0)],
-                thing.fitting,
-                lambda: None,
-                InMemory(),
-            )
-            fit = fit._replace(report=fit.report | known | {"held_out_error": None})
         fit = fit._replace(report=thing.corrected(fit.report))
-    fit = fit._replace(report=facts | views.facts(frame) | fit.report)
+    fit = fit._replace(report=facts | frame.record() | views.facts(frame) | fit.report)
     theta = ImplicitSurface(fit.model(fitting.kernel))
     theta.report["seconds"] = time.perf_counter() - start
     _CHECKS[theta], _SPLATS[theta] = check, [cloud] * has_splats(cloud)
     return theta, thing.kept if thing else None
 
 
-def _in_place(cloud: PointCloud, fitting: Fitting) -> tuple[PointCloud, Views]:
-    """The cloud with each view in its final pose, and those poses with the views' beams."""
-    cloud = with_views(cloud)
+def _in_place(cloud: PointCloud, fitting: Fitting) -> tuple[PointCloud, Fitting, Views, LocalFrame]:
+    """The cloud and the options in the local frame, with each view in its final pose.
+
+    Also returns those poses with the views' beams, and that frame.
+    """
+    frame = local_frame(cloud.crs, cloud.points)
+    cloud, fitting = with_views(in_local_frame(cloud, frame)), local_fitting(fitting, frame)
     views = settle_views(cloud, len(cloud), fitting.align, fitting.has_beams)
     cloud = posed(cloud, views.poses)
     if views.beams is not None:
         views.beams.record(cloud)
-    return cloud, views
+    return cloud, fitting, views, frame
 
 
 def local_fitting(fitting: Fitting, frame: LocalFrame) -> Fitting:
@@ -277,20 +267,26 @@ def extract_mesh(
 
 def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     """The mesh of θ, compared with its scan, or with its samples if it comes from a file."""
-    check = _CHECKS.get(theta) or Check(
-        PointCloud(above_support(theta._samples.tree.points, theta.report))
-    )
+    points, guessed = theta._samples.tree.points, theta._model.guessed
+    measured = points if guessed is None or guessed.all() else points[~guessed]
+    check = _CHECKS.get(theta) or Check(PointCloud(above_support(measured, theta.report)))
     with check.explaining():
         mesh, scraps = mesh_surface(theta, options)
     mesh = with_flat_base(mesh)
+    mark_guesses(mesh, theta._model)
     paint_vertices(mesh, _SPLATS.get(theta, ()))
     sample = sample_mesh(mesh.vertices, without_base(mesh))
-    more = view_faults(sample, theta.report, theta._model.beams)
-    # A shell has the points within it, and not on it.
-    leeway = max(options.leeway, theta.report.get("object", {}).get("shell", 0))
+    more = [*view_faults(sample, theta.report, theta._model.beams), *wall_faults(theta.report)]
     mesh._history |= check.judge(
-        sample, scraps, partial=options.partial, leeway=leeway, more=more, samples=theta._samples
+        sample,
+        scraps,
+        partial=options.partial,
+        leeway=options.leeway,
+        more=more,
+        samples=theta._samples,
     )
+    if theta.closed and mesh._history["unsupported"] >= NOTABLE:
+        mesh._history["openings"] = count_openings(mesh.vertices, without_base(mesh), theta._model)
     return in_scan_coordinates(mesh, theta._frame, options.bounds)
 
 

@@ -47,6 +47,7 @@ def _lines(facts: Mapping[str, Any], more: Iterable[tuple[str, str]]) -> Iterato
         yield "Held out", f"{facts['held_out_error']:.3g} rms, of points from a fit without them"
     if facts.get("surface"):
         yield "Surface", facts["surface"]
+    yield from _closing_lines(facts)
     if "tiles" in facts:
         yield "Tiles", f"{facts['tiles']:,}"
     yield from _mesh_lines(facts)
@@ -100,9 +101,16 @@ def _object_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     else:
         up = " ".join(f"{round(c, 3) + 0:g}" for c in found["support"]["up"])
         yield "Object", f"stands on a support whose normal is {up}"
-        if wall := found.get("shell"):
-            yield "Shell", f"it has sheets with no inside, which get a wall about {wall:.2g} thick"
         yield "Left out", f"{_count(found['on_support'], 'point')} of the support, and {others}"
+
+
+def _closing_lines(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if count := facts.get("openings"):
+        text = f"{_count(count, 'opening')} or unseen side{'s' * (count > 1)}"
+        share = f"{facts['unsupported']:.0%} of the area"
+        yield "Closed", f"{text}, with {share}; --surface open leaves such places open"
+    if wall := facts.get("wall"):
+        yield "Wall", f"what is thinner, or was seen from one side, is made about {wall:.2g} thick"
 
 
 def _views_text(count: int, disagreement: Mapping[str, float] | None) -> str:

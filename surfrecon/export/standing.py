@@ -32,7 +32,7 @@ def with_flat_base(mesh: Mesh) -> Mesh:
 
 
 def above_support(points: np.ndarray, report: Mapping[str, Any]) -> np.ndarray:
-    """The samples of a fit, without those that were added beneath its support."""
+    """The samples of a fit, without any that lie beneath its support."""
     frame = support_frame(report)
     return points if frame is None else points[frame.apply(points)[:, 2] > 0]
 

@@ -108,8 +108,8 @@ def march_block(
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
     unfilled = np.zeros(1, bool)
     if not closest.solid.all():
-        # A trim or a size of holes that the user gives is kept to, whatever the sensors saw.
-        free = cells.options.trim is None and cells.options.fill_holes is None
+        # A trim that the user gives is kept to, whatever the sensors saw.
+        free = cells.options.trim is None
         empty = in_the_air(beams := field.beams if free else None, vertices, closest)
         excess = _excess(surface, cells, empty, surely_seen(beams, vertices, closest))
         regions = find_regions(faces, excess)

@@ -58,6 +58,8 @@ def settle_sides(scan: Table, surface: Kind, viewpoint: np.ndarray | None, searc
     """
     few = excerpt(scan, 4000, NEAR, np.arange(len(scan.pieces)))[0]
     sensed, given = (piece_means(scan, mask) > 0 for mask in (scan.sensed, scan.vouched))
+    if surface == "closed" and (sensed.any() or viewpoint is not None):
+        surface = "auto"  # what a sensor saw faces it, and closing gives that a back
     floor = find_floor(scan)
     weak = (cues := upright_odds(scan, floor)).sum(axis=0)
     shells = _find_shells(scan, few, sensed | given, weak, surface)
@@ -87,8 +89,9 @@ def settle_sides(scan: Table, surface: Kind, viewpoint: np.ndarray | None, searc
     hints *= np.where(solid | (given & (viewpoint is None)), 0, signs)[scan.pieces]
     # A side that the user has asked for is not in doubt.
     odds = np.vstack([firm, cues * ~firm.any(axis=0)]) * signs * ~solid * (viewpoint is None)
-    solid = solid & (surface == "auto") | (surface == "closed")
-    return Sides(signs, solid, hints, _contested(turned_pieces(scan, signs), odds))
+    turned = turned_pieces(scan, signs)
+    solid = solid & (surface == "auto") | (surface == "closed" and encloses(turned))
+    return Sides(signs, solid, hints, _contested(turned, odds))
 
 
 def _contested(scan: Table, odds: np.ndarray) -> float:

@@ -87,6 +87,13 @@ def main_part(scene: Scene) -> np.ndarray:
     return _share(labels, within)[labels] > 0.9
 
 
+def is_over_the_thing(points: np.ndarray, scene: Scene, support: Support) -> np.ndarray:
+    """A mask of the points within the thing's outline, between its support and its top."""
+    plan, heights = _over(points, support.point, support.up)
+    outline, tops = _over(scene.points[support.thing], support.point, support.up)
+    return _within(plan, 1.1 * outline) & (heights > 2 * support.band) & (heights < tops.max())
+
+
 def _support_in(scene: Scene, flat: np.ndarray, normal: np.ndarray) -> Support | None:
     """The support that the `flat` samples are of, if a thing stands on either side of it."""
     if flat.sum() < 50:
@@ -147,19 +154,29 @@ def _thing(
     labels = _parts(scene.points[rows])
     masses = np.bincount(labels, scene.masses[rows])
     for label in np.argsort(-masses)[:8]:
-        own = rows[labels == label]
-        low, top = heights[own].min(), heights[own].max()
         # A crumb on a wall is not what a scan of something far larger is of.
-        if len(own) < 30 or masses[label] < masses.max() / 50:
+        if np.sum(labels == label) < 30 or masses[label] < masses.max() / 50:
             break
+        own = rows[_with_its_parts(plan[rows], heights[rows], labels, label)]
+        levels = np.sort(heights[own])
+        low, top = levels[[0, -1]]
         foot = own[heights[own] < low + (top - low) / 4]
-        if top > 3 * band and low < top / 2 and _is_surrounded(plan[foot], plan[on_it]):
-            # Shadows cut off parts, such as the bottom of a cup. Those hang within its outline.
-            within = _within(plan[rows], plan[own]) & (heights[rows] < 1.2 * top)
-            joined = _share(labels, within) > 0.5
-            joined[label] = True
-            return np.bincount(rows[joined[labels]], minlength=len(plan)) > 0
+        stands = top > 3 * band and np.diff(levels, prepend=0).max() < top / 2
+        if stands and _is_surrounded(plan[foot], plan[on_it]):
+            return np.bincount(own, minlength=len(plan)) > 0
     return None
+
+
+def _with_its_parts(
+    plan: np.ndarray, heights: np.ndarray, labels: np.ndarray, label: int
+) -> np.ndarray:
+    """A mask of a part, and of those within its outline.
+
+    Shadows cut a thing up: they part the bottom of a cup from its wall, and a seat from its legs.
+    """
+    own = labels == label
+    within = _within(plan, plan[own]) & (heights < 1.2 * heights[own].max())
+    return own | (_share(labels, within) > 0.5)[labels]
 
 
 def _parts(points: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon._support.jobs import Store
+from surfrecon._support.jobs import Job, Store
 from surfrecon.kernels import Kernel
 from surfrecon.samples.samples import Samples, joined_samples
 from surfrecon.samples.sparse import MOST_SPARSE
@@ -36,6 +36,7 @@ from surfrecon.surface.levels import (
 from surfrecon.surface.options import Fitting
 from surfrecon.surface.regression import fit_exact
 from surfrecon.surface.reweight import reweighted
+from surfrecon.surface.solids import settle_solids
 from surfrecon.surface.store import Model
 from surfrecon.surface.survey import Block, survey_blocks
 from surfrecon.views.beams import Beams
@@ -69,6 +70,7 @@ class Fit(NamedTuple):
     coarse: Callable[[], Coarse]
     beams: Callable[[], Beams | None]
     report: dict[str, Any]
+    closing: Job
 
     def model(self, kernel: Kernel) -> Model:
         """All of θ at once."""
@@ -77,9 +79,9 @@ class Fit(NamedTuple):
         levels = [list(filter(None, parts)) for parts in fine]
         levels += [[level] for level in self.coarse().levels]
         samples = joined_samples([block.samples for block in blocks])
-        return Model(
-            kernel, list(filter(None, levels)), samples, Blending(), self.report, self.beams()
-        )
+        closing, levels = self.closing(), list(filter(None, levels))
+        guessed = None if closing is None else closing.is_guess(samples.tree.points)
+        return Model(kernel, levels, samples, Blending(), self.report, self.beams(), guessed)
 
 
 def fit_blocks(
@@ -91,12 +93,13 @@ def fit_blocks(
 ) -> Fit:
     """Fit θ to `blocks` that fill space. There is `room` for so many samples of the whole scan."""
     surveys, sides, facts = survey_blocks(blocks, fitting, beams, store)
+    sides, closing = settle_solids(surveys, sides, fitting, beams, store, room)
     # Where even a quarter of the samples is too much, the blocks fit the next levels as well.
     depth = 1
     while sum(side.size for side in sides) > room * THINNING**depth:
         depth += 1
     jobs = {
-        f"fit-{number}": partial(_fit_block, load, side, fitting, depth)
+        f"fit-{number}": partial(_fit_block, load, side, closing, fitting, depth)
         for number, (load, side) in enumerate(zip(surveys, sides, strict=True))
     }
     fitted = [load for load in store.run("Fitting tiles", jobs) if load() is not None]
@@ -111,7 +114,8 @@ def fit_blocks(
         "surface": "closed" if all(load().samples.solid.all() for load in fitted) else "open",
         "kernel": repr(fitting.kernel),
     }
-    return Fit(fitted, coarse, beams, facts)
+    facts |= {} if closing() is None else closing().facts
+    return Fit(fitted, coarse, beams, facts, closing)
 
 
 _COUNTS = "used", "repaired", "given"
@@ -155,12 +159,14 @@ def _count_points(block: Surveyed, normals: np.ndarray) -> dict[str, int]:
 
 
 def _fit_block(
-    load: Callable[[], Surveyed], sides: BlockSides, fitting: Fitting, depth: int
+    load: Callable[[], Surveyed], sides: BlockSides, closing: Job, fitting: Fitting, depth: int
 ) -> Fitted | None:
     surveyed = load()
     samples, normals = final_samples(surveyed, sides, fitting)
     if not holds(surveyed.box, samples.tree.points).any():
         return None
+    if (unseen := closing()) is not None:
+        samples = unseen.completed(samples, surveyed.box)
     samples, counts = with_smoothing(samples, fitting.smooth), _count_points(surveyed, normals)
     points = surveyed.points.points if surveyed.points.raw is None else surveyed.points.raw
     used = np.flatnonzero((dots(normals, normals) > 0) & holds(surveyed.box, points))

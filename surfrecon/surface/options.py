@@ -10,6 +10,7 @@ from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel, Polyharmonic
 from surfrecon.kernels.discrete import Counting
 from surfrecon.sides.settle import Kind
+from surfrecon.surface.evidence import Base
 
 Method = Literal["patches", "exact"]
 
@@ -27,6 +28,7 @@ class Fitting(NamedTuple):
     flip: bool
     align: bool
     isolate: bool = False
+    base: Base | None = None  # what an isolated thing stands on
 
     @property
     def has_beams(self) -> bool:

@@ -44,6 +44,7 @@ class Model(NamedTuple):
     blending: Blending
     report: dict[str, Any]
     beams: Beams | None = None
+    guessed: np.ndarray | None = None  # a mask of the samples that closing added
 
 
 def write_model(model: Model, path: PathLike) -> None:
@@ -68,6 +69,8 @@ def write_model(model: Model, path: PathLike) -> None:
         arrays |= {f"{name}{number}": getattr(part, name) for name in _LEVEL_ARRAYS}
     if model.beams is not None:
         arrays |= {f"beam_{name}": np.asarray(part) for name, part in model.beams._asdict().items()}
+    if model.guessed is not None:
+        arrays["guessed"] = model.guessed
     with replacing(path) as file:
         np.savez(file, **arrays)
 
@@ -103,7 +106,10 @@ def read_model(path: PathLike, kernel: Kernel | None) -> Model:
             if not all(0 < value < np.inf for value in finite):
                 raise ValueError
             samples, beams = _samples(archive, header), _beams(archive)
-            return Model(kernel, levels, samples, blending, header["report"], beams)
+            guessed = None
+            if "guessed" in archive:
+                guessed = _array(archive, "guessed", np.bool_, len(samples.areas))
+            return Model(kernel, levels, samples, blending, header["report"], beams, guessed)
     except InputError as error:
         raise InputError(f"cannot load {name}: {error}") from None
     except OSError as error:

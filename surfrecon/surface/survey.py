@@ -57,7 +57,10 @@ def survey_blocks(
     settle = partial(settle_blocks, surface=fitting.surface, viewpoint=fitting.viewpoint)
     sides = settle(loads, search=False)
     facts = _facts(loads) | ({} if fitting.noise is None else {"noise": fitting.noise})
-    if not all((side.solid | (side.signs == 0)).all() for side in sides):
+    # With no sensor to tell otherwise, two layers of a scan that is to be closed are a wall.
+    walls = fitting.surface == "closed" and fitting.viewpoint is None
+    walls = walls and not any(load().table.sensed.any() for load in loads)
+    if not (walls or all((side.solid | (side.signs == 0)).all() for side in sides)):
         jobs = {
             f"layers-{n}": partial(_without_layers, load, side, sampling, shares[load])
             for n, (load, side) in enumerate(zip(loads, sides, strict=True))

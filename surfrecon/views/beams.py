@@ -104,6 +104,19 @@ def seen_through(
     saw a place if the beams of so many of the four `pixels` around it ended there.
     """
     margins = _CLEAR[0] * np.hypot(beams.disagreement, noise) + _CLEAR[1] * np.sqrt(areas)
+    return _balance(beams, places, normals, margins, pixels)
+
+
+def in_open_air(beams: Beams, places: np.ndarray, margin: float) -> np.ndarray:
+    """A mask of the places that more views saw through, by this margin, than saw."""
+    # With no surface to go by, every beam counts as grazing, which widens its margin by so much.
+    margin = GRAZING * (margin + _CLEAR[0] * beams.disagreement)
+    return _balance(beams, places, np.zeros(places.shape), np.full(len(places), margin)) > 0
+
+
+def _balance(
+    beams: Beams, places: np.ndarray, normals: np.ndarray, margins: np.ndarray, pixels: int = 1
+) -> np.ndarray:
     places, balance = np.ascontiguousarray(places), np.zeros(len(places), np.int32)
 
     def look(start: int, stop: int) -> None:

@@ -47,7 +47,7 @@ def test_the_thing_is_a_solid_on_its_uneven_support(mesh, capsys):
     assert (mesh.topology.parts, mesh.topology.genus, mesh.report["warnings"]) == (1, 0, [])
     assert mesh.volume == pytest.approx(SIZE.prod(), rel=0.02)
     found = mesh.report["object"]
-    assert "shell" not in found
+    assert "wall" not in mesh.report
     assert found["support"]["up"] @ TURN[:, 2] > np.cos(np.radians(1))
     assert found["on_support"] == pytest.approx(len(table()), rel=0.05)
     assert found["elsewhere"] == pytest.approx(400 * 5 / 6, rel=0.2)
@@ -81,13 +81,16 @@ def test_a_larger_wall_is_neither_the_support_nor_the_thing():
     assert found["elsewhere"] == pytest.approx(7000, rel=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
 def test_a_seat_gets_a_wall_and_no_balloon():
     u, v = np.random.default_rng(4).uniform(-0.2, 0.2, (2, 1200))
     seat, back = np.c_[u, v, 0 * u + 0.4], np.c_[0 * u - 0.2, v, u + 0.6]
     legs = [carton([0.03, 0.03, 0.4], (x, y), 200) for x in (-0.18, 0.18) for y in (-0.18, 0.18)]
-    mesh = surfrecon.reconstruct(tilted(seat, back, *legs, table()), isolate=True)
+    theta = surfrecon.fit_surface(tilted(seat, back, *legs, table()), isolate=True)
+    mesh, beside = surfrecon.extract_mesh(theta), np.array([0.06, 0, 0.06])
     assert (mesh.topology.closed, mesh.topology.parts) == (True, 1)
-    assert mesh.volume == pytest.approx(2.5 * 0.4**2 * mesh.report["object"]["shell"], rel=0.4)
+    middles = np.array([(0, 0, 0.4), (-0.2, 0, 0.6)])
+    assert not theta.contains(tilted(middles + beside, middles - beside)).any()
     heights = (mesh.vertices - SHIFT) @ TURN[:, 2]
     assert [heights.min(), heights.max()] == pytest.approx([0, 0.8], abs=0.02)
 

@@ -78,13 +78,13 @@ def fence():
     )
 
 
-@pytest.mark.parametrize(("fill_holes", "kept_open"), [(None, True), (0.2, False)])
-def test_a_slot_that_was_seen_through_stays_open_unless_asked(fence, fill_holes, kept_open):
+@pytest.mark.parametrize("fill_holes", [None, 0.2, "all"])
+def test_a_slot_that_was_seen_through_stays_open(fence, fill_holes):
     mesh = extract_mesh(
         fence, fill_holes=fill_holes, voxel_size=0.01, bounds=([-0.2, -1, -1], [0.2, 1, 1])
     )
     between = mesh.vertices[np.abs(mesh.vertices[:, 2]) < 0.25]
-    assert (np.abs(between[:, 1]).min() > 0.005) == kept_open
+    assert np.abs(between[:, 1]).min() > 0.005
 
 
 def test_the_air_behind_a_sheet_is_outside_where_it_was_seen_and_stays_so_when_saved(
@@ -103,11 +103,9 @@ def test_the_air_behind_a_sheet_is_outside_where_it_was_seen_and_stays_so_when_s
         load_surface(tmp_path / "fence.npz")
 
 
-def test_a_mesh_that_blocks_its_own_beams_draws_a_warning():
-    inside = shapes.holed_sphere(6000, height=0.5)
-    cloud = PointCloud(inside[inside[:, 2] < -0.2], viewpoints=[0, 0, 3])
+def test_a_mesh_that_blocks_its_own_beams_draws_a_warning(fence):
     with pytest.warns(InputWarning) as heard:
-        reconstruct(cloud, surface="closed")
+        extract_mesh(fence, trim=0.3, voxel_size=0.03, bounds=([-0.2, -1, -1], [0.2, 1, 1]))
     assert "blocks its own sensors' beams" in str(heard[0].message)
 
 
