@@ -12,14 +12,16 @@ from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
-from surfrecon.spatial.vectors import spread_rows
+from surfrecon.spatial.vectors import dots, spread_rows, unit
 
 MOST = 0.8  # of the points must lie on rings, or the scan is not one of sections
 _FEWEST, _CORNERS = 12, 400  # the least points of a ring, and the most corners of its polygon
 _FLAT = 0.1  # a ring's spread across its plane, over its spread along its longer axis
-_LINE = 0.22  # the breadth of a curve's neighbourhoods: five points of a sheet have 0.5
+_LINE = 0.42  # the breadth of a curve's neighbourhoods, or a thin blade's: a sheet's have over 0.5
 _THIN = 0.15  # the breadth of four successive corners, once a ring's noise is averaged
-_CLOSED = 1.2  # a tour's length over its spanning tree's: 1 on a ring, and 2 on an open curve
+# A tour's length over its spanning tree's is 1 on a ring and 2 on an open curve. It lies between
+# where the tree cuts across a thin blade.
+_CLOSED, _FOLDED = 1.2, 1.7
 
 
 def find_rings(tree: Tree) -> list[np.ndarray]:
@@ -42,7 +44,7 @@ def _is_curves(tree: Tree) -> bool:
     """Whether most probes lie on a line, among a few neighbours or, in noise, among many."""
     for some in (tree, build_tree(tree.points[::16], sort=False)):
         near = nearest(some, tree.points[spread_rows(len(tree.points), 64)], 32)[0]
-        breadths = [fit_planes(some.points, near[:, :count]).breadth for count in (5, 12, 32)]
+        breadths = [fit_planes(some.points, near[:, :count]).breadth for count in (6, 12, 32)]
         if np.median(breadths, axis=1).min() < _LINE:
             return True
     return False
@@ -66,30 +68,46 @@ def _trace_all(
 
 
 def _trace(points: np.ndarray) -> np.ndarray | None:
-    """The polygon of a ring, or None if the points form none."""
+    """The polygon of a ring, or None if the points form none.
+
+    Its corners are the means of ever larger clusters, as soon as those form a thin line.
+    """
+    across, _, size = fit_planes(points, np.arange(len(points), dtype=np.int32)[None]).spreads[0]
+    if across > _FLAT * size:
+        return None
+    tree, ones = build_tree(points), np.ones(len(points))
+    for level in range(13):
+        labels = cluster_within(tree, size * 0.005 * 1.4**level * ones)
+        means = build_tree(label_means(labels, tree.points, ones))
+        if not _FEWEST <= len(means.points) <= _CORNERS:
+            continue
+        # A blade that is no thicker than its points' spacing is no line, but its tour is smooth.
+        if not level and (ring := _tour(means.points, _FOLDED)) is not None and _is_smooth(ring):
+            return ring
+        if np.median(fit_planes(means.points, nearest(means, means.points, 4)[0]).breadth) < _THIN:
+            return _tour(means.points, _CLOSED)
+    return None
+
+
+def _tour(corners: np.ndarray, most: float) -> np.ndarray | None:
+    """The corners in the order of a short tour, if it is at `most` so many spanning trees long."""
     from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
 
-    across, _, along = fit_planes(points, np.arange(len(points), dtype=np.int32)[None]).spreads[0]
-    if across > _FLAT * along or (corners := _averaged(points, along)) is None:
-        return None
-    lengths = np.linalg.norm(corners[:, None] - corners, axis=2) / along
+    lengths = np.linalg.norm(corners[:, None] - corners, axis=2)
+    lengths /= lengths.max()
     spanning = minimum_spanning_tree(lengths)
     tour = depth_first_order(spanning, 0, directed=False)[0].astype(np.int32)
     _shorten(tour, lengths)
-    closed = lengths[tour, np.roll(tour, 1)].sum() < _CLOSED * spanning.sum()
+    edges = lengths[tour, np.roll(tour, 1)]
+    # An open curve's tour comes back along it, or else by one long edge.
+    closed = edges.sum() < most * spanning.sum() and edges.max() < (_CLOSED - 1) * spanning.sum()
     return corners[tour] if closed else None
 
 
-def _averaged(points: np.ndarray, size: float) -> np.ndarray | None:
-    """The means of ever larger clusters of the points, as soon as they form a thin line."""
-    tree, ones = build_tree(points), np.ones(len(points))
-    for radius in size * 0.005 * 1.4 ** np.arange(13):
-        means = build_tree(label_means(cluster_within(tree, radius * ones), tree.points, ones))
-        if _FEWEST <= len(means.points) <= _CORNERS:
-            breadths = fit_planes(means.points, nearest(means, means.points, 4)[0]).breadth
-            if np.median(breadths) < _THIN:
-                return means.points
-    return None
+def _is_smooth(polygon: np.ndarray) -> bool:
+    """Whether it turns by under two full circles in all, which a tour of a flat patch cannot."""
+    ways = unit(polygon - np.roll(polygon, 1, axis=0))
+    return bool(np.arccos(dots(ways, np.roll(ways, 1, axis=0)).clip(-1, 1)).sum() < 3.7 * np.pi)
 
 
 @uncounted

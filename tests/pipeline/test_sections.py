@@ -41,8 +41,9 @@ def lofted(points):
     return with_lofted_sections(Table(tree, np.arange(count), np.ones(count), None, None, None))
 
 
-def test_a_ring_is_traced_into_its_sharp_corner():
-    outline = aerofoil()
+@pytest.mark.parametrize("count", [40, 120])
+def test_a_ring_is_traced_into_its_sharp_corner(count):
+    outline = aerofoil(count)
     for ring in (rings := find_rings(build_tree(stacked(outline, [0, 1, 2])))):
         girth = np.linalg.norm(ring - np.roll(ring, 1, axis=0), axis=1).sum()
         assert girth == pytest.approx(np.abs(outline - np.roll(outline, 1)).sum(), rel=0.01)
@@ -100,6 +101,10 @@ def test_tubes_side_by_side_stay_apart_and_a_bore_faces_its_axis():
         pytest.param(shapes.sphere(), id="a sheet"),
         pytest.param(stacked(circle(1)[:60], np.arange(6) * 3), id="open arcs"),
         pytest.param(stacked(circle(1) + 3 * np.arange(6)[:, None], [0] * 6), id="in one plane"),
+        pytest.param(
+            stacked((np.arange(40)[:, None] + 1j * np.arange(4)).ravel(), np.arange(6) * 9),
+            id="slats",
+        ),
         pytest.param(shapes.scan_lines(), id="close slices of a ball"),
     ],
 )
