@@ -25,16 +25,20 @@ def crossed_share(
     """
     probes, angle = spread_rows(len(normals), count), np.radians(degrees)
     rows, reach = nearest(tree, tree.points[probes], _NEIGHBOURS)
-    points, around, slack = tree.points[rows], normals[rows], _SLACK * angle * reach[:, None]
-    own = abs(dots(around, normals[probes, None]))
+    own = abs(dots(normals.take(rows, axis=0), normals[probes, None]))
     is_oblique = (own < np.cos(2 * angle)) & (own > np.sin(angle))
+    # Most probes have no other sheet near them.
+    some, total = is_oblique.any(axis=1), masses[probes].sum()
+    probes, rows, is_oblique = np.arange(len(normals))[probes][some], rows[some], is_oblique[some]
+    points, around = tree.points.take(rows, axis=0), normals.take(rows, axis=0)
+    slack = _SLACK * angle * reach[some, None]
     # The farthest oblique neighbour is the least disturbed by the seam between the sheets.
     other = np.arange(len(rows)), rows.shape[1] - 1 - is_oblique[:, ::-1].argmax(axis=1)
     planes = (tree.points[probes], normals[probes]), (points[other], around[other])
     heights = [dots(points - origin[:, None], normal[:, None]) for origin, normal in planes]
-    is_crossed = is_oblique.any(axis=1)
+    is_crossed = np.ones(len(rows), bool)
     for (_, normal), height, beyond in zip(planes, heights, heights[::-1], strict=True):
         on_sheet = (abs(dots(around, normal[:, None])) > np.cos(angle)) & (abs(height) < slack)
         for side in (-1, 1):
             is_crossed &= (on_sheet & (side * beyond > slack)).sum(axis=1) >= _ARM
-    return float(np.average(is_crossed, weights=masses[probes]))
+    return float(masses[probes[is_crossed]].sum() / total)

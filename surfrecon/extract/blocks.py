@@ -22,7 +22,7 @@ from surfrecon.extract.trim import (
     trim_distances,
 )
 from surfrecon.mesh.halfedges import rim_vertices
-from surfrecon.mesh.topology import drop_unused, taken
+from surfrecon.mesh.topology import drop_unused, taken, touching
 from surfrecon.spatial.boxes import box_distances, holds, widened
 from surfrecon.surface.blend import Closest, in_the_air, surely_seen
 
@@ -53,7 +53,10 @@ class Surface(NamedTuple):
         """The part where `values` ≤ 0. Unless it must be `exact`, the cut avoids slivers."""
         if not (values > 0).any():
             return self
-        return self.changed(*clip(self.vertices, self.faces, values, 0.01 if exact else 0.1))
+        near = touching(self.faces, values > 0)
+        margin, whole = 0.01 if exact else 0.1, self.faces.compress(~near, axis=0)
+        vertices, cut, ends = clip(self.vertices, self.faces.compress(near, axis=0), values, margin)
+        return self.changed(vertices, np.concatenate([whole, cut]), ends)
 
 
 class Marched(NamedTuple):

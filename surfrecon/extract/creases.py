@@ -28,16 +28,17 @@ FARTHEST = 1.0  # that θ misses a crease by. A longer move would be to a wrong 
 
 
 def sample_numbers(closest: Closest) -> tuple[np.ndarray, np.ndarray]:
-    """A row of `closest` for each distinct sample in it, and for each row its sample's number."""
+    """Each distinct sample's row of the least gap, and for each row its sample's number."""
     count = len(closest.gaps)
     table = np.full(2 << count.bit_length(), -1, np.int32)
     rows, numbers = np.empty((2, count), np.intp)
-    return rows[: _number_samples(closest.points.view(np.int64), table, rows, numbers)], numbers
+    bits = closest.points.view(np.int64)
+    return rows[: _number_samples(bits, closest.gaps, table, rows, numbers)], numbers
 
 
 @uncounted
 def _number_samples(
-    bits: np.ndarray, table: np.ndarray, rows: np.ndarray, numbers: np.ndarray
+    bits: np.ndarray, gaps: np.ndarray, table: np.ndarray, rows: np.ndarray, numbers: np.ndarray
 ) -> int:
     """Number the distinct rows of `bits` as they come, by a hash table, and count them."""
     count = 0
@@ -49,7 +50,8 @@ def _number_samples(
         if table[entry] < 0:
             table[entry], rows[count] = count, i
             count += 1
-        numbers[i] = table[entry]
+        numbers[i] = number = table[entry]
+        rows[number] = i if gaps[i] < gaps[rows[number]] else rows[number]
     return count
 
 

@@ -15,7 +15,7 @@ from surfrecon.spatial.vectors import dots, unit
 
 # The error that a collapse may make on a face as large as a sample's area. With these three, the
 # mean distance from the true surface rises by a few percent.
-_NOISE = 0.4  # of the sample's noise
+_NOISE = 0.45  # of the sample's noise
 _SPACING = 0.009  # of its spacing: θ is unsure between the samples even if they are exact
 _BENDING = 0.17  # of its spacing, for each radian that the surface turns within it
 _FEW = 30_000  # samples, under which faces are cheap, and so errors and cells narrow
@@ -24,7 +24,7 @@ _SHADES = 24  # of 255: the change in colour that an edge may bridge
 _STRIDE = 4  # samples for each probe
 _AROUND = 24  # samples around a probe, which reach nearly three spacings
 _ROUGH = 0.12  # the variance of their normals at a crease, or if one is on a thin wall's far side
-_CHORD = 2.2  # a cell over the chord whose sag is the allowed error
+_CHORD = 2.0  # a cell over the chord whose sag is the allowed error
 _EXACT = 0.1  # of an area, in that error: on a plain surface, θ is much surer than on most
 # Lengths here are in local spacings.
 _WIDEST = 4.0  # of a cell, and how far from a probe there must be no other surface and no rim

@@ -169,11 +169,19 @@ def _likely_parts(
     parts = vertex_groups(faces, np.ones(count, bool))
     if not parts.any() and np.isinf(box).all():
         return surface, parts, np.ones(1), np.ones(1)
-    support = np.bincount(parts, _samples_at(surface, cells, box))
     shared = np.bincount(parts, surface.seam) > 0
+    rows = _nearest_to_samples(surface.closest, cells, box)
+    areas = surface.closest.areas[rows]
+    # In cells wider than the spacing, a vertex stands for more than one sample.
+    weights = np.hypot(2 / FACES_PER_AREA * surface.sides[rows] ** 2 / areas, 1)
+    support = np.bincount(parts[rows], weights, len(shared))
+    # A scrap may lie in the cells of a plain surface beside it, which say nothing for it. And a
+    # sheet has but one side to be seen.
+    weights = weights.clip(max=2 * np.maximum(2 / cells.faces_of(areas), 1))
+    evidence = np.bincount(parts[rows], weights * (2 - surface.closest.solid[rows]), len(shared))
     # Around a few stray samples θ closes a blob, whose back no sample has seen. By the fourth
     # power, a solid that is only half seen needs sixteen times the samples.
-    evidence = support * _seen_shares(surface, parts, cells) ** 4
+    evidence = evidence * _seen_shares(surface, parts, cells) ** 4
     # A clump of false points is a blob with two sides, but nearly as noisy as it is wide.
     noise = label_means(parts, surface.closest.variances / surface.closest.areas, np.ones(count))
     evidence /= 1 + noise / _NOISY**2
@@ -196,20 +204,14 @@ def _seen_shares(surface: Surface, parts: np.ndarray, cells: Cells) -> np.ndarra
     return np.bincount(parts, seen) / np.bincount(parts)
 
 
-def _samples_at(surface: Surface, cells: Cells, box: np.ndarray) -> np.ndarray:
-    """For each vertex, how many of the block's samples lie on the surface there.
+def _nearest_to_samples(closest: Closest, cells: Cells, box: np.ndarray) -> np.ndarray:
+    """For each of the block's samples that lies on the surface, its nearest vertex.
 
-    A sample counts for the nearest of the vertices that have it as their closest.
+    Only those that have the sample as their closest are considered.
     """
-    closest = surface.closest
-    samples = sample_numbers(closest)[1]
-    least = np.full(samples.max() + 1, np.inf)
-    np.minimum.at(least, samples, closest.gaps)
-    counted = (closest.gaps == least[samples]) & (closest.gaps < cells.spacings(closest.areas))
-    if np.isfinite(box).any():
-        counted &= holds(box, cells.grid.places(closest.points))
-    # In cells much wider than the spacing, a vertex stands for many samples.
-    return counted * np.hypot(2 / FACES_PER_AREA * surface.sides**2 / closest.areas, 1)
+    rows = sample_numbers(closest)[0]
+    rows = rows[closest.gaps[rows] < cells.spacings(closest.areas[rows])]
+    return rows[holds(box, cells.grid.places(closest.points.take(rows, axis=0)))]
 
 
 def _without_false_handles(surface: Surface, cells: Cells) -> Surface:

@@ -164,14 +164,16 @@ def _cut_halved(
     (level, i, j, k), (facets, values, slots, _) = cell, work
     node_slots(nodes, level - 1, 2 * i, 2 * j, 2 * k, 3, slots[0])
     for n in range(len(values)):  # with a constant, unrolling would double the compile time
-        values[n] = nodes.values[slots[0, n]] if split & _NEEDED[n] else 0.0
+        values[n] = nodes.values[slots[0, n] if split & _NEEDED[n] else corners[0]]
     for corner in range(8):
         slots[1, CORNERS[corner]] = corners[corner]
         values[CORNERS[corner]] = nodes.values[corners[corner]]
-    crossed = 0
+    crossed, known, lowest, highest = 0, True, np.inf, -np.inf
     for n in range(len(values)):
-        if values[n] != values[n]:
-            return 0
+        known &= values[n] == values[n]
+        lowest, highest = min(lowest, values[n]), max(highest, values[n])
+    if not (known and lowest < 0 <= highest):
+        return 0
     count = find_facets(split, values, facets)
     for facet in range(count):
         inside, middle, corner = 0, facets[facet, 1], facets[facet, 2]

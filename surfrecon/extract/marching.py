@@ -24,7 +24,7 @@ from surfrecon.spatial.boxes import EVERYWHERE, holds
 
 Function = Callable[[np.ndarray], np.ndarray]
 _BATCH = 1 << 17  # cells between calls of the function
-_BLOCK = 4096  # cells for a thread at a time
+_BLOCK = 4096  # cells for a thread at a time, at most
 
 
 class Contour(NamedTuple):
@@ -86,7 +86,7 @@ def march(
             while waiting and sum(map(len, batch)) + len(waiting[0]) <= _BATCH:
                 batch.append(waiting.popleft())
             nodes, fresh = _sampled(nodes, function, grid, np.concatenate(batch))
-            for made, leaves in map_blocks(cut_block, len(fresh), _BLOCK):
+            for made, leaves in map_blocks(cut_block, len(fresh), _block(len(fresh))):
                 own = holds(box, leaves[:, 1:4])
                 exits.append(leaves.compress(~own, axis=0))
                 waiting += _batches(leaves.compress(own, axis=0))
@@ -96,6 +96,11 @@ def march(
     report("Meshing", count, count)
     vertices, faces, sides = _numbered(nodes, grid, parts)
     return Contour(vertices, faces, sides, np.vstack(crossed), np.vstack(exits)[:, :4])
+
+
+def _block(cells: int) -> int:
+    """Cells for a thread at a time. The front thins out, and its last batches are shared too."""
+    return min(max(-(-cells // 4), 512), _BLOCK)
 
 
 def _batches(cells: np.ndarray) -> list[np.ndarray]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon.spatial.tree import around_balls, build_tree, over_nodes
-from surfrecon.spatial.triples import minus, row
+from surfrecon.spatial.triples import Vector, row, unsigned
 
 MOST_CELLS = 2**29  # finest ones along an axis, so that the largest cell's neighbour fits 32 bits
 REACH = 1.6  # over 1.5, neighbours differ by one level at most; more makes cells grow slower
@@ -23,6 +23,10 @@ MIDDLE = 13
 _REMEMBERED = 1024  # walks of the tree of sites, a power of two
 int64: Any = np.int64  # one type for all integers, since each other type compiles a helper again
 _CORNERS = sum(1 << x + 3 * y + 9 * z for x in (0, 2) for y in (0, 2) for z in (0, 2))
+_SIBLINGS = 0x0000_0660_0660_0000  # the eight in the middle of 4³ cells
+# Among 4³ cells, for each axis and each place along it, the bits of those from there on.
+_PLACES = np.indices((4, 4, 4))[::-1].reshape(3, 1, 64)
+_FROM = (np.arange(5)[:, None] <= _PLACES) @ (1 << np.arange(64))
 
 
 class Grid(NamedTuple):
@@ -73,7 +77,7 @@ def find_leaves(octree: Octree, cells: np.ndarray) -> np.ndarray:
     shares a face or an edge with it.
     """
     leaves = np.empty((len(cells), 5), np.int32)
-    remembered = np.full((_REMEMBERED, 5), -1)
+    remembered = np.full((_REMEMBERED, 5), MOST_CELLS)
     _find_leaves(octree, np.ascontiguousarray(cells[:, :4], np.int32), remembered, leaves)
     return leaves
 
@@ -82,17 +86,20 @@ def find_leaves(octree: Octree, cells: np.ndarray) -> np.ndarray:
 def _find_leaves(
     octree: Octree, cells: np.ndarray, remembered: np.ndarray, leaves: np.ndarray
 ) -> None:
-    """One walk of the tree serves a cell's eight children, and is remembered for a while."""
+    """One walk of the tree serves a cell's eight children, and is remembered for a while.
+
+    The level rises to a split cell and then falls to a leaf, of which the neighbours matter too.
+    """
     for at in range(len(cells)):
         level, falling, split = int64(cells[at, 0]) + 1, False, 0
         while True:
             i, j, k = cells[at, 1] >> level, cells[at, 2] >> level, cells[at, 3] >> level
-            family = level, i >> 1, j >> 1, k >> 1
-            mixed = 97 * level + family[1] + 37 * family[2] + 419 * family[3]
+            family = level if falling else ~level, i >> 1, j >> 1, k >> 1
+            mixed = 97 * family[0] + family[1] + 37 * family[2] + 419 * family[3]
             known = remembered[mixed & _REMEMBERED - 1]
             if (known[0], known[1], known[2], known[3]) != family:
                 known[0], known[1], known[2], known[3] = family
-                known[4] = _split_around(octree, family)
+                known[4] = _split_around(octree, level, family[1:], -1 if falling else _SIBLINGS)
             block = known[4] >> (i & 1) + 4 * (j & 1) + 16 * (k & 1)
             if block >> 21 & 1:
                 level, falling = level - 1, True
@@ -107,33 +114,27 @@ def _find_leaves(
 
 
 @inner
-def _split_around(octree: Octree, family: tuple[int, int, int, int]) -> int:
-    """Bit x + 4y + 16z for each split cell among eight siblings and those around them.
+def _split_around(octree: Octree, level: int, parent: tuple[int, ...], wanted: int) -> int:
+    """Bit x + 4y + 16z for each split cell among a parent's eight children and those around them.
 
-    A family is their level, and the place of their parent counted in its own sides.
+    The parent is counted in its own sides. Only the `wanted` bits are sure to be set.
     """
     (places, radii, levels), spans, boxes, finest = octree
-    level, side = family[0], float(1 << family[0])
-    x, y = (2 * family[1] - 0.5) * side, (2 * family[2] - 0.5) * side
-    z = (2 * family[3] - 0.5) * side
-    node, split, reach = 1, 0, REACH * side
+    first, scale = (2 * parent[0] - 0.5, 2 * parent[1] - 0.5, 2 * parent[2] - 0.5), 1 / (1 << level)
+    node, split = 1, 0
     while node:
-        if finest[node] < level and ~split & (
-            _within(boxes[node, 0] - reach - x, boxes[node, 3] + reach - x, side, 1)
-            * _within(boxes[node, 1] - reach - y, boxes[node, 4] + reach - y, side, 4)
-            * _within(boxes[node, 2] - reach - z, boxes[node, 5] + reach - z, side, 16)
+        high = boxes[node, 3], boxes[node, 4], boxes[node, 5]
+        if finest[node] < level and wanted & ~split & _reached(
+            row(boxes, node), high, first, scale
         ):
             if 2 * node < len(spans):
                 node *= 2
                 continue
-            for site in range(spans[node, 0], spans[node, 1]):
+            for entry in range(spans[node, 0], spans[node, 1]):
+                site = unsigned(entry)
                 if levels[site] < level:
-                    (a, b, c), far = minus(row(places, site), (x, y, z)), reach + radii[site]
-                    split |= (
-                        _within(a - far, a + far, side, 1)
-                        * _within(b - far, b + far, side, 4)
-                        * _within(c - far, c + far, side, 16)
-                    )
+                    (x, y, z), r = row(places, site), radii[site]
+                    split |= _reached((x - r, y - r, z - r), (x + r, y + r, z + r), first, scale)
         while node & 1:
             node >>= 1
         node += node > 0
@@ -141,9 +142,11 @@ def _split_around(octree: Octree, family: tuple[int, int, int, int]) -> int:
 
 
 @inner
-def _within(low: float, high: float, side: float, stride: int) -> int:
-    """Four bits, `stride` apart, for the centres 0, 1, 2 and 3 sides along that lie in a range."""
-    bits = 0
-    for cell in range(4):
-        bits |= ((low < cell * side) & (cell * side < high)) << cell * stride
+def _reached(low: Vector, high: Vector, first: Vector, scale: float) -> int:
+    """The bits of the cells that a box splits. `first` is the lowest's centre, in sides."""
+    bits = -1
+    for axis in range(3):
+        start = min(max(low[axis] * scale - (first[axis] + REACH - 1), 0.0), 4.0)
+        stop = min(max(high[axis] * scale - (first[axis] - REACH - 1), 0.0), 4.0)
+        bits &= _FROM[axis, unsigned(start)] & ~_FROM[axis, unsigned(stop)]
     return bits

@@ -8,8 +8,7 @@ filled. A vertex whose closest sample lies on a solid is never in excess.
 import numpy as np
 
 from surfrecon.mesh.smoothing import relax
-from surfrecon.mesh.topology import touching
-from surfrecon.spatial.graph import components
+from surfrecon.mesh.topology import vertex_groups
 
 # Lengths here are in local spacings.
 TRIM = 0.8  # much less, and the gaps between points would join up with the rim
@@ -64,11 +63,7 @@ def smoothed(values: np.ndarray, faces: np.ndarray, steps: np.ndarray) -> np.nda
 
 def find_regions(faces: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """For each vertex, the number of its connected region of positive excess, or one of its own."""
-    beyond = excess > 0
-    faces = faces.compress(touching(faces, beyond), axis=0)
-    tails, heads = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
-    both = beyond[tails] & beyond[heads]
-    return components(len(excess), tails[both], heads[both])
+    return vertex_groups(faces, excess > 0)
 
 
 def clip(

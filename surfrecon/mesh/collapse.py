@@ -49,13 +49,13 @@ def sweep(
     The cost is the root mean square distance to the planes, and if `by_area`, times the fourth root
     of their area: an error counts for more on a large face, where it is felt over more surface.
     Only faces with all their vertices from `start` to `stop` are touched, so ranges can be swept
-    side by side. What such a sweep with an even `number` leaves on the borders, the next takes up.
+    side by side. A sweep whose `number` is no multiple of 4 takes up what is left on the borders.
     """
     (corners, first, later), points, on_rim, locked, limits, costs, sweeps, merges, places = mesh
     ours, theirs, removed = fans[0], fans[1], 0
     for lost in range(start, stop):
-        due = costs[lost] == _BORDER if number & 1 else costs[lost] <= level
-        if not due or locked[lost] or sweeps[lost] >> 1 == number >> 1:
+        due = costs[lost] == _BORDER if number & 3 else costs[lost] <= level
+        if not due or locked[lost] or sweeps[lost] >> 2 == number >> 2:
             continue
         size = gather(corners, first, later, lost, ours)
         if not _within(ours, size, start, stop):

@@ -8,11 +8,11 @@ import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
-from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, around_boxes, build_tree
+from surfrecon.spatial.tree import LEAF, MAX_DEPTH, around_boxes, build_tree
 from surfrecon.spatial.triples import Vector, cross, dot, minus, row
 
 Triangle = tuple[Vector, Vector, Vector]
-_RUN = 32
+_RUN = 32  # boxes that share a walk of a tree
 _ROUNDING = 1e-13  # of the product of its sides: a volume whose sign double precision cannot tell
 
 
@@ -32,8 +32,10 @@ def crossing_faces(
     versions = vertices.reshape(-1, *vertices.shape[-2:])
     if suspects is None or suspects.mean() > 0.2:  # from here on, selecting saves nothing
         return _search(versions, faces)[1]
-    crossed = faces_in(versions[-1], faces, face_boxes(versions[-1], faces[suspects]))
-    crossed[crossed] = _search(versions, faces[crossed])[1]
+    crossed = faces_in(
+        versions[-1], faces, face_boxes(versions[-1], faces.compress(suspects, axis=0))
+    )
+    crossed[crossed] = _search(versions, faces.compress(crossed, axis=0))[1]
     return crossed
 
 
@@ -41,7 +43,8 @@ def faces_in(vertices: np.ndarray, faces: np.ndarray, boxes: np.ndarray) -> np.n
     """A mask of the faces whose own boxes reach into any of the (k, 6) boxes."""
     found = np.zeros(len(faces), bool)
     if len(boxes):
-        tree, boxes = _box_tree(boxes)
+        tree = build_tree(boxes[:, :3] + boxes[:, 3:])
+        tree = around_boxes(tree, boxes := boxes.take(tree.order, axis=0))
 
         def search(start: int, stop: int) -> None:
             asked, stack = face_boxes(vertices, faces[start:stop]), np.empty(MAX_DEPTH, np.int64)
@@ -59,8 +62,9 @@ def _search(versions: np.ndarray, faces: np.ndarray) -> tuple[int, np.ndarray]:
     if not len(faces):
         return 0, crossed
     versions = np.require(versions, np.float64, ["C", "W"])
-    tree, boxes = _box_tree(face_boxes(versions[-1], faces))
+    tree = build_tree(versions[-1].take(faces[:, 0], axis=0))
     faces = np.ascontiguousarray(faces.take(tree.order, axis=0), np.int32)
+    tree = around_boxes(tree, boxes := face_boxes(versions[-1], faces))
     first = len(tree.spans) // 2
 
     def search(start: int, stop: int) -> int:
@@ -80,13 +84,6 @@ def face_boxes(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     faces = np.require(faces, np.int32, ["C", "W"])
     map_blocks(lambda a, b: _fill_boxes(vertices, faces[a:b], boxes[a:b]), len(faces), 32768)
     return boxes
-
-
-def _box_tree(boxes: np.ndarray) -> tuple[Tree, np.ndarray]:
-    """A tree whose nodes hold the boxes, and the boxes in its order."""
-    tree = build_tree(boxes[:, :3] + boxes[:, 3:])
-    boxes = boxes.take(tree.order, axis=0)
-    return around_boxes(tree, boxes), boxes
 
 
 @uncounted

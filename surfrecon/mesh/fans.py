@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon.mesh.halfedges import following
+from surfrecon._support.parallel import map_blocks
 
 MOST_FACES = 40  # around a vertex that takes part in a collapse
 
@@ -22,14 +22,18 @@ class Fans(NamedTuple):
 def make_fans(faces: np.ndarray, count: int) -> tuple[Fans, np.ndarray, np.ndarray]:
     """The fans of `count` vertices, a mask of those on a rim, and one of those not manifold.
 
+    A vertex with over `MOST_FACES` counts as not manifold.
     The faces are put in the order of their first vertices, which keeps neighbours close in memory.
     """
-    starts = np.zeros(count + 1, np.int64)
-    np.cumsum(np.bincount(faces[:, 0], minlength=count), out=starts[1:])
-    fans = Fans(*(np.full(size, -1, np.int32) for size in (faces.size, count, faces.size)))
-    _chain(np.require(faces, np.int32, ["C", "W"]), starts, *fans)
-    on_rim, faulty = np.zeros((2, count), bool)
-    _classify(*fans, on_rim, faulty, np.full((count, 2), -1, np.int32))
+    corners, later = np.empty((2, faces.size), np.int32)
+    fans = Fans(corners, np.full(count, -1, np.int32), later)
+    on_rim, faulty = np.empty((2, count), bool)
+    _chain(np.require(faces, np.int32, ["C", "W"]), np.zeros(count + 1, np.int32), *fans)
+
+    def classify(start: int, stop: int) -> None:
+        _classify(*fans, start, stop, on_rim, faulty, np.empty((MOST_FACES, 3), np.uint32))
+
+    map_blocks(classify, count, 16384)
     return fans, on_rim, faulty
 
 
@@ -74,6 +78,10 @@ def _chain(
     faces: np.ndarray, starts: np.ndarray, corners: np.ndarray, first: np.ndarray, later: np.ndarray
 ) -> None:
     for face in range(len(faces)):
+        starts[faces[face, 0] + 1] += 1
+    for vertex in range(1, len(starts)):
+        starts[vertex] += starts[vertex - 1]
+    for face in range(len(faces)):
         for turn in range(3):
             corners[3 * starts[faces[face, 0]] + turn] = faces[face, turn]
         starts[faces[face, 0]] += 1
@@ -86,21 +94,19 @@ def _classify(
     corners: np.ndarray,
     first: np.ndarray,
     later: np.ndarray,
+    start: int,
+    stop: int,
     on_rim: np.ndarray,
     faulty: np.ndarray,
-    seen: np.ndarray,
+    fan: np.ndarray,
 ) -> None:
     """Around a manifold vertex, no neighbour leads two faces, and none trails two."""
-    for vertex in range(len(first)):
-        corner, unpaired = first[vertex], 0
-        while corner >= 0:
-            other = corner
-            for side in range(2):
-                other = following(other)
-                neighbour = corners[other]
-                faulty[vertex] |= (seen[neighbour, side] == vertex) | (neighbour == vertex)
-                unpaired += 1 - 2 * (seen[neighbour, 1 - side] == vertex)
-                seen[neighbour, side] = vertex
-            corner = later[corner]
-        on_rim[vertex] = unpaired > 0
-        faulty[vertex] |= unpaired > 2
+    for vertex in range(start, stop):
+        size, paired, twice = gather(corners, first, later, vertex, fan), 0, False
+        for face in range(size):
+            b, c = fan[face, 1], fan[face, 2]
+            paired, twice = paired + (b == c), twice | (b == vertex) | (c == vertex)
+            for other in range(face):
+                paired += (fan[other, 1] == c) + (fan[other, 2] == b)
+                twice |= (fan[other, 1] == b) | (fan[other, 2] == c)
+        on_rim[vertex], faulty[vertex] = paired < size, twice | (paired < size - 1) | (size == 0)

@@ -4,6 +4,7 @@ The mesh is cut along the shortest `loops` round them, and both ends of each cut
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,14 @@ from surfrecon.spatial.vectors import dots, unit
 _ROUNDS = 4  # of cuts that keep clear of each other; a knot of handles needs several
 _KNOT = 6  # edges from a loop, within which the next round looks for others that it has hidden
 _RETRACTION = 6  # smoothing steps that part the two caps of a cut
+
+
+class Cut(NamedTuple):
+    """A loop's vertices, and the corners of the faces on its left."""
+
+    ring: np.ndarray
+    corners: np.ndarray
+    steps: np.ndarray  # for each corner, its vertex's place in the ring
 
 
 def cut_handles(
@@ -112,59 +121,73 @@ def _cut_soundly(
 
     Returns vertices, faces, and the old vertex that each added one is a copy of.
     """
-    boxes = _surroundings(vertices, faces, [zone.faces[loop // 3] for loop in loops])
-    near = np.flatnonzero(faces_in(vertices, faces, boxes))
-    while loops:
-        places, cut, copied = _cut(vertices, faces, zone, loops)
-        around, rows = drop_unused(np.concatenate([cut[near], cut[len(faces) :]]), len(places))
-        caps = corners_of(around[len(near) :], len(rows))
-        before = relax(places[rows], around, _RETRACTION, caps.astype(float))
-        after = untangled(before, around, rim_vertices(around, len(rows)), caps, _RETRACTION)
-        moved, places[rows] = caps | (after != before).any(axis=1), after
-        faulty = corners_of(around[unsound_faces(after, around, moved)], len(rows)) & moved
+    if not loops:
+        return vertices, faces, np.arange(0)
+    near = np.flatnonzero(faces_in(vertices, faces, _surroundings(vertices, faces, zone, loops)))
+    around, rows = drop_unused(faces.take(near, axis=0), len(vertices))
+    cuts = [_plan(zone, loop, near, rows) for loop in loops]
+    while cuts:
+        places, cut, copied = _cut(vertices.take(rows, axis=0), around, cuts)
+        caps = corners_of(cut[len(near) :], len(places))
+        before = relax(places, cut, _RETRACTION, caps.astype(float))
+        after = untangled(before, cut, rim_vertices(cut, len(places)), caps, _RETRACTION)
+        moved = caps | (after != before).any(axis=1)
+        faulty = np.zeros(len(places), bool)
+        if after is not before:
+            faulty = corners_of(cut[unsound_faces(after, cut, moved)], len(places)) & moved
         if not faulty.any():
-            return places, cut, copied
-        tree = build_tree(vertices[zone.rows[zone.edges.tails[np.concatenate(loops)]]])
-        numbers = np.repeat(np.arange(len(loops)), [len(loop) for loop in loops])[tree.order]
-        blamed = set(numbers[nearest(tree, after[faulty], 1)[0][:, 0]].tolist())
-        loops = [loop for number, loop in enumerate(loops) if number not in blamed]
+            numbers = np.append(rows, len(vertices) + np.arange(len(copied))).astype(np.int32)
+            vertices = np.concatenate([vertices, after[len(rows) :]])
+            faces = np.concatenate([faces, numbers[cut[len(near) :]]])
+            vertices[numbers[moved]], faces[near] = after[moved], numbers[cut[: len(near)]]
+            return vertices, faces, rows[copied]
+        tree = build_tree(vertices[rows[np.concatenate([plan.ring for plan in cuts])]])
+        owners = np.repeat(np.arange(len(cuts)), [len(plan.ring) for plan in cuts])[tree.order]
+        blamed = set(owners[nearest(tree, after[faulty], 1)[0][:, 0]].tolist())
+        cuts = [plan for number, plan in enumerate(cuts) if number not in blamed]
     return vertices, faces, np.arange(0)
 
 
-def _surroundings(vertices: np.ndarray, faces: np.ndarray, loops: list[np.ndarray]) -> np.ndarray:
-    """For the faces along each loop, a (6,) box that holds what its cut can move, and more."""
-    boxes = np.empty((len(loops), 6))
-    for box, loop in zip(boxes, loops, strict=True):
-        lows, highs = np.hsplit(face_boxes(vertices, faces[loop]), 2)
-        margin = 3 * (highs - lows).max()
-        box[:3], box[3:] = lows.min(axis=0) - margin, highs.max(axis=0) + margin
-    return boxes
+def _surroundings(
+    vertices: np.ndarray, faces: np.ndarray, zone: Zone, loops: list[np.ndarray]
+) -> np.ndarray:
+    """For each loop, a (6,) box that holds what its cut can move, and a few faces more."""
+    boxes = face_boxes(vertices, faces[zone.faces[np.concatenate(loops) // 3]])
+    starts = np.cumsum([0, *map(len, loops[:-1])])
+    margins = 3 * np.maximum.reduceat((boxes[:, 3:] - boxes[:, :3]).max(axis=1), starts)[:, None]
+    lows = np.minimum.reduceat(boxes[:, :3], starts) - margins
+    return np.hstack([lows, np.maximum.reduceat(boxes[:, 3:], starts) + margins])
+
+
+def _plan(zone: Zone, loop: np.ndarray, faces: np.ndarray, rows: np.ndarray) -> Cut:
+    """The cut along a loop, in the mesh of those `faces` and `rows` of the whole."""
+    corners, steps = [], []
+    for step, halfedge in enumerate(halfedges := loop.tolist()):
+        while True:
+            corners.append(halfedge)
+            steps.append(step)
+            before = halfedge - halfedge % 3 + (halfedge + 2) % 3
+            if before == halfedges[step - 1]:
+                break
+            halfedge = zone.edges.twins.item(before)
+    own, turns = np.divmod(corners, 3)
+    ring = rows.searchsorted(zone.rows[zone.edges.tails[loop]])
+    return Cut(ring, 3 * faces.searchsorted(zone.faces[own]) + turns, np.array(steps))
 
 
 def _cut(
-    vertices: np.ndarray, faces: np.ndarray, zone: Zone, loops: list[np.ndarray]
+    vertices: np.ndarray, faces: np.ndarray, cuts: list[Cut]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give the faces left of each loop their own copy of it, and close both sides with a fan."""
-    corners, copies, fans, tips = [], [], [], []
-    copied: list[int] = []
-    for loop in loops:
-        ring, first = zone.rows[zone.edges.tails[loop]].tolist(), len(vertices) + len(copied)
-        for step, halfedge in enumerate(loop.tolist()):
-            while True:
-                corners.append(halfedge)
-                copies.append(first + step)
-                before = halfedge - halfedge % 3 + (halfedge + 2) % 3
-                if before == loop[step - 1]:
-                    break
-                halfedge = int(zone.edges.twins[before])
-            tip = first + len(loop)
-            fans += [(first + step, first + (step - 1) % len(loop), tip)]
-            fans += [(ring[step - 1], ring[step], tip + 1)]
-        copied += [*ring, ring[0], ring[0]]
-        tips.append((tip, vertices[ring].mean(axis=0)))
-    vertices = np.concatenate([vertices, vertices[copied]])
-    for tip, middle in tips:
-        vertices[tip : tip + 2] = middle
-    faces, (rows, columns) = np.concatenate([faces, fans], dtype=np.int32), np.divmod(corners, 3)
-    faces[zone.faces[rows], columns] = copies
-    return vertices, faces, np.array(copied)
+    rings, corners, steps = map(np.concatenate, zip(*cuts, strict=True))
+    sizes = np.array([len(cut.ring) for cut in cuts])
+    starts, copies = np.cumsum(sizes) - sizes, len(vertices) + np.arange(len(rings))
+    tips = (copies[-1] + 1 + np.arange(len(cuts))).repeat(sizes)
+    before = np.arange(len(rings)) - 1
+    before[starts] += sizes
+    fans = [copies, copies[before], tips], [rings[before], rings, tips + len(cuts)]
+    faces = np.concatenate([faces, *map(np.column_stack, fans)], dtype=np.int32)
+    faces.flat[corners] = copies[steps + starts.repeat([len(cut.steps) for cut in cuts])]
+    middles = np.add.reduceat(vertices[rings], starts) / sizes[:, None]
+    vertices = np.concatenate([vertices, vertices[rings], middles, middles])
+    return vertices, faces, np.concatenate([rings, rings[starts], rings[starts]])

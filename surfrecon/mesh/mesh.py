@@ -19,7 +19,7 @@ from surfrecon.formats.write_file import MESH_SUFFIXES, check_format, write_file
 from surfrecon.formats.write_trimesh import as_trimesh
 from surfrecon.mesh.arrays import checked_array
 from surfrecon.mesh.frame import LARGEST, Frame, direction, turn_between
-from surfrecon.mesh.measures import fill_normals, signed_volume
+from surfrecon.mesh.measures import signed_volume, vertex_normals
 from surfrecon.mesh.topology import Topology, drop_unused, mesh_topology, used_vertices
 
 if TYPE_CHECKING:
@@ -93,9 +93,7 @@ class Mesh:
     @cached_property
     def normals(self) -> np.ndarray:
         """(n, 3) outward unit normals: the faces' mean by area, or zero where that vanishes."""
-        normals = np.zeros_like(self.vertices)
-        fill_normals(self.vertices, self.faces, normals)
-        return normals
+        return vertex_normals(self.vertices, self.faces)
 
     @cached_property
     def volume(self) -> float | None:

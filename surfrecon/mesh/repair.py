@@ -1,8 +1,11 @@
 """Keep a mesh sound: no face crosses another or lacks an area, in double or in single precision."""
 
+from functools import partial
+
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import map_blocks
 from surfrecon.mesh.crossings import crossing_faces, face_boxes, faces_in
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import drop_unused, touching
@@ -31,11 +34,9 @@ def unsound_faces(
         versions = np.concatenate([versions, versions.astype(np.float32)])
     suspects = None if moved is None else touching(faces, moved)
     unsound = crossing_faces(versions, faces, suspects)
-    rows = slice(None) if suspects is None else suspects
-    marks = unsound[rows]
-    for version in versions:
-        _mark_degenerate(version, np.require(faces[rows], np.int32, ["C", "W"]), marks)
-    unsound[rows] = marks
+    faces = np.require(faces, np.int32, ["C", "W"])
+    asked = np.ones(len(faces), bool) if suspects is None else suspects
+    map_blocks(partial(_mark_degenerate, versions, faces, asked, unsound), len(faces), 32768)
     return unsound
 
 
@@ -121,9 +122,18 @@ def _grow(faces: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
 
 
 @uncounted
-def _mark_degenerate(vertices: np.ndarray, faces: np.ndarray, marks: np.ndarray) -> None:
-    for face in range(len(faces)):
-        a = row(vertices, faces[face, 0])
-        u, v = minus(row(vertices, faces[face, 1]), a), minus(row(vertices, faces[face, 2]), a)
-        normal = cross(u, v)
-        marks[face] |= dot(normal, normal) <= (_FLAT * max(dot(u, u), dot(v, v))) ** 2
+def _mark_degenerate(
+    versions: np.ndarray,
+    faces: np.ndarray,
+    asked: np.ndarray,
+    marks: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for face in range(start, stop):
+        for version in range(len(versions) * asked[face]):
+            vertices = versions[version]
+            a = row(vertices, faces[face, 0])
+            u, v = minus(row(vertices, faces[face, 1]), a), minus(row(vertices, faces[face, 2]), a)
+            normal = cross(u, v)
+            marks[face] |= dot(normal, normal) <= (_FLAT * max(dot(u, u), dot(v, v))) ** 2

@@ -4,15 +4,20 @@ Edges collapse in sweeps under a rising threshold (see `collapse`), which needs 
 and suits threads. The few collapses that make faces cross, fold or stray are then undone (`undo`).
 """
 
+from functools import partial
+
 import numpy as np
 
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.mesh.collapse import Collapsing, sweep
 from surfrecon.mesh.fans import MOST_FACES, make_fans
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces, untangled
+from surfrecon.mesh.topology import taken
 from surfrecon.mesh.undo import History, Log, Simplified
+from surfrecon.spatial.vectors import inverse, spread_rows
 
-_BLOCK = 16384  # vertices, whose arrays fit in a core's cache
+# Vertices in a range: few enough for a core's cache; more, to take up the borders; and all.
+_RANGES = (8192, 45_000, 1 << 31)
 _BITS = 11  # of each coordinate in a sort key, which leaves 30 for the row
 _FIRST = 0.5  # of the tolerance, in the first sweep, so that cheap collapses go first
 _PEAK = 2.2  # the largest departure from the input, over the error of the last collapse
@@ -98,13 +103,11 @@ def _collapse(
     """
     vertices, faces, sources = start
     count, order = len(vertices), _morton_order(vertices)
-    ranks = np.empty(count, np.int32)
-    ranks[order] = np.arange(count)
-    fans, on_rim, faulty = make_fans(ranks[faces], count)
+    fans, on_rim, faulty = make_fans(taken(inverse(order), faces), count)
     rows, total = sources[order], len(limits)
     mesh = Collapsing(
         fans,
-        np.ascontiguousarray(vertices.take(order, axis=0), np.float64),
+        taken(vertices, order),
         on_rim,
         locked=faulty | np.broadcast_to(locked, total)[rows],
         limits=np.column_stack([limits[rows], np.broadcast_to(longest, total)[rows]]),
@@ -134,27 +137,34 @@ def _collapse(
     if target is not None:
         gone = np.cumsum(1 + (mesh.merges[lost, 2] >= 0))
         lost = lost[: np.searchsorted(gone, len(faces) - target) + 1]
-    ends = np.append(order, np.int32(-1))[np.column_stack([lost, mesh.merges.take(lost, axis=0)])]
-    return Log(ends, mesh.places.take(lost, axis=0))
+    ends = taken(np.append(order, np.int32(-1)), np.column_stack([lost, taken(mesh.merges, lost)]))
+    return Log(ends, taken(mesh.places, lost))
 
 
 def _morton_order(points: np.ndarray) -> np.ndarray:
     """The rows along a Z-order curve, so that a range of them is a compact piece of surface."""
-    steps, columns = np.arange(1 << _BITS), points.T.copy()
+    steps, some = np.arange(1 << _BITS), points[spread_rows(len(points), 4096)]
     spread = np.sum([(steps >> bit & 1) << 3 * bit for bit in range(_BITS)], axis=0)
-    columns -= columns.min(axis=1, keepdims=True)
-    x, y, z = spread[(columns * (steps[-1] / (columns.max() or 1))).astype(np.intp)]
-    # The row is the key's last part, since a plain sort is much faster than a stable one.
-    keys = (x | y << 1 | z << 2) << 63 - 3 * _BITS | np.arange(len(points))
-    return (np.sort(keys) & (1 << 63 - 3 * _BITS) - 1).astype(np.int32)
+    low, scale = some.min(axis=0), len(steps) / (np.ptp(some, axis=0).max() or 1)
+
+    def keys(start: int, stop: int) -> np.ndarray:
+        cells = ((points[start:stop].T - low[:, None]) * scale).clip(0, steps[-1])
+        x, y, z = spread[cells.astype(np.intp, order="C")]
+        # The row is the key's last part, since a plain sort is much faster than a stable one.
+        return (x | y << 1 | z << 2) << 63 - 3 * _BITS | np.arange(start, stop)
+
+    ranked = np.sort(np.concatenate(map_blocks(keys, len(points), 16384)))
+    return (ranked & (1 << 63 - 3 * _BITS) - 1).astype(np.int32)
 
 
 def _sweep_all(mesh: Collapsing, done: int, level: float, by_area: bool) -> int:
-    """Sweep blocks of vertices on all threads, and then what lies on their borders."""
+    """Sweep ranges of vertices on all threads, and then what lies on their borders."""
 
-    def block(start: int, stop: int, number: int = 2 * done) -> int:
+    def block(number: int, start: int, stop: int) -> int:
         scratch = np.empty((2, MOST_FACES, 3), np.uint32), np.empty(MOST_FACES)
         return sweep(mesh, start, stop, number, float(level), by_area, *scratch)
 
-    count = len(mesh.points)
-    return sum(map_blocks(block, count, _BLOCK)) + block(0, count, 2 * done + 1)
+    return sum(
+        sum(map_blocks(partial(block, number), len(mesh.points), size))
+        for number, size in enumerate(_RANGES, 4 * done)
+    )

@@ -12,7 +12,7 @@ import numpy as np
 from surfrecon._support.compiled import jit, uncounted
 from surfrecon.mesh.distance import deviation
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces
-from surfrecon.mesh.topology import drop_unused, touching
+from surfrecon.mesh.topology import drop_unused, taken, touching
 from surfrecon.spatial.triples import dot, face_normal, row
 
 
@@ -51,7 +51,8 @@ class History:
         self._fallback = vertices if fallback is None else fallback
         self._excused, self._tolerances = excused, tolerances
         self._log = Log(np.empty((0, 4), np.int32), np.empty((0, 3)))
-        self._checked = np.full_like(self._starts, np.nan)  # where each vertex was last searched
+        self._cancelled = np.zeros(0, bool)
+        self._checked = Simplified(self._starts[:0], faces[:0], np.arange(0))  # the last searched
         self.mesh = Simplified(self._starts, self._faces, np.arange(len(vertices)))
 
     def extend(self, log: Log) -> np.ndarray:
@@ -59,34 +60,36 @@ class History:
 
         Returns a mask of the input's vertices at which there was one.
         """
-        ends = np.append(self.mesh.sources, -1).astype(np.int32)[log.ends]
-        log = Log(*map(np.concatenate, zip(self._log, (ends, log.places), strict=True)))
+        if len(self.mesh.sources) < len(self._starts):
+            ends = np.append(self.mesh.sources, -1).astype(np.int32)[log.ends]
+            made = (part.compress(~self._cancelled, axis=0) for part in self._log)
+            log = Log(*map(np.concatenate, zip(made, (ends, log.places), strict=True)))
         cancelled, suspects = np.zeros(len(log.ends), bool), np.zeros(len(self._starts), bool)
+        places = self._starts.copy()
         while True:
-            places = self._starts.copy()
-            owners, latest = _replay(*log, cancelled, places)
+            owners, latest = _replay(*log, cancelled, self._starts, places)
             faces, kept = drop_unused(_surviving(self._faces, owners), len(places))
-            self.mesh = Simplified(places.take(kept, axis=0), faces, kept)
+            self.mesh = Simplified(taken(places, kept), faces, kept)
             rows = kept[self._at_fault(places, owners, latest >= 0)]
             suspects[rows] = True
             steps, rows = latest[rows][latest[rows] >= 0], rows[latest[rows] < 0]
             if not len(steps) and np.array_equal(self._starts[rows], self._fallback[rows]):
                 break
             cancelled[steps], self._starts[rows] = True, self._fallback[rows]
-        self._log = Log(*(part[~cancelled] for part in log)) if cancelled.any() else log
+        self._log, self._cancelled = log, cancelled
         return suspects
 
     def _at_fault(self, places: np.ndarray, owners: np.ndarray, merged: np.ndarray) -> np.ndarray:
         """A mask of the vertices of `mesh` to blame. The arguments are by vertex of the input."""
         (vertices, faces, kept), count = self.mesh, len(places)
-        moved = (vertices != self._checked.take(kept, axis=0)).any(axis=1)
-        self._checked.fill(np.nan)
-        self._checked[kept] = vertices
+        moved = np.empty(len(kept), bool)
+        _mark_moved(self._checked.vertices, self._checked.sources, vertices, kept, moved)
+        self._checked = self.mesh
         faulty = unsound_faces(vertices, faces, moved)
         if self._excused is not None:
             faulty &= ~touching(faces, corners_of(owners[self._excused], count)[kept])
         _mark_folded(vertices, faces, faulty, np.zeros_like(vertices))
-        blamed = corners_of(faces[faulty], len(kept))
+        blamed = corners_of(faces.compress(faulty, axis=0), len(kept))
         if self._tolerances is not None and moved.any():
             near = corners_of(kept[grown(faces, moved, 1)], count)
             strays = _strays(self._starts, self._faces, places, owners, near, self._tolerances)
@@ -120,9 +123,13 @@ def _strays(
 
 @jit
 def _replay(
-    ends: np.ndarray, places: np.ndarray, cancelled: np.ndarray, vertices: np.ndarray
+    ends: np.ndarray,
+    places: np.ndarray,
+    cancelled: np.ndarray,
+    starts: np.ndarray,
+    vertices: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Move the vertices by the collapses that neither are cancelled nor depend on one that is.
+    """Place the vertices by the collapses that neither are cancelled nor depend on one that is.
 
     Returns for each vertex the one that it went into, and the last collapse that moved it or -1.
     """
@@ -141,12 +148,27 @@ def _replay(
         else:
             beside[kept] |= beside[lost]
             latest[kept] = step
-            for axis in range(3):
-                vertices[kept, axis] = places[step, axis]
     for step in range(len(ends) - 1, -1, -1):
         if not cancelled[step]:
             owners[ends[step, 0]] = owners[ends[step, 1]]
+    for vertex in range(len(vertices)):
+        if owners[vertex] == vertex:
+            place = row(starts, vertex) if latest[vertex] < 0 else row(places, latest[vertex])
+            vertices[vertex, 0], vertices[vertex, 1], vertices[vertex, 2] = place
     return owners, latest
+
+
+@uncounted
+def _mark_moved(
+    before: np.ndarray, rows: np.ndarray, after: np.ndarray, kept: np.ndarray, moved: np.ndarray
+) -> None:
+    """Mark the `kept` rows that were not among the `rows`, or lay elsewhere. Both ascend."""
+    old = 0
+    for new in range(len(kept)):
+        while old < len(rows) and rows[old] < kept[new]:
+            old += 1
+        stayed = old < len(rows) and rows[old] == kept[new] and row(before, old) == row(after, new)
+        moved[new] = not stayed
 
 
 @jit

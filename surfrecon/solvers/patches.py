@@ -10,7 +10,7 @@ from surfrecon.kernels import Kernel, Polyharmonic
 from surfrecon.solvers.predict import predict_batch
 from surfrecon.solvers.variances import posterior_variances
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, around_balls, box_gap, gap
-from surfrecon.spatial.triples import Vector, dot, minus, plus_scaled, row
+from surfrecon.spatial.triples import Vector, dot, minus, plus_scaled, row, unsigned
 from surfrecon.spatial.vectors import dots
 
 _SHARED = 1.5  # in patch radii: queries this close together share one walk of the tree
@@ -207,10 +207,9 @@ def _overlap(
         if gap(queries, anchor, *place) >= margin * margin:
             anchor, margin = query, _SHARED * radius
             listed = _list_near(tree, radii, support, place, margin, near)
-        radius = 0.0
         for entry in range(listed, listed + _holding(near, listed, place)):
             ball = near[0][entry]
-            radius = min(radius, radii[ball]) if radius else radii[ball]
+            radius = min(radius, radii[ball]) if entry > listed else radii[ball]
             if count < len(found.weights):
                 found.queries[count], found.patches[count] = query, ball
                 squared = gap(tree.points, ball, *place)
@@ -228,19 +227,19 @@ def _sum_cubics(
 ) -> None:
     """`weighted_sums` for the kernel r³, whose gradient is 3r·(x − site)."""
     tree, support, radii, sites, weights = patches[:5]
-    size, listed, anchor = sites.shape[2], 0, 0
+    size, narrowing, listed, anchor = sites.shape[2], 1 / support**2, 0, 0
     margin = least = 0.0
     for query in range(len(queries)):
         place = row(queries, query)
         if gap(queries, anchor, *place) >= margin * margin:
             anchor, margin = query, _SHARED * least
             listed = _list_near(tree, radii, support, place, margin, near)
-        least = value = cover = 0.0
+        value = cover = 0.0
         rising = widening = (0.0, 0.0, 0.0)
         for entry in range(listed, listed + _holding(near, listed, place)):
-            patch = near[0][entry]
+            patch = unsigned(near[0][entry])
             radius, first, own = radii[patch], patch * 3 * size, patch * weights.shape[1]
-            least = min(least, radius) if least else radius
+            least = min(least, radius) if entry > listed else radius
             offset = plus_scaled((0.0, 0.0, 0.0), 1 / radius, minus(place, row(tree.points, patch)))
             stretch = row(patches.stretches, patch)
             seen = plus_scaled(offset, -dot(stretch, offset), stretch)
@@ -252,16 +251,17 @@ def _sum_cubics(
                 squares = x * x + y * y + z * z
                 scaled = load(weights, own + i) * root(squares)
                 terms = terms + scaled * squares
-                along_x, along_y = along_x + scaled * x, along_y + scaled * y
-                along_z = along_z + scaled * z
+                if sums.shape[2] > 1:
+                    along_x, along_y = along_x + scaled * x, along_y + scaled * y
+                    along_z = along_z + scaled * z
             tail = weights[patch, size + 1], weights[patch, size + 2], weights[patch, size + 3]
             local = radius * (total(terms) + weights[patch, size] + dot(tail, seen))
-            room = max(1 - dot(offset, offset) / support**2, 0.0)
+            room = max(1 - dot(offset, offset) * narrowing, 0.0)
             value, cover = value + room**3 * local, cover + room**3
             if sums.shape[2] > 1:
                 slope = plus_scaled(tail, 3.0, (total(along_x), total(along_y), total(along_z)))
                 slope = plus_scaled(slope, -dot(stretch, slope), stretch)
-                fall = 0.0 if steady else -6 * room**2 / (support**2 * radius)
+                fall = 0.0 if steady else -6 * room**2 * narrowing / radius
                 rising = plus_scaled(plus_scaled(rising, room**3, slope), fall * local, offset)
                 widening = plus_scaled(widening, fall, offset)
         sums[0, query, 0], sums[1, query, 0] = value, cover
