@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.parallel import report
+from surfrecon._support.parallel import map_blocks, report
 from surfrecon.extract.cells import Cells
 from surfrecon.extract.field import Field
-from surfrecon.extract.marching import march
+from surfrecon.extract.marching import block_size, march
 from surfrecon.extract.octree import make_octree
 from surfrecon.extract.trim import (
     CELL_STEPS,
@@ -142,11 +142,17 @@ def _excess(surface: Surface, cells: Cells, empty: np.ndarray, seen: np.ndarray)
 
 def capped_values(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
     """θ, with each solid cut down to the walls."""
-    values, outside = field.values(points), box_distances(cells.walls, points)
-    if (rows := np.flatnonzero(outside > values)).size:
-        rows = rows[field.closest(points[rows])[0].solid]
-        values[rows] = outside[rows]
-    return values
+
+    def capped(start: int, stop: int) -> np.ndarray:
+        places = points[start:stop]
+        values, outside = field.values(places), box_distances(cells.walls, places)
+        if (rows := np.flatnonzero(outside > values)).size:
+            rows = rows[field.closest(places[rows])[0].solid]
+            values[rows] = outside[rows]
+        return values
+
+    parts = map_blocks(capped, len(points), block_size(len(points), 8192))
+    return np.concatenate([np.empty(0), *parts])
 
 
 def _may_be_kept(field: Field, cells: Cells, centres: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ class Cells(NamedTuple):
         return sites if inside.all() else Sites(*(part[inside] for part in sites))
 
     def faces_of(self, areas: np.ndarray) -> np.ndarray:
-        """About how many faces are marched for each of these samples."""
+        """About how many faces are marched for each of these samples, where it is not plain."""
         return FACES_PER_AREA * areas / self.sizes(areas) ** 2
 
 
@@ -186,7 +186,7 @@ def for_many_blocks(field: Field, cells: Cells) -> tuple[Cells, np.ndarray, np.n
     side, groups = 2**level, []
     for samples in field.samples(EVERYWHERE):
         places, radii, levels = cells.sites(samples)
-        faces = FACES_PER_AREA * samples.areas / (cells.grid.size * np.exp2(levels)) ** 2
+        faces = cells.faces_of(samples.areas)
         cubes, labels = np.unique(places // side, axis=0, return_inverse=True)
         labels = labels.ravel()
         widest, finest = np.zeros(len(cubes)), np.full(len(cubes), np.inf)

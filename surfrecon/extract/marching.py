@@ -86,7 +86,7 @@ def march(
             while waiting and sum(map(len, batch)) + len(waiting[0]) <= _BATCH:
                 batch.append(waiting.popleft())
             nodes, fresh = _sampled(nodes, function, grid, np.concatenate(batch))
-            for made, leaves in map_blocks(cut_block, len(fresh), _block(len(fresh))):
+            for made, leaves in map_blocks(cut_block, len(fresh), block_size(len(fresh), _BLOCK)):
                 own = holds(box, leaves[:, 1:4])
                 exits.append(leaves.compress(~own, axis=0))
                 waiting += _batches(leaves.compress(own, axis=0))
@@ -98,9 +98,9 @@ def march(
     return Contour(vertices, faces, sides, np.vstack(crossed), np.vstack(exits)[:, :4])
 
 
-def _block(cells: int) -> int:
-    """Cells for a thread at a time. The front thins out, and its last batches are shared too."""
-    return min(max(-(-cells // 4), 512), _BLOCK)
+def block_size(count: int, most: int) -> int:
+    """Items for a thread at a time. The front thins out, and its last batches are shared too."""
+    return min(max(-(-count // 4), most // 8), most)
 
 
 def _batches(cells: np.ndarray) -> list[np.ndarray]:
@@ -136,9 +136,19 @@ def _sampled(
         if needed > 1e9 and needed > available_memory():
             raise InputError("the surface is too large for memory; use a larger voxel size")
         nodes = grown(nodes)
-    if len(asked := asked[: progress[2]]):
-        values = function(grid.origin + grid.size * asked[:, :3]) / grid.size
-        nodes.values[asked[:, 3]] = values.clip(-1e300, 1e300)
+    places = np.empty((progress[2], 3))
+
+    def place(start: int, stop: int) -> None:
+        for axis in range(3):
+            places[start:stop, axis] = grid.origin[axis] + grid.size * asked[start:stop, axis]
+
+    def keep(start: int, stop: int) -> None:
+        nodes.values[asked[start:stop, 3]] = (values[start:stop] / grid.size).clip(-1e300, 1e300)
+
+    if len(places):
+        map_blocks(place, len(places), 8 * _BLOCK)
+        values = function(places)
+        map_blocks(keep, len(places), 8 * _BLOCK)
     return nodes, fresh[: progress[1]]
 
 

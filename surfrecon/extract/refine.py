@@ -58,7 +58,7 @@ def refine(
     free = ~locked & (closest.gaps < _MEASURED * spacings)
     # Far from the samples θ is no true distance, so a wide cell puts its vertices a little off.
     wanted, wide = vertices.copy(), np.flatnonzero(free & (sides > _WIDE * spacings))
-    heights = np.nan_to_num(field(vertices.take(wide, axis=0))) if len(wide) else 0.0
+    heights = np.nan_to_num(field(vertices.take(wide, axis=0)))
     limits = _DEEPEST * sides[wide]
     wanted[wide] -= np.clip(heights, -limits, limits)[:, None] * normals.take(wide, axis=0)
     wanted -= _sags(field, wanted, faces, free)[:, None] * normals

@@ -202,11 +202,24 @@ def _cross(versions: np.ndarray, faces: np.ndarray, one: int, other: int) -> boo
         points = versions[version]
         first = row(points, a), row(points, b), row(points, c)
         second = row(points, p), row(points, q), row(points, r)
-        for _ in range(2 if shared else 6):
+        for _ in range(0 if _apart(first, second, shared) else 2 if shared else 6):
             if _pierces(second, first):
                 return True
             first, second = second if shared else (second[1], second[2], second[0]), first
     return False
+
+
+@inner
+def _apart(one: Triangle, other: Triangle, shared: int) -> bool:
+    """Whether a plane across the line between their middles parts two faces, as it does most.
+
+    If their first corner is `shared`, the plane passes through that.
+    """
+    b, c, p = minus(one[1], one[0]), minus(one[2], one[0]), minus(other[0], one[0])
+    q, r = minus(other[1], one[0]), minus(other[2], one[0])
+    way = minus(minus(minus(b, p), q), minus(r, c))
+    near, far = min(dot(way, b), dot(way, c)), max(dot(way, q), dot(way, r))
+    return far < 0 < near if shared else max(far, dot(way, p)) < min(near, 0.0)
 
 
 @inner

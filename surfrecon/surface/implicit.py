@@ -79,7 +79,7 @@ class ImplicitSurface:
         return finest[:, 1:]
 
     def _from_patches(self, places: np.ndarray) -> np.ndarray:
-        return pointwise(self._blend.values, places, min(max(len(places) // 4 + 1, 1024), 8192))
+        return pointwise(self._blend.values, places, 8192)
 
     def _local(self, points: ArrayLike) -> np.ndarray:
         return self._frame.apply(_points(points))

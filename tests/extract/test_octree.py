@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from surfrecon import Mesh
+from surfrecon._support.parallel import running
 from surfrecon.extract.marching import march
 from surfrecon.extract.octree import REACH, Grid, Sites, even_octree, find_leaves, make_octree
 from surfrecon.extract.polygons import STEPS
@@ -60,6 +61,19 @@ def test_any_function_gives_a_closed_outward_mesh_without_crossings(seed, freque
     twins = link(contour.faces, len(contour.vertices)).twins
     fans = components(len(twins), np.arange(len(twins)), twins - twins % 3 + (twins + 1) % 3)
     assert fans.max() + 1 == len(contour.vertices)
+
+
+def test_the_mesh_does_not_depend_on_the_threads():
+    random = np.random.default_rng(0)
+    waves, octree = random.normal(size=(3, 5)), make_octree(random_sites(random, 200))
+    seeds = np.column_stack([np.zeros(3000), random.uniform(12, 52, (3000, 3))]).astype(np.int32)
+    contours = []
+    for threads in (1, 4):
+        with running(threads):
+            contours.append(march(lambda p: np.sin(p @ waves).sum(1), GRID, octree, seeds))
+    assert len(contours[0].cells) > 10_000  # many blocks
+    for one, other in zip(*contours, strict=True):
+        np.testing.assert_array_equal(one, other)
 
 
 def test_a_plane_stays_flat_through_cells_of_every_size():
