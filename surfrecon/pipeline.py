@@ -20,7 +20,6 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.cloud.read import as_cloud, reading_facts
 from surfrecon.cloud.systems import in_local_frame, normal_matrix
 from surfrecon.errors import InputError
-from surfrecon.export.standing import above_support, with_flat_base, without_base
 from surfrecon.extract.function import mesh_function
 from surfrecon.extract.options import FillHoles, Meshing, checked_meshing, require_room, rough_area
 from surfrecon.extract.surface import mesh_surface
@@ -30,6 +29,7 @@ from surfrecon.kernels import Kernel
 from surfrecon.mesh.local import in_scan_coordinates
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.splat_colors import has_splats, paint_vertices
+from surfrecon.mesh.standing import above_support, with_flat_base, without_base
 from surfrecon.sides.settle import Kind
 from surfrecon.spatial.boxes import EVERYWHERE
 from surfrecon.spatial.vectors import dots

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud, merge
 from surfrecon.cloud.read import as_cloud
 from surfrecon.export.options import OutputOptions
-from surfrecon.export.standing import levelled, support_frame, with_pose
 from surfrecon.formats.atomic import PathLike, all_or_none
 from surfrecon.formats.local_frame import LocalFrame
 from surfrecon.formats.write_file import up_axis
@@ -25,6 +23,7 @@ from surfrecon.mesh.frame import Frame, direction
 from surfrecon.mesh.halfedges import link
 from surfrecon.mesh.local import side_by_side
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.mesh.standing import stood, support_frame
 from surfrecon.mesh.texture import bake
 
 Chunks = Callable[[], Iterable[PointCloud]]
@@ -138,9 +137,8 @@ def _placed(mesh: Mesh, options: OutputOptions, up: str) -> Mesh:
     """The mesh in the frame of the file, whose up axis is `up`."""
     wants_up = options.on_bed or options.size is not None or up != "z"
     if wants_up and options.up is None and support_frame(mesh._history):
-        level, frame = levelled(mesh, options.origin)
-        return with_pose(_placed(level, replace(options, up="z", origin=None), up), frame)
-    if options.origin is not None:
+        mesh = stood(mesh, up, options.origin)
+    elif options.origin is not None:
         mesh = mesh.transformed(origin=options.origin)
     if options.up is not None:
         mesh = mesh.turned(options.up, up)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.formats.notes import UNTURNED, axes_matrix, axes_words
+from surfrecon.formats.notes import FRAME_KEYS, UNTURNED, axes_matrix, axes_words
 
 AXES = ("x", "y", "z", "-x", "-y", "-z")
 # Single precision, in which other programs take areas from a mesh, holds the square of this.
@@ -34,6 +34,17 @@ class Frame(NamedTuple):
         axes = axes_words(self.turn)
         record = {"origin": (self.origin + 0.0).tolist(), "scale": float(self.scale)}
         return record if axes == UNTURNED else record | {"axes": axes}
+
+    @classmethod
+    def from_matrix(cls, matrix: list[list[float]]) -> "Frame":
+        """The frame of a 4×4 `matrix`, which holds any turn."""
+        linear, shift = np.array(matrix)[:3, :3], np.array(matrix)[:3, 3]
+        scale = float(np.linalg.norm(linear[0]))
+        return cls(-np.linalg.solve(linear, shift), scale, linear / scale)
+
+    def matrix(self) -> list[list[float]]:
+        rows = np.column_stack([self.turn * self.scale, self.apply(np.zeros(3))])
+        return [*rows.tolist(), [0.0, 0.0, 0.0, 1.0]]
 
     def then(self, step: "Frame") -> "Frame":
         """This frame, followed by another."""
@@ -65,6 +76,24 @@ class Frame(NamedTuple):
     def undo(self, points: np.ndarray) -> np.ndarray:
         """(n, 3) points in this frame, in the scan's."""
         return points @ np.linalg.inv(self.turn).T / self.scale + self.origin
+
+
+def moved_history(history: Mapping[str, Any], step: Frame) -> dict[str, Any]:
+    """A mesh's history after one more move. An object that was stood up has them in its pose."""
+    if pose := history.get("object", {}).get("pose"):
+        pose = Frame.from_matrix(pose).then(step).matrix()
+        return {**history, "object": history["object"] | {"pose": pose}}
+    rest = {key: value for key, value in history.items() if key not in FRAME_KEYS}
+    return rest | Frame.recorded(history).then(step).record()
+
+
+def unmoved_history(history: Mapping[str, Any]) -> tuple[Frame, dict[str, Any]]:
+    """All the moves of a mesh, and its history without them."""
+    rest = {key: value for key, value in history.items() if key not in FRAME_KEYS}
+    found = history.get("object", {})
+    if found:
+        rest["object"] = {key: found[key] for key in found if key not in ("pose", "turned")}
+    return Frame.from_matrix(found["pose"]) if "pose" in found else Frame.recorded(history), rest
 
 
 def direction(name: str, axis: str) -> np.ndarray:

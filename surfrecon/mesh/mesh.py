@@ -13,13 +13,21 @@ from surfrecon._support.arguments import number
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.local_frame import LocalFrame
-from surfrecon.formats.notes import FRAME_KEYS, header_notes
+from surfrecon.formats.notes import header_notes
 from surfrecon.formats.write_arrays import Geometry, Texture, encode_png
 from surfrecon.formats.write_file import MESH_SUFFIXES, check_format, write_file
 from surfrecon.formats.write_trimesh import as_trimesh
 from surfrecon.mesh.arrays import checked_array
-from surfrecon.mesh.frame import LARGEST, Frame, direction, turn_between
+from surfrecon.mesh.frame import (
+    LARGEST,
+    Frame,
+    direction,
+    moved_history,
+    turn_between,
+    unmoved_history,
+)
 from surfrecon.mesh.measures import signed_volume, vertex_normals
+from surfrecon.mesh.to_open3d import as_open3d
 from surfrecon.mesh.topology import Topology, drop_unused, mesh_topology, used_vertices
 
 if TYPE_CHECKING:
@@ -120,6 +128,7 @@ class Mesh:
         of the nearest old one.
         """
         from surfrecon.mesh.simplify import simplify
+        from surfrecon.mesh.standing import with_level_base
         from surfrecon.spatial.neighbours import nearest
         from surfrecon.spatial.tree import build_tree
 
@@ -138,7 +147,7 @@ class Mesh:
             )
         tree = build_tree(true)
         rows = tree.order[nearest(tree, vertices, 1)[0][:, 0]]
-        return self._derived(vertices / self._stretch, fewer, rows, {})
+        return with_level_base(self._derived(vertices / self._stretch, fewer, rows, {}))
 
     def clipped(self, box: ArrayLike) -> "Mesh":
         """The part between the corners `(low, high)`, which may be infinite.
@@ -202,23 +211,26 @@ class Mesh:
     def turned(self, up: str, to: str = "z") -> "Mesh":
         """The mesh turned so that its axis `up`, such as "y" or "-z", points along `to`."""
         turn = turn_between(direction("up", up), direction("to", to))
-        return self._undistorted()._moved(Frame(turn=turn))
+        mesh = self._undistorted()._moved(Frame(turn=turn))
+        if "object" in mesh._history:
+            mesh._history["object"] = mesh._history["object"] | {"turned": True}
+        return mesh
 
     def resized(self, size: float) -> "Mesh":
-        """The mesh scaled so that the longest side of its box is `size`."""
-        mesh = self._undistorted()
+        """The mesh scaled so that the longest side of its box is `size`. An object stands first."""
+        mesh = self._stood(None)._undistorted()
         return mesh._moved(Frame(scale=number("size", size) / np.ptp(mesh._box(), axis=0).max()))
 
     def on_bed(self, up: str = "z") -> "Mesh":
-        """The mesh centred on the axis `up`, with its lowest point at zero."""
-        (low, high), axis = self._box(), direction("up", up)
+        """The mesh centred on the axis `up`, with its lowest point, or its support, at zero."""
+        (low, high), axis = (mesh := self._stood(up))._box(), direction("up", up)
         origin = np.select([axis > 0, axis < 0], [low, high], (low + high) / 2)
-        return self._moved(Frame(origin))._undistorted()
+        return mesh._moved(Frame(origin))._undistorted()
 
     def untransformed(self) -> "Mesh":
         """The mesh back in the scan's coordinates, with every recorded move undone."""
-        vertices = Frame.recorded(self.report).undo(self.vertices)
-        return self._placed(vertices, {})
+        frame, history = unmoved_history(self._history)
+        return self._placed(frame.undo(self.vertices), history)
 
     def textured(self, cloud: Any, pixels: int = 2048) -> "Mesh":
         """The mesh with the scan's colour in an image `pixels` square, which GLB and OBJ hold.
@@ -249,13 +261,13 @@ class Mesh:
         """Write PLY, OBJ, STL, GLB, OFF or 3MF, by the suffix. `ascii` makes PLY and STL text.
 
         Vertices that no face uses are left out, and so is what the format has no place for. Old
-        files are replaced whole or not at all.
+        files are replaced whole or not at all. In a GLB, an object stands on its support.
         """
-        mesh = self
+        suffix = check_format(path, MESH_SUFFIXES, ascii=ascii)
+        mesh = self._stood("y") if suffix == ".glb" else self
         if not used_vertices(self.faces, len(self.vertices)).all():
             faces, kept = drop_unused(self.faces, len(self.vertices))
-            mesh = self._derived(self.vertices[kept], faces, kept, {})
-        suffix = check_format(path, MESH_SUFFIXES, ascii=ascii)
+            mesh = mesh._derived(mesh.vertices[kept], faces, kept, {})
         if suffix == ".glb":
             from surfrecon.mesh.creases import split_at_creases
 
@@ -272,17 +284,7 @@ class Mesh:
 
     def to_open3d(self) -> "open3d.geometry.TriangleMesh":
         """A copy with normals and colours. Needs the extra `open3d`."""
-        from surfrecon._support.extras import require
-
-        o3d = require("open3d", "open3d")
-        vectors = o3d.utility.Vector3dVector
-        mesh = o3d.geometry.TriangleMesh(
-            vectors(self.vertices), o3d.utility.Vector3iVector(self.faces)
-        )
-        mesh.vertex_normals = vectors(self.normals)
-        if self.colors is not None:
-            mesh.vertex_colors = vectors(self.colors / 255)
-        return mesh
+        return as_open3d(self._geometry())
 
     @property
     def _shape(self) -> np.ndarray:
@@ -311,16 +313,19 @@ class Mesh:
             raise InputError("the mesh has no extent")
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
+    def _stood(self, up: str | None) -> "Mesh":
+        from surfrecon.mesh.standing import stood
+
+        return stood(self, up)
+
     def _moved(self, step: Frame) -> "Mesh":
         step.check(self.vertices)
-        record = Frame.recorded(self.report).then(step).record()
-        return self._placed(step.apply(self.vertices), record)
+        return self._placed(step.apply(self.vertices), moved_history(self._history, step))
 
-    def _placed(self, vertices: np.ndarray, frame: dict[str, Any]) -> "Mesh":
-        """The same faces at other vertices, with the record of their `frame`."""
+    def _placed(self, vertices: np.ndarray, history: dict[str, Any]) -> "Mesh":
+        """The same faces at other vertices."""
         mesh = self._derived(vertices, self.faces, slice(None), {})
-        mesh._history = {k: v for k, v in mesh._history.items() if k not in FRAME_KEYS} | frame
-        mesh.texture = self.texture
+        mesh._history, mesh.texture = history, self.texture
         return mesh
 
     def _derived(
