@@ -2,7 +2,8 @@
 
 The support is a large plane, bent a little to follow its samples. What rises from it falls into
 connected things. A thing stands on the support if the support runs on around its foot, which is
-not so for a wall, nor for the rest of a box on one of its own faces.
+not so for a wall, nor for the rest of a box on one of its own faces. A thing that touches a wall
+is found once the walls are taken away.
 """
 
 from typing import NamedTuple
@@ -22,6 +23,9 @@ _DEGREE = 6  # of the polynomial that a support follows: two or three waves acro
 _LEVEL = 0.85  # the least cosine between the normal of a support and those of its samples
 _SECTORS = 24
 _AROUND = 0.6  # of the directions from a thing lead to its support. A wall has half.
+_WALLED = 0.3  # of those directions, for a thing in a corner
+_WALLS = 4  # at most
+_UPRIGHT = 0.2  # the greatest cosine between the normals of a wall and its floor
 _ALONE = 0.8  # of the area off a support: a thing that has so much is the only one
 
 
@@ -48,10 +52,14 @@ class Support(NamedTuple):
     band: float  # the height up to which a point may be the support's
     on_it: np.ndarray  # a mask of the samples
     thing: np.ndarray  # another
+    contact: float = np.inf  # if walls were taken away: the area of the thing right by the support
 
 
-def find_support(scene: Scene, planes: int = _PLANES) -> Support | None:
-    """Of the largest planes on which something stands, the one with the most points."""
+def find_support(scene: Scene, planes: int = _PLANES, walls: int = _WALLS) -> Support | None:
+    """Of the largest planes on which something stands, the one with the most points.
+
+    A thing by a wall seems to stand on that too. It then stands on the one that it touches most.
+    """
     found, left = [], np.ones(len(scene.areas), bool)
     for _ in range(planes):
         rest = scene.take(left)
@@ -60,11 +68,14 @@ def find_support(scene: Scene, planes: int = _PLANES) -> Support | None:
         flat = np.zeros_like(left)
         flat[left] = plane.on_it
         left &= ~flat
-        if support := _support_in(scene, flat, plane.normal):
+        if support := _support_in(scene, flat, plane.normal, walls):
             found.append(support)
-            if scene.masses[support.on_it].sum() > scene.masses[left].sum():
+            if (
+                np.isinf(support.contact)
+                and scene.masses[support.on_it].sum() > scene.masses[left].sum()
+            ):
                 break
-    best = max(found, key=lambda support: scene.masses[support.on_it].sum(), default=None)
+    best = max(found, key=lambda each: (each.contact, scene.masses[each.on_it].sum()), default=None)
     return best and _beneath_the_thing(scene, best)
 
 
@@ -72,7 +83,7 @@ def is_one_thing_on_a_plane(scan: Samples) -> bool:
     """Whether the scan is little else. A few thousand samples tell, at almost no cost."""
     scene = Scene(scan.tree.points, scan.normals, scan.areas, scan.areas, 0 * scan.areas)
     scene = scene.take(spread_rows(len(scan.areas), 4000))
-    if scan.solid.all() or (support := find_support(scene, planes=1)) is None:
+    if scan.solid.all() or (support := find_support(scene, planes=1, walls=0)) is None:
         return False
     above = (scene.points - support.point) @ support.up > support.band
     things = scene.areas[above & ~support.on_it].sum()
@@ -94,7 +105,7 @@ def is_over_the_thing(points: np.ndarray, scene: Scene, support: Support) -> np.
     return _within(plan, 1.1 * outline) & (heights > 2 * support.band) & (heights < tops.max())
 
 
-def _support_in(scene: Scene, flat: np.ndarray, normal: np.ndarray) -> Support | None:
+def _support_in(scene: Scene, flat: np.ndarray, normal: np.ndarray, walls: int) -> Support | None:
     """The support that the `flat` samples are of, if a thing stands on either side of it."""
     if flat.sum() < 50:
         return None
@@ -105,10 +116,37 @@ def _support_in(scene: Scene, flat: np.ndarray, normal: np.ndarray) -> Support |
     on_it = np.abs(heights) < band * np.where(np.abs(scene.normals @ normal) > _LEVEL, 2, 1)
     found = []
     for side in (1, -1):
-        thing = _thing(plan, side * heights, on_it, band, scene)
+        above = (side * heights > 0) & ~on_it
+        thing, contact = _thing(plan, side * heights, above, on_it, band, scene, _AROUND), np.inf
+        free = _without_walls(scene, above, on_it, normal, band, walls)
+        if (above & ~free if thing is None else thing & ~free).any():
+            other = _thing(plan, side * heights, free, on_it, band, scene, _WALLED)
+            if other is not None:
+                low = side * heights < 2 * band + 2 * np.sqrt(scene.areas)
+                thing, contact = other, float(scene.areas[other & low].sum())
         if thing is not None:
-            found.append(Support(point, side * normal, band, on_it, thing))
+            found.append(Support(point, side * normal, band, on_it, thing, contact))
     return max(found, key=lambda support: scene.masses[support.thing].sum(), default=None)
+
+
+def _without_walls(
+    scene: Scene, above: np.ndarray, on_it: np.ndarray, up: np.ndarray, band: float, most: int
+) -> np.ndarray:
+    """The mask `above`, less the upright planes at which the support ends."""
+    free, left = above.copy(), above.copy()
+    for _ in range(most):
+        if left.sum() < 100 or (plane := largest_plane(*scene.take(left)[:3])) is None:
+            break
+        rows = np.flatnonzero(left)[plane.on_it]
+        left[rows] = False
+        offsets = scene.points @ plane.normal
+        offsets -= np.median(offsets[rows])
+        offsets *= np.sign(np.median(offsets[on_it]))
+        depth = max(2 * band, 4 * np.median(np.abs(offsets[rows])))
+        if abs(plane.normal @ up) < _UPRIGHT and np.mean(offsets[on_it] < -depth) < 0.02:
+            free &= offsets > depth
+            left &= free
+    return free
 
 
 def _over(points: np.ndarray, point: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,10 +183,16 @@ def _over_the_bends(
 
 
 def _thing(
-    plan: np.ndarray, heights: np.ndarray, on_it: np.ndarray, band: float, scene: Scene
+    plan: np.ndarray,
+    heights: np.ndarray,
+    above: np.ndarray,
+    on_it: np.ndarray,
+    band: float,
+    scene: Scene,
+    around: float,
 ) -> np.ndarray | None:
-    """A mask of the thing with the most points, of those that stand on the support."""
-    rows = np.flatnonzero((heights > 0) & ~on_it)
+    """A mask of the thing with the most points, of those `above` that stand on the support."""
+    rows = np.flatnonzero(above)
     if len(rows) < 30:
         return None
     labels = _parts(scene.points[rows])
@@ -162,7 +206,7 @@ def _thing(
         low, top = levels[[0, -1]]
         foot = own[heights[own] < low + (top - low) / 4]
         stands = top > 3 * band and np.diff(levels, prepend=0).max() < top / 2
-        if stands and _is_surrounded(plan[foot], plan[on_it]):
+        if stands and _surrounded(plan[foot], plan[on_it]) > around:
             return np.bincount(own, minlength=len(plan)) > 0
     return None
 
@@ -201,12 +245,12 @@ def _within(places: np.ndarray, outline: np.ndarray) -> np.ndarray:
     return within
 
 
-def _is_surrounded(foot: np.ndarray, support: np.ndarray) -> bool:
-    """Whether the support lies beyond a foot in most directions."""
+def _surrounded(foot: np.ndarray, support: np.ndarray) -> float:
+    """The share of the directions in which the support lies beyond a foot."""
     middle = foot.mean()
     beyond = support[~_within(support - middle, 1.1 * (foot - middle))] - middle
     sectors = (np.angle(beyond) / (2 * np.pi) % 1 * _SECTORS).astype(int) % _SECTORS
-    return bool(np.mean(np.bincount(sectors, minlength=_SECTORS) > 2) > _AROUND)
+    return float(np.mean(np.bincount(sectors, minlength=_SECTORS) > 2))
 
 
 def _beneath_the_thing(scene: Scene, support: Support) -> Support:

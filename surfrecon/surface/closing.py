@@ -19,10 +19,11 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots, unit
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
 from surfrecon.surface.evidence import Base, Evidence, with_foot, with_own_areas
-from surfrecon.surface.space import WALL, Space, prices, space_around
+from surfrecon.surface.space import WALL, Space, bare_cells, prices, space_around
 from surfrecon.views.beams import Beams, seen_through
 
 _FOOT = 5  # cells, by which a thing is carried on through its base, where its mesh is cut
+_BOTTOM = 4  # cells: the thickness of a bottom that was not seen
 _BLUR = 0.8  # cells, which takes the grid's steps out of the boundary
 _NEAR = 12  # samples, among which a place on the boundary looks for one that accounts for it
 _ALIKE = 0.5  # the least cosine between their normals
@@ -80,7 +81,7 @@ def find_closing(
     unseen = _unseen(skin, scan, walls, ~refuted)
     deep = behind(skin, _DEEP * np.sqrt(skin.areas)) > 0.5
     above = base is None or (skin.tree.points - base.point) @ base.up > 0
-    lids = unseen & above & _is_flat_lid(skin, unseen & above, deep)
+    lids = unseen & (base is None and _is_flat_lid(skin, unseen, deep))
     if not (guessed := unseen & ~lids).any():
         return None
     guesses = skin.select(guessed)
@@ -116,6 +117,10 @@ def _solid(
         parts = label(gaussian_filter(inside, _BLUR) > 0.5)[0]
         sizes = np.bincount(parts.ravel())[1:]
         inside *= np.r_[True, sizes > _DEBRIS * sizes.max(initial=0)][parts]
+        # A pot whose bottom was not seen has one all the same. Within a ring, the support shows.
+        holes = label(inside[:, :, 0] < 0.5)[0]
+        shown = [0, holes[0, 0], *holes[*bare_cells(space, base)]]
+        inside[~np.isin(holes, shown), :_BOTTOM] = 1
         inside = np.pad(inside, [(0, 0), (0, 0), (_FOOT, 0)], mode="edge")
         inside = np.pad(inside, [(0, 0), (0, 0), (3, 0)])
         space = space._replace(origin=space.points(np.array([0, 0, -_FOOT - 3])))

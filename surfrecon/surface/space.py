@@ -99,15 +99,19 @@ def prices(space: Space, evidence: Evidence, beams: Beams | None, base: Base | N
     else:
         air += _BEAM * _seen_through(space, beams)
     if base is not None:
-        bare = space.cells(base.bare)[:, :2].round().astype(int)
-        i, j = bare[((bare >= 0) & (bare < space.shape[:2])).all(axis=1)].T
-        air[i, j, :2] += _BEAM
+        air[*bare_cells(space, base), :2] += _BEAM
     # Any gain takes a cell in, so a cell that is less than half matter must offer none.
     found = np.where(matter > 0.5, _MATTER * (2 * matter - 1), air.clip(max=4 * (1 - 2 * matter)))
     found[[0, -1]] = found[:, [0, -1]] = found[:, :, -1] = _BORDER
     if base is None:
         found[:, :, 0] = _BORDER
     return found
+
+
+def bare_cells(space: Space, base: Base) -> np.ndarray:
+    """(2, n): the columns of the grid under which the support was seen."""
+    bare = space.cells(base.bare)[:, :2].round().astype(int)
+    return bare[((bare >= 0) & (bare < space.shape[:2])).all(axis=1)].T
 
 
 def _discs(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import shapes
 import trimesh
 from scipy.spatial.transform import Rotation
 
@@ -67,6 +68,39 @@ def test_it_stands_square_on_a_flat_base(mesh, tmp_path, name, axes):
     assert np.allclose([moved.min(axis=0), moved.max(axis=0)], written.bounds, atol=1e-5)
 
 
+def test_python_stands_it_as_the_command_does(mesh, tmp_path):
+    write_result(mesh, None, tmp_path / "a.ply", OutputOptions(on_bed=True, size=6))
+    placed = mesh.resized(6).on_bed()
+    assert placed.vertices == pytest.approx(
+        trimesh.load(tmp_path / "a.ply", process=False).vertices, abs=1e-5
+    )
+    assert placed.untransformed().vertices == pytest.approx(mesh.vertices)
+    for each, scale in ((mesh, 1), (placed, 10), (mesh.transformed(scale=2), 2)):
+        each.save(tmp_path / "a.glb")
+        extents = trimesh.load(tmp_path / "a.glb", force="mesh").extents
+        assert extents / scale == pytest.approx(SIZE[[0, 2, 1]], abs=0.015)
+    by_hand = mesh.turned("z").on_bed().vertices
+    assert np.ptp(by_hand, axis=0) == pytest.approx(np.ptp(mesh.vertices, axis=0))
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_the_base_is_still_flat_with_few_faces(mesh, first):
+    few = mesh.simplified(60).on_bed() if first else mesh.on_bed().simplified(60)
+    base = np.abs(few.vertices[few.faces, 2]).max(axis=1) < 1e-12
+    area = few.to_trimesh().area_faces[base].sum()
+    assert area == pytest.approx(SIZE[0] * SIZE[1], rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
+def test_a_thing_that_touches_a_wall_is_found():
+    y, z = np.random.default_rng(3).uniform((-1, 0), (1, 1.5), (5000, 2)).T
+    wall = np.c_[0 * y - 0.3, y, z][(np.abs(y) > 0.2) | (z > 0.25)]
+    scan = np.vstack([carton(SIZE * [1, 1, 0.5]), table()])
+    mesh = surfrecon.reconstruct(tilted(scan[scan[:, 0] > -0.2999], wall), isolate=True)
+    assert mesh.report["object"]["support"]["up"] @ TURN[:, 2] > 0.999
+    assert mesh.volume == pytest.approx(SIZE.prod() / 2, rel=0.05)
+
+
 def test_a_saved_surface_keeps_its_support(theta, mesh, tmp_path):
     theta.save(tmp_path / "a.surface")
     again = surfrecon.extract_mesh(surfrecon.load_surface(tmp_path / "a.surface"))
@@ -93,6 +127,36 @@ def test_a_seat_gets_a_wall_and_no_balloon():
     assert not theta.contains(tilted(middles + beside, middles - beside)).any()
     heights = (mesh.vertices - SHIFT) @ TURN[:, 2]
     assert [heights.min(), heights.max()] == pytest.approx([0, 0.8], abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
+@pytest.mark.parametrize("depth", [0.05, None])
+def test_a_cup_is_hollow_and_has_a_bottom_even_if_that_was_not_seen(depth):
+    turn, z = np.random.default_rng(5).uniform(0, (2 * np.pi, 0.4), (7000, 2)).T
+    radii = np.where((np.arange(7000) % 2) & (z > 0.05), 0.14, 0.19)
+    wall, disc = np.c_[radii * np.cos(turn), radii * np.sin(turn), z], 0.19 * shapes.square(1200)
+    radii = np.linalg.norm(disc, axis=1)
+    rim, bottom = disc[(radii > 0.14) & (radii < 0.19)] + [0, 0, 0.4], disc[radii < 0.14]
+    parts = [wall, rim, table()] + ([] if depth is None else [np.add(bottom, (0, 0, depth))])
+    theta = surfrecon.fit_surface(tilted(*parts), isolate=True)
+    axis = tilted(np.outer([0.01, 0.1, 0.25, 0.38], [0, 0, 1]))
+    assert theta.contains(axis).tolist() == [True, False, False, False]
+    volume = np.pi * (0.19**2 * 0.4 - 0.14**2 * 0.35)
+    assert surfrecon.extract_mesh(theta).volume == pytest.approx(
+        volume, rel=0.1 if depth is None else 0.03
+    )
+
+
+def test_a_leg_that_left_only_a_line_of_points_is_kept():
+    u, v = np.random.default_rng(4).uniform(-0.2, 0.2, (2, 4000))
+    legs = [carton([0.03, 0.03, 0.4], (x, y), 600) for x, y in [(-0.18, 0.18), (0.18, 0.18)]]
+    faint = np.random.default_rng(5).normal(np.linspace((0, -0.18, 0), (0, -0.18, 0.4), 40), 0.004)
+    theta = surfrecon.fit_surface(
+        tilted(np.c_[u, v, 0 * u + 0.4], *legs, faint, table()), isolate=True
+    )
+    line = np.linspace((0, -0.18, 0.01), (0, -0.18, 0.39), 20)
+    assert theta.contains(tilted(line)).all()
+    assert not theta.contains(tilted(np.add(line[:-3], (0.04, 0, 0)))).any()
 
 
 def test_without_a_support_the_main_part_is_kept(tmp_path, capsys):
