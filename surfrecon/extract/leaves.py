@@ -20,6 +20,7 @@ from surfrecon.extract.polygons import (
     add_vertex,
     cut_transition,
     find_facets,
+    is_new,
 )
 
 MOST_MADE = 8 * MOST_FACETS  # vertices, faces or cells onward, by one leaf
@@ -107,13 +108,9 @@ def cut(
     cases: np.ndarray,
     leaves: np.ndarray,
     work: Transition,
-    listed: np.ndarray,
     made: Triangles,
 ) -> int:
-    """Triangulate visited leaves while there is room, and return how many are done.
-
-    `listed` remembers some of the slots of the cells onward, so that few are listed twice.
-    """
+    """Triangulate visited leaves while there is room, and return how many are done."""
     for row in range(len(leaves)):
         if max(made.counts[0], made.counts[1], made.counts[2]) + MOST_MADE > len(made.faces):
             return row
@@ -124,7 +121,7 @@ def cut(
             crossed = _cut_cube(nodes, cell, cases, leaves[row, 5:], made)
         if made.counts[1] > before:
             nodes.flags[leaves[row, 5]] |= CUT
-            _go_on(nodes, cell, split, crossed, listed, made)
+            _go_on(nodes, cell, split, crossed, made)
     return len(leaves)
 
 
@@ -142,7 +139,7 @@ def _cut_cube(
     while known and cases[case, entry] >= 0:
         corner, axis = divmod(int64(cases[case, entry]), 3)
         name = 8 * int64(slots[corner]) + (1 << axis) - 1
-        if not made.known[name]:
+        if is_new(made.recent, name) and not made.known[name]:
             x, y, z = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
             step = side * (axis == 0), side * (axis == 1), side * (axis == 2)
             low, high = values[slots[corner]], values[slots[corner + (1 << axis)]]
@@ -188,9 +185,7 @@ def _cut_halved(
 
 
 @inner
-def _go_on(
-    nodes: Nodes, cell: Cell, split: int, crossed: int, listed: np.ndarray, made: Triangles
-) -> None:
+def _go_on(nodes: Nodes, cell: Cell, split: int, crossed: int, made: Triangles) -> None:
     """List the cells beyond the crossed faces, unless they are known to be visited or listed."""
     for face in range(len(_MIDDLES)):
         middle, children, child = _MIDDLES[face], crossed >> 8 * face & 255, -1
@@ -204,8 +199,7 @@ def _go_on(
             j = (cell[2] + STEPS[middle, 1] - 1 << finer) + (child >> 1 & 1)
             k = (cell[3] + STEPS[middle, 2] - 1 << finer) + (child >> 2)
             slot, at = find_slot(nodes, level, i, j, k), made.counts[2]
-            entry = slot & len(listed) - 1
-            if slot < 0 or not (nodes.flags[slot] & VISITED or listed[entry] == slot):
-                listed[entry], made.counts[2] = slot, at + 1
+            if slot < 0 or (not nodes.flags[slot] & VISITED and is_new(made.recent, -2 - slot)):
+                made.counts[2] = at + 1
                 made.onward[at, 0], made.onward[at, 1] = level, i << level
                 made.onward[at, 2], made.onward[at, 3] = j << level, k << level

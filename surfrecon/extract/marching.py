@@ -2,7 +2,7 @@
 
 Only the leaves that the surface reaches are visited, a batch at a time, so that the function is
 asked for many values at once. All threads cut the leaves. They name each vertex for its edge, and
-the names become numbers at the end, so the mesh does not depend on who came first.
+the names become numbers at the end, so no thread waits for another.
 """
 
 from collections import deque
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.compiled import uncounted
 from surfrecon._support.memory import available_memory
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.errors import InputError
@@ -87,6 +87,8 @@ def march(
                 batch.append(waiting.popleft())
             nodes, fresh = _sampled(nodes, function, grid, np.concatenate(batch))
             for made, leaves in map_blocks(cut_block, len(fresh), block_size(len(fresh), _BLOCK)):
+                for part in made:
+                    nodes.known[part.names] = True
                 own = holds(box, leaves[:, 1:4])
                 exits.append(leaves.compress(~own, axis=0))
                 waiting += _batches(leaves.compress(own, axis=0))
@@ -163,11 +165,14 @@ def _cut(nodes: Nodes, leaves: np.ndarray) -> list[Triangles]:
             counts := np.zeros(3, np.int64),
             np.empty((room, 4), np.int32),
             nodes.known,
+            np.full(8192, -1),
         )
-        done = cut(nodes, triangle_table(), leaves, new_transition(), np.full(2048, -1), made)
+        done = cut(nodes, triangle_table(), leaves, new_transition(), made)
         vertices, faces, onward = counts
         kept = made.names[:vertices], made.places[:vertices], made.faces[:faces], counts
-        parts.append(Triangles(*map(np.array, (*kept, made.onward[:onward], counts[:0]))))
+        parts.append(
+            Triangles(*map(np.array, (*kept, made.onward[:onward], counts[:0], counts[:0])))
+        )
         leaves = leaves[done:]
     return parts
 
@@ -180,34 +185,21 @@ def _numbered(nodes: Nodes, grid: Grid, parts: list[Triangles]) -> tuple[np.ndar
     ends = np.cumsum([0, *(len(part.faces) for part in parts)])
     vertices, faces = np.empty((starts[-1], 3)), np.empty((ends[-1], 3), np.int32)
 
-    def number(start: int, stop: int) -> None:
-        for at, (names, places, named, *_) in enumerate(parts[start:stop], start):
-            mine = faces[ends[at] : ends[at + 1]]
-            _number(known, starts, names, grid.origin + grid.size * places, named, vertices, mine)
+    def number(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        (names, places, named, *_), rows = parts[start], np.empty(len(parts[start].names), np.int32)
+        _number(known, starts, named.reshape(-1), faces[ends[start] : ends[stop]].reshape(-1))
+        _number(known, starts, names, rows)
+        return rows, grid.origin + grid.size * places
 
-    map_blocks(number, len(parts), 4)
+    # In order, since two blocks' copies of a vertex can differ by rounding.
+    for rows, places in map_blocks(number, len(parts), 1):
+        vertices[rows] = places
     return vertices, faces, (grid.size * np.exp2(levels(nodes))).repeat(np.diff(starts[::64]))
 
 
 @uncounted
-def _number(
-    known: np.ndarray,
-    starts: np.ndarray,
-    names: np.ndarray,
-    places: np.ndarray,
-    named: np.ndarray,
-    vertices: np.ndarray,
-    faces: np.ndarray,
-) -> None:
-    for k in range(3):
-        for vertex in range(len(names)):
-            vertices[_rank(known, starts, names[vertex]), k] = places[vertex, k]
-        for face in range(len(faces)):
-            faces[face, k] = _rank(known, starts, named[face, k])
-
-
-@inner
-def _rank(known: np.ndarray, starts: np.ndarray, name: int) -> int:
-    """How many vertices have a lower name. The product sums a word's bytes in its highest."""
-    earlier = known[name >> 3] & (1 << 8 * (name & 7)) - 1
-    return starts[name >> 3] + (earlier * 0x0101010101010101 >> 56)
+def _number(known: np.ndarray, starts: np.ndarray, names: np.ndarray, rows: np.ndarray) -> None:
+    """Count the vertices with a lower name. The product sums a word's bytes in its highest."""
+    for at in range(len(names)):
+        slot, kind = names[at] >> 3, names[at] & 7
+        rows[at] = starts[slot] + ((known[slot] & (1 << 8 * kind) - 1) * 0x0101010101010101 >> 56)

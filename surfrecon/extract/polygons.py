@@ -15,7 +15,7 @@ import numpy as np
 from surfrecon._support.compiled import inner
 from surfrecon.extract.cases import RINGS
 from surfrecon.extract.octree import MIDDLE, int64
-from surfrecon.spatial.triples import Vector, minus, plus_scaled, row
+from surfrecon.spatial.triples import Vector, minus, plus_scaled, row, unsigned
 
 MOST_FACETS = 48
 _MARGIN = 1e-3  # of an edge, between a vertex and a node, so that no triangle collapses
@@ -42,7 +42,8 @@ class Triangles(NamedTuple):
     faces: np.ndarray  # (n, 3) names
     counts: np.ndarray  # of vertices, faces and cells onward
     onward: np.ndarray  # (n, 4) cells into which the surface runs on
-    known: np.ndarray  # by name, whether a vertex has been made. All threads share this
+    known: np.ndarray  # by name, whether an earlier batch has made a vertex
+    recent: np.ndarray  # see `is_new`
 
 
 class Transition(NamedTuple):
@@ -60,11 +61,22 @@ def new_transition() -> Transition:
 
 
 @inner
+def is_new(recent: np.ndarray, key: int) -> bool:
+    """Whether a key is not among the recent ones, which it joins. They are a power of two.
+
+    A key may be pushed out by another, and is then new once more.
+    """
+    entry = unsigned(key * 0x2545F4914F6CDD1D >> 40 & len(recent) - 1)
+    before, recent[entry] = recent[entry], key
+    return before != key
+
+
+@inner
 def add_vertex(made: Triangles, name: int, start: Vector, step: Vector, share: float) -> None:
-    """Add the vertex at a share of the step. Two threads may both do so, with the same result."""
+    """Add the vertex at a share of the step. If it is added twice, the later one counts."""
     at, share = made.counts[0], min(max(share, _MARGIN), 1 - _MARGIN)
     made.places[at, 0], made.places[at, 1], made.places[at, 2] = plus_scaled(start, share, step)
-    made.names[at], made.known[name], made.counts[0] = name, True, at + 1
+    made.names[at], made.counts[0] = name, at + 1
 
 
 @inner
@@ -187,7 +199,7 @@ def _fill_loop(
         loop[i, 3] = name = 8 * slot + (x != 0) + 2 * (y != 0) + 4 * (z != 0) - 1
         share = cell.values[a] / (cell.values[a] - cell.values[b])
         total = plus_scaled(plus_scaled(total, 1.0, start), share, (float(x), float(y), float(z)))
-        if not made.known[name]:
+        if is_new(made.recent, name) and not made.known[name]:
             step = half * x, half * y, half * z
             add_vertex(made, name, plus_scaled(low, half, start), step, share)
     tip = 8 * cell.slots[0, MIDDLE] + _APEX
