@@ -20,7 +20,7 @@ from surfrecon._support.lanes import (
     tagged,
 )
 from surfrecon.spatial.tree import LEAF, MAX_DEPTH, Tree, gap
-from surfrecon.spatial.triples import unsigned
+from surfrecon.spatial.triples import eight_rows, in_lanes, minus, unsigned
 
 _TOGETHER = 4  # candidates that move down a list in one pass
 _LEAST = 1e-300  # is added to each squared distance: some libraries make smaller numbers equal 0
@@ -49,10 +49,7 @@ def _search(
 ) -> None:
     count, home, limit = rows.shape[1], 1, splat(0.0)
     for first in range(0, len(queries), WIDTH):
-        for lane in range(WIDTH):
-            for axis in range(3):
-                pending[axis, lane] = queries[min(first + lane, len(queries) - 1), axis]
-        here = load(pending, 0), load(pending, WIDTH), load(pending, 2 * WIDTH)
+        here = eight_rows(queries, first, pending)
         # Most queries lie near the last ones, so the walk starts near their home, not at the root.
         while home > 1 and below(limit, _box_gaps(tree.boxes, home, here)):
             home >>= 1
@@ -148,9 +145,7 @@ def _insert(keys: np.ndarray, held: int, best: np.ndarray) -> None:
 @inner
 def _gaps(points: np.ndarray, i: int, here: tuple[Lanes, Lanes, Lanes]) -> Lanes:
     """The squared distance of each query from a point."""
-    at = unsigned(i)
-    x, y = here[0] - splat(points[at, 0]), here[1] - splat(points[at, 1])
-    z = here[2] - splat(points[at, 2])
+    x, y, z = minus(here, in_lanes(points, i, 0))
     return splat(_LEAST) + x * x + y * y + z * z
 
 

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
+from surfrecon._support.lanes import WIDTH, Lanes, below, if_below, load, root, splat, store
 from surfrecon._support.parallel import map_blocks
-from surfrecon.spatial.tree import MAX_DEPTH, Tree, gap, over_nodes
+from surfrecon.spatial.tree import MAX_DEPTH, Tree, over_nodes
+from surfrecon.spatial.triples import Vector, dot, eight_rows, in_lanes, minus
 from surfrecon.spatial.vectors import spread_rows
 
 OPENING = 2.0  # a node counts as one dipole from this many of its radii away
@@ -49,19 +51,11 @@ def winding_numbers(dipoles: Dipoles, queries: np.ndarray) -> np.ndarray:
     tree, moments, nodes, softening = dipoles
 
     def add(start: int, stop: int) -> None:
-        stack = np.empty(MAX_DEPTH, np.int64)
-        _sum(
-            tree.points,
-            tree.spans,
-            moments,
-            nodes,
-            softening,
-            queries[start:stop],
-            values[start:stop],
-            stack,
-        )
+        arrays = tree.points, tree.spans, moments, nodes, softening
+        stack, work = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, WIDTH))
+        _sum(*arrays, queries[start:stop], values[start:stop], stack, work)
 
-    map_blocks(add, len(queries), 2048)
+    map_blocks(add, len(queries), 1024)
     return values
 
 
@@ -81,36 +75,38 @@ def _sum(
     queries: np.ndarray,
     values: np.ndarray,
     stack: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    for query in range(len(queries)):
-        x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
-        value, top, stack[0] = 0.0, 1, 1
+    """Eight queries walk together. For each node on the stack, `work` is 1 where one needs it."""
+    zero = splat(0.0)
+    for first in range(0, len(queries), WIDTH):
+        here, value, top, stack[0] = eight_rows(queries, first, work), zero, 1, 1
+        store(work, 0, splat(1.0))
         while top:
             top -= 1
-            node = stack[top]
-            if gap(nodes, node, x, y, z) > nodes[node, 6]:
-                value += _dipole(nodes, nodes, node, 3, 0.0, x, y, z)
-            elif 2 * node < len(spans):
-                stack[top], stack[top + 1] = 2 * node, 2 * node + 1
-                top += 2
-            else:
-                for i in range(spans[node, 0], spans[node, 1]):
-                    value += _dipole(points, moments, i, 0, softening * moments[i, 3], x, y, z)
-        values[query] = value / (4 * np.pi)
+            node, needed = stack[top], load(work, top * WIDTH)
+            step = minus(in_lanes(nodes, node, 0), here)
+            squared = dot(step, step)
+            near = if_below(splat(nodes[node, 6]), squared, zero, needed)
+            far = _dipole(step, in_lanes(nodes, node, 3), squared)
+            value = value + if_below(near, needed, far, zero)
+            if not below(zero, near):
+                continue
+            if 2 * node < len(spans):
+                for child in range(2 * node, 2 * node + 2):
+                    store(work, top * WIDTH, near)
+                    stack[top], top = child, top + 1
+                continue
+            for i in range(spans[node, 0], spans[node, 1]):
+                step = minus(in_lanes(points, i, 0), here)
+                squared = dot(step, step) + splat(softening * moments[i, 3])
+                own = _dipole(step, in_lanes(moments, i, 0), squared)
+                value = value + if_below(zero, near, own, zero)
+        store(work, 0, value)
+        for lane in range(min(WIDTH, len(queries) - first)):
+            values[first + lane] = work[0, lane] / (4 * np.pi)
 
 
 @inner
-def _dipole(
-    places: np.ndarray,
-    moments: np.ndarray,
-    i: int,
-    column: int,
-    softening: float,
-    x: float,
-    y: float,
-    z: float,
-) -> float:
-    dx, dy, dz = places[i, 0] - x, places[i, 1] - y, places[i, 2] - z
-    squared = dx * dx + dy * dy + dz * dz + softening
-    along = dx * moments[i, column] + dy * moments[i, column + 1] + dz * moments[i, column + 2]
-    return along / (squared * np.sqrt(squared))
+def _dipole(step: Vector, moment: Vector, squared: Lanes) -> Lanes:
+    return dot(step, moment) / (squared * root(squared))
