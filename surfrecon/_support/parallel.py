@@ -12,7 +12,9 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from surfrecon._support.cgroups import cpu_quota
 from surfrecon.errors import InputError
@@ -21,6 +23,7 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the work done and the work in all (0 if unknown)."""
 
+_ROWS = 16384  # in a block of `rowwise`
 _quota = cache(cpu_quota)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
@@ -50,6 +53,27 @@ def report(stage: str | None, done: int, total: int) -> None:
     """Tell the progress callback, if there is one."""
     if stage and (progress := _progress.get()):
         progress(stage, done, total)
+
+
+def rowwise(work: Callable[..., Any], *columns: np.ndarray) -> Any:
+    """`work(*columns)`, for NumPy code that treats each row alone, and returns arrays of rows.
+
+    Blocks keep its temporary arrays in the cache, and run on all threads.
+    """
+    first = work(*(column[:_ROWS] for column in columns))
+    if len(columns[0]) <= _ROWS:
+        return first
+    several = isinstance(first, tuple)
+    heads = first if several else (first,)
+    results = [np.empty((len(columns[0]), *head.shape[1:]), head.dtype) for head in heads]
+
+    def fill(start: int, stop: int) -> None:
+        parts = work(*(column[start:stop] for column in columns)) if start else first
+        for result, part in zip(results, parts if several else (parts,), strict=True):
+            result[start:stop] = part
+
+    map_blocks(fill, len(columns[0]), _ROWS)
+    return results if several else results[0]
 
 
 def together(*tasks: Callable[[], Result]) -> list[Result]:

@@ -5,6 +5,7 @@ The *roughness* of a neighbourhood is its thickness over its width: 0 on a plane
 
 import numpy as np
 
+from surfrecon._support.parallel import rowwise
 from surfrecon.spatial.planes import Planes
 from surfrecon.spatial.vectors import dots
 
@@ -29,8 +30,12 @@ def chord_slopes(points: np.ndarray, normals: np.ndarray, rows: np.ndarray) -> n
     On a circle, a chord is at right angles to the mean of its ends' normals. So this measure hardly
     feels shape, and true normals vouch for a wire or a crease that no plane fits.
     """
-    own, others = normals[rows[:, :1]], normals[rows[:, 1:5]]
-    steps = points[rows[:, 1:5]] - points[rows[:, :1]]
-    rises = np.abs(dots(steps, own + others)).sum(axis=1)
-    slopes = rises / (np.sqrt(dots(steps, steps)).sum(axis=1) + 1e-300)
-    return np.where(np.abs(dots(own, others)).min(axis=1) > 0, slopes, 1.0)
+
+    def measure(rows: np.ndarray) -> np.ndarray:
+        own, others = normals.take(rows[:, 0], axis=0), normals.take(rows[:, 1:5].T, axis=0)
+        steps = points.take(rows[:, 1:5].T, axis=0) - points.take(rows[:, 0], axis=0)
+        rises = np.abs(dots(steps, own + others)).sum(axis=0)
+        slopes = rises / (np.sqrt(dots(steps, steps)).sum(axis=0) + 1e-300)
+        return np.where(dots(own, others).all(axis=0), slopes, 1.0)
+
+    return rowwise(measure, rows)

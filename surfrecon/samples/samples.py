@@ -1,11 +1,11 @@
 """Oriented points with their uncertainty: what a surface is fitted to."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from surfrecon.spatial.tree import Tree, build_tree
-from surfrecon.spatial.vectors import follow, inverse, renumbered
+from surfrecon.spatial.vectors import follow, inverse, renumbered, taken
 
 GREY = 128  # the colour of points that have none, among points that have
 
@@ -22,8 +22,9 @@ class Samples(NamedTuple):
 
     def select(self, rows: np.ndarray | slice) -> "Samples":
         """The samples in a mask or a slice, in a tree of their own."""
-        parts = (None if part is None else part[rows] for part in self[1:])
-        return sorted_samples(self.tree.points[rows], *parts)
+        rows = np.arange(len(self.areas))[rows]
+        tree = build_tree(taken(self.tree.points, rows))
+        return Samples(tree, *_fields_at(self[1:], rows[tree.order]))
 
     def renumbered(self, kept: np.ndarray) -> tuple["Samples", np.ndarray]:
         """The samples in a mask, and each old sample's new row, or -1."""
@@ -36,7 +37,11 @@ class Samples(NamedTuple):
 def sorted_samples(points: np.ndarray, *fields: np.ndarray | None) -> Samples:
     """Samples from their points and their other fields, in any order of rows."""
     tree = build_tree(points)
-    return Samples(tree, *(None if f is None else f.take(tree.order, axis=0) for f in fields))  # type: ignore[arg-type]
+    return Samples(tree, *_fields_at(fields, tree.order))
+
+
+def _fields_at(fields: tuple[np.ndarray | None, ...], rows: np.ndarray) -> list[Any]:
+    return [None if field is None else taken(field, rows) for field in fields]
 
 
 def joined_samples(parts: list[Samples]) -> Samples:

@@ -5,11 +5,13 @@ flat at no level, such as a crease, a thin limb or a stray point, takes the scal
 outweighs it there.
 """
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon._support.parallel import rowwise
 from surfrecon.samples.hierarchy import LEAST_THICKNESS, Level
 from surfrecon.samples.probes import probe_noise
 from surfrecon.samples.roughness import FLAT, ROUND
@@ -29,19 +31,20 @@ _WIDEST = 3.2  # times the radius: wider means would blur rims, small holes and 
 
 
 class Scale(NamedTuple):
-    """Arrays are by point, in tree order. All are 0 if no place is a sheet."""
+    """Arrays are by cluster of the finest level. All are 0 if no place is a sheet."""
 
     thickness: np.ndarray  # the standard deviation across the sheet
     radius: np.ndarray  # of the neighbourhood in which it first looks flat
     plain: np.ndarray  # of the widest one that shows no more detail than a sample would hold
     smooth: np.ndarray  # 1 where no crease, limb or wall is within five spacings, falling to 0
     share: float  # of the whole mass that is clearly in a sheet
+    labels: np.ndarray  # each point's cluster
 
 
 def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
-    """The scale at each of the points that the levels were built from."""
-    zeros = np.zeros(len(masses))
-    nowhere = Scale(zeros, zeros, zeros, zeros, 0.0)
+    """The scale of the points that the levels were built from."""
+    zeros = np.zeros(1)
+    nowhere = Scale(zeros, zeros, zeros, zeros, 0.0, np.zeros(len(masses), np.int32))
     if not levels:
         return nowhere
     roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]
@@ -62,15 +65,15 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
         # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
         noise = _DOUBT * probe_noise(tree, masses, levels[0].means[thin])
         thickness[thin] = np.minimum(thickness[thin], noise + LEAST_THICKNESS * radius[thin])
-    rows = levels[0].labels
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
-    plain = np.maximum(_plain_radii(levels, thickness, radius), afar * radius)
+    plain = rowwise(partial(_plain_radii, levels), thickness, radius, np.arange(len(radius)))
+    plain = np.maximum(plain, afar * radius)
     smooth = np.interp(roughness[:3][-1], (FLAT[0], FLAT[1]), (1, 0))
     for level in reversed(levels[1:3]):
         smooth = smooth[level.labels]
     share = float(np.average(clear, weights=levels[0].masses))
-    return Scale(thickness[rows], radius[rows], plain[rows], smooth[rows], share)
+    return Scale(thickness, radius, plain, smooth, share, levels[0].labels)
 
 
 def _leniently_flat(
@@ -153,14 +156,17 @@ def _upright(levels: list[Level]) -> np.ndarray:
 
     Where a scanner's lines are very dense, the noise along its beams makes each line such a fence.
     """
-    first, rows = levels[0], np.arange(len(levels[0].masses))
-    upright = np.zeros(len(rows), bool)
-    for level in levels[1:]:
-        rows = level.labels[rows]
-        upright |= (level.roughness[rows] < FLAT[0]) & (
-            np.abs(dots(first.normals, level.normals.take(rows, axis=0))) < 0.5
-        )
-    return first.pooled(upright[:, None])[:, 0] > 0.5
+
+    def stands(normals: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        upright = np.zeros(len(rows), bool)
+        for level in levels[1:]:
+            rows = level.labels.take(rows)
+            cosines = dots(normals, level.normals.take(rows, axis=0))
+            upright |= (level.roughness.take(rows) < FLAT[0]) & (np.abs(cosines) < 0.5)
+        return upright
+
+    upright = rowwise(stands, levels[0].normals, np.arange(len(levels[0].masses)))
+    return levels[0].pooled(upright[:, None])[:, 0] > 0.5
 
 
 def _regional(levels: list[Level], values: np.ndarray) -> np.ndarray:
@@ -181,14 +187,8 @@ def _settle(levels: list[Level], sheets: list[np.ndarray]) -> tuple[np.ndarray, 
         if number:
             settled = label_means(level.labels, settled, levels[number - 1].masses)
         around = level.pooled(np.column_stack([level.scales, settled]))
-        found = np.where(sheet[:, None], around[:, :2], np.nan)
-        outweighed = around[:, 2] > 0.5
-        found[outweighed] = around[outweighed, 3:] / around[outweighed, 2:3]
-        found[settled[:, 0] > 1 - 1e-9] = np.nan
-        done = np.isfinite(found[:, 0])
-        settled[done, 1:] += (1 - settled[done, :1]) * found[done]
-        settled[done, 0] = 1
-        founds.append((found, done & ~outweighed))
+        settled, found, new = rowwise(_settled_on_level, settled, around, sheet)
+        founds.append((found, new))
 
     share, *sums = levels[-1].masses @ settled
     scales, overruled = np.divide(sums, share or 1)[None], np.zeros(1, bool)
@@ -200,12 +200,28 @@ def _settle(levels: list[Level], sheets: list[np.ndarray]) -> tuple[np.ndarray, 
     return scales, share / levels[-1].masses.sum()
 
 
-def _plain_radii(levels: list[Level], thickness: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """For each cluster of the first level, how far its sheet goes on without growing thicker."""
-    plain, unbroken, rows = np.zeros(len(radius)), np.ones(len(radius)), np.arange(len(radius))
+def _settled_on_level(
+    settled: np.ndarray, around: np.ndarray, sheet: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What is `settled` after a level, the scales found on it or NaN, and which are of new sheets.
+
+    `around` holds each pool's mean log scales, and then its mean of `settled`.
+    """
+    outweighed = around[:, 2] > 0.5
+    found = np.where(outweighed[:, None], around[:, 3:] / around[:, 2:3].clip(0.5), around[:, :2])
+    done = (sheet | outweighed) & (settled[:, 0] <= 1 - 1e-9)
+    gains = (done * (1 - settled[:, 0]))[:, None] * np.column_stack([np.ones(len(done)), found])
+    return settled + gains, np.where(done[:, None], found, np.nan), done & ~outweighed
+
+
+def _plain_radii(
+    levels: list[Level], thickness: np.ndarray, radius: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """For these `rows` of the first level, how far their sheet goes on without growing thicker."""
+    plain, unbroken = np.zeros(len(radius)), np.ones(len(radius))
     for level in levels[1:]:
         rows = level.labels[rows]
-        across, along = np.exp(level.scales).take(rows, axis=0).T
+        across, along = np.exp(level.scales.take(rows, axis=0)).T
         growth = across / (thickness + _STRAIGHT * along)
         unbroken = np.minimum(unbroken, np.interp(growth, _GROWTH, (1, 0)))
         # A strip stays as thin however long it gets, but is no wider for that.

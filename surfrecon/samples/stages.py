@@ -16,6 +16,7 @@ from surfrecon.samples.sheet import one_sheet
 from surfrecon.samples.sparse import with_variational_normals
 from surfrecon.samples.table import Table, with_neighbours
 from surfrecon.samples.terraces import terrace_steps
+from surfrecon.spatial.vectors import taken
 from surfrecon.views.beams import Beams
 
 _PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thirty samples across it
@@ -74,7 +75,7 @@ def _at_scale(
     table: Table, scale: Scale, steps: np.ndarray, noise: float | None, count: float
 ) -> tuple[Table, np.ndarray]:
     """The table with its scale, and the depths for `one_sheet`. Its scan has `count` points."""
-    thickness, radius, plain, smooth, _ = scale
+    thickness, radius, plain, smooth, _, labels = scale
     shared = (_TERRACED * steps > thickness).astype(float)
     thickness = np.maximum(thickness, _TERRACED * steps)
     if noise is not None:
@@ -89,4 +90,7 @@ def _at_scale(
     hidden = np.clip(scale.thickness / (_HIDING * radius + 1e-300), 1, 3)
     radii = np.maximum(radii, np.sqrt(np.minimum(surplus * hidden, 12)) / 3 * smooth * radius)
     depths = thickness * (thick & (thickness > radii / 3))
+    thickness, radii, shared, depths = (
+        taken(v, labels) for v in (thickness, radii, shared, depths)
+    )
     return table._replace(thickness=thickness, radii=radii, shared=shared), depths

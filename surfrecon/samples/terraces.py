@@ -21,15 +21,15 @@ _OFF_STEP = 0.1  # of a step, by which points may miss it: a camera's steps grow
 
 
 def terrace_steps(tree: Tree, level: Level) -> np.ndarray:
-    """For each point of the tree, the height of the steps around it, or 0, by its finest level."""
+    """For each cluster of the tree's finest level, the height of the steps around it, or 0."""
     exact = level.scales[:, 0] < level.scales[:, 1] + np.log(_EXACT)
     if len(rows := np.flatnonzero(exact)) < NEAR:
-        return np.zeros(len(level.labels))
+        return np.zeros(len(level.masses))
     rows = rows[spread_rows(len(rows), _PROBES)]
     places, normals, radii = level.means[rows], level.normals[rows], np.exp(level.scales[rows, 1])
     steps = _whole_steps(tree, places, normals, radii)
     if len(rows := np.flatnonzero(steps)) < NEAR:
-        return np.zeros(len(level.labels))
+        return np.zeros(len(level.masses))
     found = build_tree(places[rows])
     steps, rows = steps[rows[found.order]], rows[found.order]
     behind = _lies_behind(tree, found.points, steps[:, None] * normals[rows], radii[rows])
@@ -38,7 +38,7 @@ def terrace_steps(tree: Tree, level: Level) -> np.ndarray:
     steps = np.quantile(steps[pools], 0.25, axis=1) * (behind[pools].mean(axis=1) < 0.5)
     # Between terraces, and on narrow ones, no neighbourhood is flat.
     near = level.pooled(level.pooled(exact[:, None]))[:, 0] > 0
-    return (near * steps[nearest(found, level.means, 1)[0][:, 0]])[level.labels]
+    return near * steps[nearest(found, level.means, 1)[0][:, 0]]
 
 
 def _whole_steps(

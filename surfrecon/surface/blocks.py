@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon._support.jobs import Job, Store
+from surfrecon._support.parallel import rowwise
 from surfrecon.kernels import Kernel
 from surfrecon.samples.samples import Samples, joined_samples
 from surfrecon.samples.sparse import MOST_SPARSE
@@ -21,7 +22,7 @@ from surfrecon.solvers.patches import Patches, make_patches
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.vectors import dots, follow
+from surfrecon.spatial.vectors import dots, follow, taken
 from surfrecon.surface.blend import Blending
 from surfrecon.surface.held_out import choose_withheld, mean_square_error
 from surfrecon.surface.levels import (
@@ -149,11 +150,13 @@ def final_samples(
 def _count_points(block: Surveyed, normals: np.ndarray) -> dict[str, int]:
     """The `_COUNTS` of the box's points, from the normals of `final_samples`."""
     places = block.points.places
-    used = block.inside & np.append(dots(normals, normals) > 0, False)[places]
+    used = block.inside & taken(np.append(rowwise(dots, normals, normals) > 0, False), places)
     agreement = np.empty(0)
     if block.given is not None:
-        judged = used & (follow(places, block.table.places) >= 0)
-        agreement = dots(block.given[judged], normals[places[judged]])
+        cosines = rowwise(
+            lambda given, rows: dots(given, normals.take(rows, axis=0)), block.given, places
+        )
+        agreement = cosines[used & (follow(places, block.table.places) >= 0)]
     counts = np.count_nonzero(used), np.sum(agreement <= 0), np.count_nonzero(agreement)
     return dict(zip(_COUNTS, map(int, counts), strict=True))
 
@@ -169,7 +172,7 @@ def _fit_block(
         samples = unseen.completed(samples, surveyed.box)
     samples, counts = with_smoothing(samples, fitting.smooth), _count_points(surveyed, normals)
     points = surveyed.points.points if surveyed.points.raw is None else surveyed.points.raw
-    used = np.flatnonzero((dots(normals, normals) > 0) & holds(surveyed.box, points))
+    used = np.flatnonzero((rowwise(dots, normals, normals) > 0) & holds(surveyed.box, points))
     withheld = choose_withheld(points, used, surveyed.table.places)
     del normals, used
 

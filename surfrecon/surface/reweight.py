@@ -6,14 +6,15 @@ however thick or curved the sheet is. The heights say how noisy the scan is ther
 point is to be trusted.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import map_blocks, rowwise, together
 from surfrecon.kernels import Kernel
 from surfrecon.samples.roughness import NEAR
-from surfrecon.samples.samples import Samples, sorted_samples
+from surfrecon.samples.samples import Samples
 from surfrecon.samples.table import Table
 from surfrecon.solvers.patches import Patches, weighted_sums
 from surfrecon.spatial.clusters import label_means
@@ -50,22 +51,31 @@ def reweighted(
     deviation, if it is known. Where their errors are `shared`, the pilot follows those, and the
     heights tell too little of them. Also returns each point's normal, or zero if it has no say.
     """
-    heights, normals = find_footing(pilot, kernel, points.points)
-    feet = points.points - heights[:, None] * normals
-    rows, count = nearest(samples.tree, feet, 1)[0][:, 0], len(samples.areas)
-    # Where the pilot contradicts a sample's side, it is too coarse for the shape.
-    landed, trusted = dots(normals, samples.normals.take(rows, axis=0)) > 0, owners >= 0
+
+    def land(places: np.ndarray) -> tuple[np.ndarray, ...]:
+        heights, normals = find_footing(pilot, kernel, places)
+        feet = places - heights[:, None] * normals
+        rows = nearest(samples.tree, feet, 1)[0][:, 0].astype(np.intp)
+        # Where the pilot contradicts a sample's side, it is too coarse for the shape.
+        return heights, normals, feet, rows, dots(normals, samples.normals.take(rows, axis=0)) > 0
+
+    heights, normals, feet, rows, landed = rowwise(land, points.points)
+    count, trusted = len(samples.areas), owners >= 0
     if noise is None:
         spreads = _spreads(pilot, samples, rows, heights, points.masses * (landed & trusted))
     else:
         spreads = np.full(count, noise**2)
     squares = heights**2 / (spreads + 1e-18 * samples.areas)[rows]
     landed &= trusted | (squares < _BEYOND**2)
-    weights = points.masses * landed * _student(squares)
+    weights = points.masses * landed * rowwise(_student, squares)
 
     totals = np.bincount(rows, weights, count)
     got = np.flatnonzero(totals)
-    centres, rises, means = (label_means(rows, v, weights)[got] for v in (feet, heights, normals))
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return label_means(rows, values, weights).take(got, axis=0)
+
+    centres, means, rises = together(*(partial(mean, v) for v in (feet, normals, heights)))
     places, directions = samples.tree.points.copy(), samples.normals.copy()
     directions[got] = means = unit(means)
     # The mean of several feet on a curved surface lies beneath it.
@@ -75,10 +85,12 @@ def reweighted(
     variances = np.divide(spreads, totals, out=samples.variances.copy(), where=totals > 0)
     variances = np.maximum(variances, shared * samples.variances)
     # A sample that gets no point stays as it is, unless most of its own have gone to others.
-    kept = (totals > 0) | (np.bincount(owners[trusted], landed[trusted] - 0.5, count) <= 0)
+    kept = (totals > 0) | (np.bincount(owners + 1, landed - 0.5, count + 1)[1:] <= 0)
     fields = directions, samples.areas, variances, samples.solid, samples.colors
-    normals[~landed] = samples.normals[owners[~landed]] * trusted[~landed, None]
-    return sorted_samples(places[kept], *(f if f is None else f[kept] for f in fields)), normals
+    lost = np.flatnonzero(~landed)
+    normals[lost] = samples.normals[owners[lost]] * trusted[lost, None]
+    moved = Samples(samples.tree._replace(points=places), *fields)
+    return moved.select(kept), normals
 
 
 def find_footing(pilot: Patches, kernel: Kernel, points: np.ndarray) -> Footing:
@@ -107,14 +119,17 @@ def _spreads(
     """The spread of the heights around each sample, by expectation-maximisation."""
     centres = build_tree(pilot.tree.points, sort=False)
     patches = nearest(centres, samples.tree.points, 1)[0][:, 0]
-    pools, labels = nearest(centres, centres.points, NEAR)[0], patches[rows].astype(np.intp)
+    pools, labels = nearest(centres, centres.points, NEAR)[0], patches.astype(np.intp)[rows]
 
     def pooled(values: np.ndarray) -> np.ndarray:
         return average(np.bincount(labels, values, len(pools)), pools)
 
     totals, squares = pooled(masses) + 1e-300, heights**2
     spreads = _SPREAD * (pooled(masses * np.abs(heights)) / totals) ** 2
+
+    def weighted(squares: np.ndarray, masses: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return masses * squares * _student(squares / (spreads[labels] + 1e-200))
+
     for _ in range(2):
-        weights = masses * _student(squares / (spreads + 1e-200)[labels])
-        spreads = _SPREAD * pooled(weights * squares) / totals
+        spreads = _SPREAD * pooled(rowwise(weighted, squares, masses, labels)) / totals
     return spreads[patches]

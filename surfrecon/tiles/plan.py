@@ -117,6 +117,6 @@ def _halo_widths(some: np.ndarray, count: int, width: float) -> Callable[[np.nda
     spacings = np.sqrt(hoods.areas[hoods.rows].min(axis=1) * 1.5 * len(some) / count)
     # The points of a thick sheet are averaged in clusters, which lie further apart.
     masses = np.ones(len(some))
-    thickness = find_scale(hoods.tree, masses, build_levels(hoods.tree, masses, None)).thickness
-    widths = width * spacings + _HALO[0] * np.minimum(thickness, 2 * spacings)
+    scale = find_scale(hoods.tree, masses, build_levels(hoods.tree, masses, None))
+    widths = width * spacings + _HALO[0] * np.minimum(scale.thickness[scale.labels], 2 * spacings)
     return lambda points: widths[nearest(hoods.tree, points, 1)[0][:, 0]]

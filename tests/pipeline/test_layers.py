@@ -17,7 +17,7 @@ SHIFT = np.array([50, -20, 7])
 
 def steps(points):
     table, levels = sorted_points(PointCloud(points))
-    return terrace_steps(table.tree, levels[0])
+    return terrace_steps(table.tree, levels[0])[levels[0].labels]
 
 
 @pytest.mark.filterwarnings("ignore:.* in two layers")

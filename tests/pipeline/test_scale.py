@@ -63,7 +63,8 @@ def test_a_thick_side_keeps_its_scale_beside_a_sharp_one():
     rough = points[:, 0] > 0
     tree = build_tree(np.where(rough[:, None], jitter(points, 0.03), points))
     ones = np.ones(len(points))
-    thickness = find_scale(tree, ones, build_levels(tree, ones, None)).thickness
+    scale = find_scale(tree, ones, build_levels(tree, ones, None))
+    thickness = scale.thickness[scale.labels]
     near = np.abs(tree.points[:, 0] - 0.2) < 0.1
     assert np.median(thickness[near]) == pytest.approx(0.03, rel=0.2)
 
