@@ -43,7 +43,9 @@ def sorted_points(
     )
     towards = None if sensors is None else np.nan_to_num(unit(sensors - tree.points), copy=False)
     table = with_lofted_sections(Table(tree, places, masses, given, towards, colors, raw=raw))
-    levels = build_levels(table.tree, table.masses, table.given)
+    # The means of cells would understate how thick their sheet is.
+    measured = table.tree if table.raw is None else build_tree(table.raw, sort=False)
+    levels = build_levels(measured, table.masses, table.given)
     if (steps := spread_lines(table.points, levels)).any():
         table = table.take(np.arange(len(steps)), table.points + steps)
         levels = build_levels(table.tree, table.masses, table.given)

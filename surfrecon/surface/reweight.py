@@ -62,7 +62,10 @@ def reweighted(
     heights, normals, feet, rows, landed = rowwise(land, points.points)
     count, trusted = len(samples.areas), owners >= 0
     if noise is None:
-        spreads = _spreads(pilot, samples, rows, heights, points.masses * (landed & trusted))
+        measured = (
+            heights if points.raw is None else heights + dots(points.raw - points.points, normals)
+        )
+        spreads = _spreads(pilot, samples, rows, measured, points.masses * (landed & trusted))
     else:
         spreads = np.full(count, noise**2)
     squares = heights**2 / (spreads + 1e-18 * samples.areas)[rows]

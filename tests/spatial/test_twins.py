@@ -7,8 +7,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from surfrecon.spatial.graph import components
-from surfrecon.spatial.neighbours import find_neighbourhoods, nearest
+from surfrecon.spatial.graph import components, linked_components
+from surfrecon.spatial.neighbours import find_neighbourhoods, nearest, spread_points
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.winding import build_dipoles, surface_winding, winding_numbers
@@ -103,3 +103,32 @@ def test_winding_numbers_match_the_direct_sum():
     # A third of the 0.15 at which the winding number begins to overrule the fit.
     np.testing.assert_allclose(winding_numbers(dipoles, queries), direct, atol=0.05)
     assert surface_winding(dipoles) == pytest.approx(0.5, abs=0.05)
+
+
+def test_components_that_span_many_blocks_match_the_plain_ones():
+    hoods = find_neighbourhoods(shapes.square(30_000), 6)
+    linked = np.random.default_rng(0).random(hoods.rows.shape) < 0.28
+    expected = components(30_000, np.nonzero(linked)[0], hoods.rows[linked])
+    assert np.array_equal(linked_components(hoods.rows, linked), expected)
+    assert np.bincount(expected).max() > 300
+    assert expected.max() > 300
+
+
+def test_a_winding_number_does_not_depend_on_the_places_that_it_is_summed_with():
+    tree, queries = build_tree(shapes.sphere(2000)), shapes.haze(21, 1.2)
+    dipoles = build_dipoles(tree, tree.points, np.full(2000, 4 * np.pi / 2000))
+    alone = [winding_numbers(dipoles, query[None])[0] for query in queries]
+    assert np.array_equal(winding_numbers(dipoles, queries), alone)
+
+
+@pytest.mark.parametrize("name", ["lattice", "copies"])
+def test_of_equally_near_points_the_first_rows_win(name):
+    tree = build_tree(CLOUDS[name])
+    expected = np.argsort(cdist(tree.points, tree.points), kind="stable")[:, :9]
+    assert np.array_equal(nearest(tree, tree.points, 9)[0], expected)
+
+
+def test_every_point_is_near_to_one_of_the_spread_points():
+    tree = build_tree(shapes.square(20_000))
+    chosen = spread_points(tree, 12)
+    assert len(np.unique(nearest(tree, tree.points[chosen], 12)[0])) == 20_000 > 6 * len(chosen)

@@ -117,3 +117,13 @@ def test_normals_that_face_away_from_an_evident_station_draw_a_warning():
     assert reconstruct(PointCloud(walls, normals=-walls * [0, 1, 0])).report["contested"] == 0
     with pytest.warns(InputWarning, match="evidence for its side conflicts"):
         reconstruct(PointCloud(walls, normals=walls * [0, 1, 0]))
+
+
+def test_a_place_is_surely_seen_only_where_all_beams_around_it_ended():
+    step = np.mgrid[-1:1:200j, -1:1:200j, 0:1].reshape(3, -1).T
+    step[step[:, 0] > 0, 2] = -1
+    beams = beams_of(PointCloud(step, viewpoints=[0, 0, 9]))
+    places = np.c_[np.linspace(-0.1, 0.1, 200), np.zeros((200, 2))]
+    arrays = beams, places, np.tile([0.0, 0, 1], (200, 1)), np.full(200, 0.005), np.zeros(200)
+    seen, surely = (places[seen_through(*arrays, pixels) < 0, 0].max() for pixels in (1, 4))
+    assert -0.02 < surely < 0.005 < seen

@@ -12,6 +12,7 @@ from surfrecon.cloud.read import as_cloud
 from surfrecon.formats.write_arrays import Geometry
 from surfrecon.formats.write_file import write_file
 from surfrecon.spatial.cells import BITS, morton_keys
+from surfrecon.views import poses
 from surfrecon.views.facets import transformed
 from surfrecon.views.poses import _add_rows
 from surfrecon.views.views import settle_views
@@ -25,9 +26,9 @@ def alignment(clouds):
     return settle_views(cloud, len(cloud), True, True).placement.alignment
 
 
-def misplacement(clouds, poses):
+def misplacement(clouds, places):
     """The root mean square distance of the views from their true places, after one rigid fit."""
-    found = np.vstack([moved(c, pose) for c, pose in zip(clouds, poses, strict=True)])
+    found = np.vstack([moved(c, pose) for c, pose in zip(clouds, places, strict=True)])
     found, true = (p - p.mean(axis=0) for p in (found, np.vstack([c.points for c in TRUE])))
     return Rotation.align_vectors(true, found)[1] / np.sqrt(len(true))
 
@@ -134,3 +135,17 @@ def test_unaligned_views_in_one_file_draw_a_warning():
     with pytest.warns(InputWarning) as heard:
         reconstruct(merged)
     assert any("pass through each other" in str(warning.message) for warning in heard)
+
+
+def test_a_twist_turns_as_its_rotation_vector_does():
+    twists = np.random.default_rng(0).normal(size=(8, 6)) * np.geomspace(1e-12, 3, 8)[:, None]
+    twists[0] = 0
+    expected = Rotation.from_rotvec(twists[:, :3]).as_matrix()
+    np.testing.assert_allclose(poses.twist_poses(twists)[:, :3, :3], expected, atol=1e-14)
+
+
+def test_the_sparse_solve_for_many_views_gives_the_poses_of_the_dense_one(monkeypatch):
+    clouds = scanner.nudged(TRUE, 0.015)
+    dense = alignment(clouds).poses
+    monkeypatch.setattr(poses, "_DENSE", 0)
+    np.testing.assert_allclose(alignment(clouds).poses, dense, atol=1e-8)
