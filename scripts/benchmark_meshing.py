@@ -91,12 +91,16 @@ def growth(repeats: int) -> bool:
 
 
 def stages(repeats: int, points: int = MILLION) -> bool:
-    """Where the time goes on a million points without normals."""
-    cloud, runs = scan(points).points, []
-    for _ in range(repeats + 1):
-        runs.append(_stage_times(cloud))
-    for stage, seconds in min(runs, key=Counter.total).items():
-        print(f"  {stage:<20} {seconds:6.2f} s")
+    """Where the time goes on a million bare points: µs a point, on one core and on all."""
+    cloud = scan(points).points
+    one, several = (
+        min((_stage_times(cloud, threads) for _ in range(repeats + 1)), key=Counter.total)
+        for threads in (1, thread_count())
+    )
+    for stage in one:
+        print(
+            f"  {stage:<20} {1e6 * one[stage] / points:5.2f} {1e6 * several[stage] / points:5.2f}"
+        )
     return True
 
 
@@ -121,13 +125,13 @@ def calibration(_: int, points: int = 100_000) -> bool:
     return True
 
 
-def _stage_times(points: np.ndarray) -> Counter[str]:
-    marks = [("Finding neighbours", time.perf_counter())]
+def _stage_times(points: np.ndarray, threads: int) -> Counter[str]:
+    marks = [("Finding the scale", time.perf_counter())]
 
     def note(stage: str, *_: int) -> None:
         marks.append((stage, time.perf_counter()))
 
-    surfrecon.reconstruct(points, progress=note)
+    surfrecon.reconstruct(points, threads=threads, progress=note)
     note("")
     seconds: Counter[str] = Counter()
     for (stage, start), (_, stop) in pairwise(marks):

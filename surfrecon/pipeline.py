@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from surfrecon._support.arguments import floats
 from surfrecon._support.jobs import InMemory
-from surfrecon._support.parallel import Progress, running
+from surfrecon._support.parallel import Progress, report, running
 from surfrecon.checks.openings import NOTABLE, count_openings, mark_guesses, wall_faults
 from surfrecon.checks.sampling import sample_mesh
 from surfrecon.checks.verdict import Check
@@ -275,6 +275,7 @@ def checked_mesh(theta: ImplicitSurface, options: Meshing) -> Mesh:
     mesh = with_flat_base(mesh)
     mark_guesses(mesh, theta._model)
     paint_vertices(mesh, _SPLATS.get(theta, ()))
+    report("Checking", 0, 0)
     sample = sample_mesh(mesh.vertices, without_base(mesh))
     more = [*view_faults(sample, theta.report, theta._model.beams), *wall_faults(theta.report)]
     mesh._history |= check.judge(

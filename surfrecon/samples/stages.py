@@ -66,6 +66,7 @@ def choose_samples(means: Table, sampling: Sampling) -> Table:
         return with_variational_normals(table)
     if sampling.keep_outliers:
         return table
+    report("Finding clutter", 0, 0)
     if table.towards is None and sampling.viewpoint is None:  # what a sensor saw is not buried
         table = without_buried(table)
     return without_clutter(table, sampling.viewpoint, sampling.beams())

@@ -157,7 +157,7 @@ def with_neighbours(table: Table) -> Table:
         aside = np.sqrt((dots(offsets, offsets) - dots(offsets, planes.normals) ** 2).clip(0))
         shares[stale] = np.interp(aside / reach[stale], (0.2, 0.42), (1, 0.5))
 
-    map_blocks(renew, size, 16384 if known else 4096, "Finding neighbours")
+    map_blocks(renew, size, 16384 if known else 4096, None if known else "Finding neighbours")
     if count < NEIGHBOURS:  # so few neighbours are as lopsided by chance
         shares = np.ceil(shares)
     areas = np.where(shares, shares * with_areas(table.tree, rows, reach).areas, areas)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon._support.parallel import report
 from surfrecon.samples.layers import parted
 from surfrecon.samples.samples import Samples
 from surfrecon.samples.table import Table, joined_tables, sheet_areas
@@ -92,6 +93,7 @@ def settle_blocks(
     loads: list[Callable[[], Surveyed]], surface: Kind, viewpoint: np.ndarray | None, search: bool
 ) -> list[BlockSides]:
     """The sides of each block. The options are those of `settle_sides`."""
+    report("Settling sides", 0, 0)
     sizes, counts, exacts, excerpts = zip(*map(_outline, loads), strict=True)
     starts = np.cumsum([0, *sizes])
     pieces, turns = merge_nodes(starts[-1], _seam_votes(loads, starts))

@@ -103,6 +103,7 @@ def _without_layers(
     block = load()
     if block.table.is_sparse or sides.exact or sampling.noise == 0:
         return None
+    report("Merging layers", 0, 0)
     radii = layer_radii(block.table, sides.on_sheets(block.table))
     if np.mean(radii > 0) < _LAYERED:
         return None

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon._support.chance import generator
+from surfrecon._support.parallel import report
 from surfrecon.cloud.cloud import PointCloud, with_dropped
 from surfrecon.errors import InputWarning
 from surfrecon.formats.files import shown
@@ -150,6 +151,7 @@ def settle_views(some: PointCloud, count: int, align: bool, sensed: bool, least:
     placement = Placement(Alignment(unmoved(len(sizes))), False, [""] * len(sizes))
     if len(sizes) == 1 and some.viewpoints is None:
         return Views(placement, None)
+    report("Placing views", 0, 0)
     sample = sample_views(some, sensed, least)
     if np.count_nonzero(sizes) > 1 and align:
         placement = place_views(sample, insist=False)
