@@ -135,7 +135,7 @@ def _excess(surface: Surface, cells: Cells, empty: np.ndarray, seen: np.ndarray)
     beyond = closest.gaps / trim_distances(reach, trim) - 1.5
     excess += _OUTWARD * beyond.clip(0) * (excess > 0)
     if empty.any():
-        steps = CELL_STEPS / 3 * (usual / sides) ** 2 * free
+        steps = CELL_STEPS / 5 * (usual / sides) ** 2 * free
         excess = np.maximum(excess, smoothed(empty - 0.5, faces, steps))
     return np.where(closest.solid, -1.0, excess)
 

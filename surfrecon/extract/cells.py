@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.errors import InputError
-from surfrecon.extract.detail import plain_sizes
+from surfrecon.extract.detail import plain_sizes, thrift
 from surfrecon.extract.field import Field
 from surfrecon.extract.octree import MOST_CELLS, REACH, Grid, Sites
 from surfrecon.extract.options import FACES_PER_AREA, Meshing
@@ -26,7 +26,8 @@ _USUAL_COUNT = 100_000  # of samples. A smaller cloud gets finer cells, since it
 _BEND = 4.0  # in spacings: the tightest radius that θ is taken to have
 _ROUNDING = 1.5  # cells come in powers of two, and may be this much larger than is asked for
 _RADIUS = 2.5  # in spacings, less two cells: how far the surface may be from a sample by chance
-_LEAST_RADIUS = 0.3  # in spacings, where cells are so wide that they bridge such gaps anyway
+# In spacings, on a small scan and on a large one. Rims and gaps are rounder in finer cells.
+_LEAST_RADII = (3.0, 0.3)
 _EVEN_RADIUS = 8  # further cells, around each sample, that have the voxel size if one is given
 _PADDING = 0.1  # of the diagonal: room for the caps over holes
 _SURVEYED = 200_000  # samples that the typical cell is taken from, and coarse sites at most
@@ -70,7 +71,8 @@ class Cells(NamedTuple):
             sizes = np.maximum(plain_sizes(samples, self.samples) / size, 1)
             levels = np.maximum(levels, np.floor(np.log2(sizes)))
         spacings, sides = np.sqrt(samples.areas) / size, np.exp2(levels)
-        radii = np.maximum(_RADIUS * spacings - 2 * sides, _LEAST_RADIUS * spacings)
+        least = np.interp(thrift(self.samples), (0.5, 1), _LEAST_RADII)
+        radii = np.maximum(_RADIUS * spacings - 2 * sides, least * spacings)
         # Of the next larger cells, a site splits only those that come within this of its sample.
         radii += _EVEN_RADIUS * bool(options.voxel_size) - (2 * REACH - 1) * sides
         sites = Sites(self.grid.places(samples.tree.points), radii, levels)

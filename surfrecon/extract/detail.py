@@ -39,10 +39,10 @@ def allowed_errors(
     `bends` is the variance of the normals within about a spacing.
     """
     squares = _NOISE**2 * variances + (_SPACING**2 + _BENDING**2 * bends) * areas
-    return _thrift(count) * np.sqrt(squares)
+    return thrift(count) * np.sqrt(squares)
 
 
-def _thrift(count: float) -> float:
+def thrift(count: float) -> float:
     """A factor under 1 for a surface of so few samples that its faces are cheap."""
     return min(count / _FEW, 1) ** 0.25
 
@@ -87,7 +87,7 @@ def plain_sizes(samples: Samples, count: int) -> np.ndarray:
         outward = unit(dots(offsets[wide], normals)[:, None] * normals - offsets[wide])
         by_rim = wide[nearest(tree, points + far[:, None] * outward, 1)[1] > 0.6 * far]
         sizes[by_rim] = sizes[by_rim].clip(max=_BY_RIM)
-        return (_thrift(count) * spacings * sizes).repeat(_STRIDE)[: stop - start]
+        return (thrift(count) * spacings * sizes).repeat(_STRIDE)[: stop - start]
 
     return np.concatenate(map_blocks(probe, len(tree.points), 4096 * _STRIDE))
 

@@ -15,8 +15,9 @@ TRIM = 0.8  # much less, and the gaps between points would join up with the rim
 FILL = 3.0  # the widest gap that random sampling leaves among a billion points has this radius
 _FRINGE = 10  # times a sample's noise: the width of the bays and spits that chance leaves on a rim
 _WIDEST = 1.25  # of those that are smoothed away: more would eat into narrow strips
-CELL_STEPS = 4.0  # of smoothing, which reach over about one cell
-_ROUNDS = (4, 8, 16, 48)  # steps, whose sum bounds the cost where cells are very fine
+CELL_STEPS = 6.0  # of smoothing, which reach over about one cell
+_BLUR = 0.4  # the share of those that a cell's own width makes needless
+_ROUNDS = (4, 8, 24, 54)  # steps, whose sum bounds the cost where cells are very fine
 
 
 def trim_distances(spacings: np.ndarray, trim: float | None) -> np.ndarray:
@@ -48,7 +49,7 @@ def smoothing_steps(spacings: np.ndarray, noise: np.ndarray, cells: np.ndarray) 
     They reach over half a spacing, since more would cut exact samples off, and further in noise.
     """
     widths = np.clip(_FRINGE * noise, spacings / 2, _WIDEST * spacings)
-    return CELL_STEPS * (widths / cells) ** 2
+    return CELL_STEPS * ((widths / cells) ** 2 - _BLUR).clip(0)
 
 
 def smoothed(values: np.ndarray, faces: np.ndarray, steps: np.ndarray) -> np.ndarray:
