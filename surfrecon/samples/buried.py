@@ -63,8 +63,11 @@ def _under_skin(table: Table, probes: np.ndarray) -> np.ndarray:
         if len(_with_room(table, share[trial.tree.order[_sunk_sheets(trial) >= 0]])) < 2:
             return probes[:0]
     sheets = _sunk_sheets(table)
-    roomy = sheets[_with_room(table, np.flatnonzero(sheets >= 0)[::_STRIDE])]
-    return np.flatnonzero(np.isin(sheets, np.flatnonzero(np.bincount(roomy) > 1)))
+    roomy = _with_room(table, np.flatnonzero(sheets >= 0)[::_STRIDE])
+    # The ball does not reach into the folds of a robe either, but rays get out of those.
+    shares = {n: _sealed(table, roomy[sheets[roomy] == n]) for n in np.unique(sheets[roomy])}
+    buried = [n for n, rounds in shares.items() if np.prod(rounds) > 0.5]
+    return np.flatnonzero(np.isin(sheets, buried))
 
 
 def _sunk_sheets(table: Table) -> np.ndarray:
@@ -100,11 +103,16 @@ def _with_room(table: Table, rows: np.ndarray) -> np.ndarray:
 
 def _are_sealed(table: Table, rows: np.ndarray) -> bool:
     """Whether no ray gets out from some of the rows. Most scans end here, at little cost."""
-    radii = np.minimum(table.reach, 2 * _ball_radius(table))
+    return _sealed(table, rows)[-1] > 0.5
+
+
+def _sealed(table: Table, rows: np.ndarray) -> list[float]:
+    """For each round of rays, the share of the rows that are left from which none gets out."""
+    radii, shares = np.minimum(table.reach, 2 * _ball_radius(table)), []
     # A scanned room has few gaps, so those that are left try ever more ways, and most get out.
     for count in _RAYS:
         if len(rows) < 2:
-            return False
+            break
         rows = rows[spread_rows(len(rows), 2 * _PROBES // count)]
         normals = np.array([table.normals[rows], -table.normals[rows]])[:, :, None]
         ways = np.random.default_rng(0).normal(size=(len(rows), count, 3))
@@ -113,7 +121,8 @@ def _are_sealed(table: Table, rows: np.ndarray) -> bool:
         escaped = _escapes(table, radii, np.broadcast_to(starts, ways.shape), ways)
         sealed = ~escaped.reshape(2, -1, count).any(axis=(0, 2))
         rows = rows[sealed]
-    return len(rows) > 1 and sealed.mean() > 0.5
+        shares.append(float(sealed.mean()))
+    return shares if len(rows) > 1 else [0.0]
 
 
 def _ball_radius(table: Table) -> float:

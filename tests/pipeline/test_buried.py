@@ -6,6 +6,7 @@ import shapes
 from shapes import BALL, solid
 
 from surfrecon import PointCloud, reconstruct
+from surfrecon.samples import buried
 from surfrecon.samples.buried import without_buried
 from surfrecon.samples.stages import average_points
 from surfrecon.samples.table import with_neighbours
@@ -74,3 +75,10 @@ def test_what_is_not_buried_stays(parts, normals):
 def test_a_cupboard_on_the_floor_of_a_room_stays(normals):
     room = box(8000, (2, 1.5, 1.2), 0) * [1, 1, 1, -1, -1, -1]
     assert share_kept([room, box(800, (0.5, 0.5, 0.5), [0.3, 0, -0.7])], normals) == 1
+
+
+def test_a_sunk_sheet_that_mostly_lies_open_stays(monkeypatch):
+    # Deep folds are out of the ball's reach, and a few places in them are sealed by chance.
+    parts = [ball(4000, 1, 0), ball(300, 0.3, 0, 1)]
+    monkeypatch.setattr(buried, "_sunk_sheets", lambda table: np.zeros(len(table.masses), int))
+    assert share_kept(parts, normals=False) == 1
