@@ -26,8 +26,8 @@ from surfrecon.extract.trim import (
 from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.handles import cut_handles
 from surfrecon.mesh.measures import face_areas, vertex_normals
-from surfrecon.mesh.repair import grown
-from surfrecon.mesh.topology import vertex_groups
+from surfrecon.mesh.repair import corners_of, grown
+from surfrecon.mesh.topology import touching, vertex_groups
 from surfrecon.spatial.boxes import box_distances, holds
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.neighbours import nearest
@@ -169,7 +169,7 @@ def _likely_parts(
     parts = vertex_groups(faces, np.ones(count, bool))
     if not parts.any() and np.isinf(box).all():
         return surface, parts, np.ones(1), np.ones(1)
-    shared = np.bincount(parts, surface.seam) > 0
+    shared = corners_of(parts[surface.seam], parts.max() + 1)
     rows = _nearest_to_samples(surface.closest, cells, box)
     areas = surface.closest.areas[rows]
     # In cells wider than the spacing, a vertex stands for more than one sample.
@@ -188,19 +188,18 @@ def _likely_parts(
     kept = shared | (evidence >= FEWEST_SAMPLES)
     kept[support.argmax()] = True
     if not kept.all():
-        surface = surface.changed(
-            surface.vertices, faces[kept[parts[faces[:, 0]]]], np.arange(count)
-        )
+        faces = faces.compress(touching(faces, kept[parts]), axis=0)
+        surface = surface.changed(surface.vertices, faces, np.arange(count))
     return surface, parts[kept[parts]], support, evidence
 
 
 def _seen_shares(surface: Surface, parts: np.ndarray, cells: Cells) -> np.ndarray:
     """For each part, the share of its vertices on a sheet, or near a sample that faces alike."""
     closest = surface.closest
-    seen = ~closest.solid
-    if not seen.all():
-        facing = dots(vertex_normals(surface.vertices, surface.faces), closest.normals) > 0
-        seen |= facing & (closest.gaps < cells.spacings(closest.areas))
+    if not closest.solid.any():
+        return np.ones(1)
+    facing = dots(vertex_normals(surface.vertices, surface.faces), closest.normals) > 0
+    seen = ~closest.solid | facing & (closest.gaps < cells.spacings(closest.areas))
     return np.bincount(parts, seen) / np.bincount(parts)
 
 

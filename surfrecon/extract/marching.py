@@ -73,7 +73,7 @@ def march(
             leaves = leaves.compress(wanted(centres, sides), axis=0)
         return made, leaves
 
-    nodes = new_nodes(1024 << (expected_faces // 6000).bit_length())  # a brick has 6 to 25 faces
+    nodes = new_nodes(1024 << (expected_faces // 16_000).bit_length())  # a brick has some 16 faces
     none = np.empty((0, 5), np.int32)
     parts: list[Triangles] = []
     crossed, exits, count = [none[:, :4]], [none], 0
