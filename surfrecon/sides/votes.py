@@ -61,8 +61,10 @@ def merge_points(rows: np.ndarray, votes: np.ndarray, hints: np.ndarray) -> np.n
         cast = np.column_stack([votes[start:stop], hints[start:stop].astype(np.float32)])
         inside = (second >= 0) & (second < world)
         inside[:, -1] = cast[:, -1] != 0
-        first = np.arange(world, dtype=np.int32).repeat(np.einsum("nk->n", inside, dtype=int))
-        groups, signs = merge_nodes(world + 1, Votes(first, second[inside], cast[inside]), _LOCAL)
+        counts = np.einsum("nk->n", inside, dtype=int)
+        first = np.arange(world, dtype=np.int32).repeat(counts)
+        waiting = np.append(counts - inside[:, -1] < rows.shape[1], False)
+        groups, signs = merge_nodes(world + 1, Votes(first, second[inside], cast[inside]), waiting)
         return np.where(groups == groups[-1], 0, groups + start + 1)[:-1], signs[:-1] * signs[-1]
 
     groups, signs = map(np.concatenate, zip(*map_blocks(merge, len(rows), 8192), strict=True))
@@ -86,16 +88,25 @@ def merge_groups(
     return pieces[groups], signs[groups]
 
 
-def merge_nodes(count: int, edges: Votes, most: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
-    """`merge_groups` for the nodes of any graph in at `most` so many rounds. Spoils the edges."""
+def merge_nodes(
+    count: int, edges: Votes, waiting: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`merge_groups` for the nodes of any graph. The edges are overwritten.
+
+    If some nodes are `waiting` for edges that are not among these, their groups choose no partner,
+    and only the first rounds are run.
+    """
     rounds: list[tuple[np.ndarray, np.ndarray]] = []
-    while len(edges.votes) and len(rounds) < most:
+    while len(edges.votes) and (waiting is None or len(rounds) < _LOCAL):
         partners, strengths = np.arange(count, dtype=np.int32), np.zeros(count, np.float32)
         _sum_and_choose(*edges, partners, strengths)
+        if waiting is not None:
+            partners[waiting], strengths[waiting] = np.flatnonzero(waiting), 0
         if not strengths.any():
             break
         labels, flips = _join(partners, strengths)
         rounds.append((labels, flips))
+        waiting = None if waiting is None else np.bincount(labels, waiting) > 0
         kept = _relabel(*edges, labels, flips)
         edges, count = Votes(*(part[:kept] for part in edges)), labels.max() + 1
     pieces, signs = np.arange(count, dtype=np.int32), np.ones(count, np.float32)
