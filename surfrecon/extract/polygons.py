@@ -52,7 +52,7 @@ class Transition(NamedTuple):
     facets: np.ndarray  # each the count of its nodes, the node amid its face, and then its nodes
     values: np.ndarray  # (27,)
     slots: np.ndarray  # (2, 27): of each node among the finer level's, and of each corner
-    segments: np.ndarray  # each from one edge, as 32·node + node, to another; and its plane
+    segments: np.ndarray  # each two edges, as 32·node + node; its plane; its first vertex's name
 
 
 def new_transition() -> Transition:

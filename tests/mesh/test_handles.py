@@ -57,6 +57,18 @@ def test_a_thin_ring_is_cut_once_and_stays_in_one_part():
     assert cut(meshed(lambda points: shapes.torus_distance(points, 0.06)), 20).topology == solid()
 
 
+@pytest.mark.parametrize("gap", [0, 0.2], ids=["ring", "hook"])
+def test_where_only_a_piece_is_searched_the_rest_tells_a_handle_from_a_limb(gap):
+    def tube(points):
+        opening = np.minimum(gap - 0.1 - np.abs(points[:, 1]), -points[:, 0])
+        return np.maximum(shapes.torus_distance(points, 0.06), opening)
+
+    mesh = meshed(tube)
+    mended = cut(mesh, 20 * (mesh.vertices[:, 0] > 0.9))
+    assert mended.topology == solid()
+    assert (len(mended.faces) == len(mesh.faces)) == bool(gap)
+
+
 def test_an_open_mesh_keeps_its_rim(pierced):
     faces = pierced.faces[(pierced.vertices[pierced.faces, 0] < 0.2).all(axis=1)]
     opened = Mesh(pierced.vertices, faces)
