@@ -257,6 +257,8 @@ def _beneath_the_thing(scene: Scene, support: Support) -> Support:
     """The support with the plane that it has around the thing, where an uneven one differs."""
     plan, _ = _over(scene.points, support.point, support.up)
     level = np.flatnonzero(support.on_it & (np.abs(scene.normals @ support.up) > _LEVEL))
+    # What lies within its outline may be the thing's own bottom.
+    level = level[~_within(plan[level], plan[support.thing])]
     ranges = np.abs(plan - plan[support.thing].mean())
     reach = max(1.5 * ranges[support.thing].max(), np.sort(ranges[level])[:200].max(initial=0))
     near = scene.take(level[ranges[level] <= reach])

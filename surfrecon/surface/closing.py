@@ -117,10 +117,14 @@ def _solid(
         parts = label(gaussian_filter(inside, _BLUR) > 0.5)[0]
         sizes = np.bincount(parts.ravel())[1:]
         inside *= np.r_[True, sizes > _DEBRIS * sizes.max(initial=0)][parts]
-        # A pot whose bottom was not seen has one all the same. Within a ring, the support shows.
-        holes = label(inside[:, :, 0] < 0.5)[0]
-        shown = [0, holes[0, 0], *holes[*bare_cells(space, base)]]
-        inside[~np.isin(holes, shown), :_BOTTOM] = 1
+        # A pot has a bottom, even if that was not seen or was taken for a bump of the support.
+        # Within a ring, the support shows at its own level.
+        foot = inside[:, :, : int(2 * base.band / space.size) + _BOTTOM].max(axis=2)
+        holes, (i, j, layers) = label(foot < 0.5)[0], bare_cells(space, base)
+        raised = space.size * layers > base.band
+        shown = np.bincount(holes[i, j], 0.5 - raised, holes.max() + 1) > 0
+        shown[[0, holes[0, 0]]] = True
+        inside[~shown[holes], :_BOTTOM] = 1
         inside = np.pad(inside, [(0, 0), (0, 0), (_FOOT, 0)], mode="edge")
         inside = np.pad(inside, [(0, 0), (0, 0), (3, 0)])
         space = space._replace(origin=space.points(np.array([0, 0, -_FOOT - 3])))

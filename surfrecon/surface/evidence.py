@@ -9,8 +9,10 @@ from surfrecon.samples.table import Table
 from surfrecon.sides.blocks import Surveyed
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.neighbours import average, nearest, with_areas
+from surfrecon.spatial.rays import blocked
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import unit
+from surfrecon.spatial.winding import build_dipoles, winding_numbers
 
 _NEAR = 12  # samples
 _NOISY = 0.75  # spacings: the band of a support, which is three times its noise, in a noisy scan
@@ -19,6 +21,8 @@ _OPPOSED = 0.65  # the length of the mean normal near by: a right-angled edge ha
 _ROUGH = (0.3, 0.42)  # the roughness that leaves no plane: in a slender part, and in any
 _AFAR = 6  # samples, of which one is used to tell whether a part is slender
 _SLENDER = 0.3  # its second variance over its first
+_WITHIN = 1.5  # spacings behind a sample
+_BODY = 0.55  # the winding number there: it is under a half behind a sheet
 _HAZE = 0.15  # of the usual density of the points
 _STEEP = 0.6  # the greatest cosine with up, of the normal of a side that runs down to the support
 
@@ -34,7 +38,7 @@ class Base(NamedTuple):
 
 class Evidence(NamedTuple):
     scan: Samples
-    blurred: np.ndarray  # a mask of those on parts so thin that noise mixes up their two sides
+    blurred: np.ndarray  # a mask of those whose side is in doubt, such as on a thin wall in noise
     rough: np.ndarray  # and of those that have no plane at all, so that only their points count
     added: np.ndarray  # and of those that `with_foot` made
     points: Table | None  # those of a thing, which is always in one block
@@ -58,10 +62,19 @@ def block_evidence(
     noisy = base is not None and base.band > _NOISY * np.sqrt(np.median(table.areas))
     rough = _is_rough(table) if noisy else np.zeros(len(scatter), bool)
     rows = nearest(table.tree, scan.tree.points, 1)[0][:, 0]
+    rough, blurred = rough[rows], opposed & (scatter[rows] > _BLURRED)
+    scan = scan._replace(areas=stride * scan.areas)
+    if base is not None and (rough | blurred).any():
+        thin = ~_is_on_a_body(scan, base)
+        rough, blurred = rough & thin, blurred & thin
+    if base is not None:
+        turned = _is_upside_down(scan, base.up)
+        scan = scan._replace(normals=np.where(turned[:, None], -scan.normals, scan.normals))
+        blurred |= turned
     return Evidence(
-        scan._replace(areas=stride * scan.areas),
-        rough[rows] | opposed & (scatter[rows] > _BLURRED),
-        rough[rows],
+        scan,
+        rough | blurred,
+        rough,
         np.zeros(len(rows), bool),
         None if base is None else block.points,
     )
@@ -83,7 +96,9 @@ def with_foot(evidence: Evidence, base: Base, depth: float) -> Evidence:
     scan = evidence.scan
     heights, rises = (scan.tree.points - base.point) @ base.up, scan.normals @ base.up
     spacings = np.sqrt(scan.areas)
-    lowest = (heights < base.band + 1.5 * spacings) & (np.abs(rises) < _STEEP) & ~evidence.blurred
+    # On a bump of the support, the thing starts higher.
+    start = max(base.band, np.quantile(heights, 0.003))
+    lowest = (heights < start + 1.5 * spacings) & (np.abs(rises) < _STEEP) & ~evidence.blurred
     counts = np.ceil((heights + depth) / (1.5 * spacings)).astype(int) * lowest
     if not (rows := np.arange(len(counts)).repeat(counts.clip(0))).size:
         return evidence
@@ -101,6 +116,31 @@ def with_own_areas(samples: Samples) -> Samples:
     """A sheet's samples claim the gaps beside them too, which on a solid would count twice."""
     areas = with_areas(samples.tree, *nearest(samples.tree, samples.tree.points, _NEAR)).areas
     return samples._replace(areas=np.minimum(samples.areas, 2 * areas))
+
+
+def _is_upside_down(scan: Samples, up: np.ndarray) -> np.ndarray:
+    """A mask of the samples that face the support, and have nothing above them.
+
+    The bottom of a cup does so, where its wall is one sheet of samples that faces out.
+    """
+    spacings, turned = np.sqrt(scan.areas), scan.normals @ up < -_STEEP
+    starts = scan.tree.points[turned] + spacings[turned, None] * up
+    ends = starts + 2 * np.ptp(scan.tree.points @ up) * up
+    turned[turned] = ~blocked(scan.tree, scan.normals, 1.5 * spacings, starts, ends)
+    return turned
+
+
+def _is_on_a_body(scan: Samples, base: Base) -> np.ndarray:
+    """A mask of the samples with an inside behind them, so that θ can average their noise away."""
+    dipoles = build_dipoles(scan.tree, scan.normals, scan.areas)
+    places = scan.tree.points - _WITHIN * np.sqrt(scan.areas)[:, None] * scan.normals
+    # The thing's mirror image closes its base.
+    mirrored = places - 2 * np.outer((places - base.point) @ base.up, base.up)
+    windings = winding_numbers(dipoles, places) + winding_numbers(dipoles, mirrored)
+    near = nearest(scan.tree, scan.tree.points, 2 * _NEAR)[0]
+    bodily = average(average(windings, near), near) > _BODY
+    # In a thing of sheets and thin limbs, only layers of noise wind so often.
+    return bodily & (np.average(bodily, weights=scan.areas) > 0.4)
 
 
 def _is_rough(table: Table) -> np.ndarray:

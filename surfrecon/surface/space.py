@@ -29,7 +29,7 @@ _DISC = 2.8  # spacings, over which a sample's say fades, so that its neighbours
 # Prices of a cell, where a face costs 1. A wall must outweigh both its sides, and the air before a
 # sample the side that filling a hollow would save.
 _MATTER, _AIR, _BEAM, _SIGHT, _BORDER = -6.0, 1.5, 2.0, 0.2, 10.0
-_GAP = -1.7  # for the whole depth of a wall, whose two sides cost 2
+_GAP = -0.95  # for the whole depth of a wall: at more than a side costs, it would lift a lid
 
 
 class _Sums(NamedTuple):
@@ -99,7 +99,11 @@ def prices(space: Space, evidence: Evidence, beams: Beams | None, base: Base | N
     else:
         air += _BEAM * _seen_through(space, beams)
     if base is not None:
-        air[*bare_cells(space, base), :2] += _BEAM
+        i, j, _ = bare_cells(space, base)
+        air[i, j, :2] += _BEAM
+        if beams is None:  # What was seen within a ring was seen from above.
+            open_above = matter[i, j].max(axis=1) < 0.5
+            air[i[open_above], j[open_above]] += _BEAM
     # Any gain takes a cell in, so a cell that is less than half matter must offer none.
     found = np.where(matter > 0.5, _MATTER * (2 * matter - 1), air.clip(max=4 * (1 - 2 * matter)))
     found[[0, -1]] = found[:, [0, -1]] = found[:, :, -1] = _BORDER
@@ -109,9 +113,9 @@ def prices(space: Space, evidence: Evidence, beams: Beams | None, base: Base | N
 
 
 def bare_cells(space: Space, base: Base) -> np.ndarray:
-    """(2, n): the columns of the grid under which the support was seen."""
-    bare = space.cells(base.bare)[:, :2].round().astype(int)
-    return bare[((bare >= 0) & (bare < space.shape[:2])).all(axis=1)].T
+    """(3, n): the columns of the grid in which the support was seen, and its layer in each."""
+    bare = space.cells(base.bare).round().astype(int)
+    return bare[((bare >= 0) & (bare < space.shape))[:, :2].all(axis=1)].T
 
 
 def _discs(
@@ -122,7 +126,7 @@ def _discs(
     _spread(places, normals, areas, sizes, sums)
     # A whole sheet adds up to 1, its rim to a half, and the two sides of a thin wall to 2.
     matter = np.maximum((4 * sums.walls / sums.cover.clip(1) - 1.3).clip(0, 1), sums.balls)
-    # In a chance gap between samples, a wall nearly pays for its sides. So it closes a hole, which
+    # In a chance gap between samples, a wall pays for part of its sides. So it closes a hole, which
     # saves that hole's rim too, and grows no further at its own rim.
     gaps = (sums.cover > 0.05) & (sums.near < 0.5)
     return matter, _AIR * sums.air + _GAP * gaps * sums.shares / sums.cover.clip(0.05)

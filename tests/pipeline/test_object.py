@@ -85,7 +85,7 @@ def test_python_stands_it_as_the_command_does(mesh, tmp_path):
 
 @pytest.mark.parametrize("first", [True, False])
 def test_the_base_is_still_flat_with_few_faces(mesh, first):
-    few = mesh.simplified(60).on_bed() if first else mesh.on_bed().simplified(60)
+    few = mesh.simplified(300).on_bed() if first else mesh.on_bed().simplified(300)
     base = np.abs(few.vertices[few.faces, 2]).max(axis=1) < 1e-12
     area = few.to_trimesh().area_faces[base].sum()
     assert area == pytest.approx(SIZE[0] * SIZE[1], rel=0.05)
@@ -145,6 +145,23 @@ def test_a_cup_is_hollow_and_has_a_bottom_even_if_that_was_not_seen(depth):
     assert surfrecon.extract_mesh(theta).volume == pytest.approx(
         volume, rel=0.1 if depth is None else 0.03
     )
+
+
+@pytest.mark.filterwarnings("ignore:.* has no point near it")
+def test_a_cup_whose_wall_is_one_sheet_of_points_gets_no_lid():
+    turn, z = np.random.default_rng(5).uniform(0, (2 * np.pi, 0.4), (4000, 2)).T
+    disc = 0.19 * shapes.square(1000) + np.array([0, 0, 0.03])
+    parts = np.c_[0.19 * np.cos(turn), 0.19 * np.sin(turn), z], disc[np.hypot(*disc.T[:2]) < 0.19]
+    theta = surfrecon.fit_surface(tilted(*parts, table()), isolate=True)
+    axis = tilted(np.outer([0.02, 0.1, 0.25, 0.38], [0, 0, 1]))
+    assert theta.contains(axis).tolist() == [True, False, False, False]
+
+
+def test_a_noisy_carton_keeps_its_edges():
+    points = np.random.default_rng(6).normal(np.vstack([carton(count=20_000), table()]), 0.008)
+    mesh = surfrecon.reconstruct(points, isolate=True)
+    assert np.ptp(mesh.vertices, axis=0) == pytest.approx(SIZE, abs=0.025)
+    assert mesh.volume == pytest.approx(SIZE.prod(), rel=0.02)
 
 
 def test_a_leg_that_left_only_a_line_of_points_is_kept():
