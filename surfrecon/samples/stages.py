@@ -22,7 +22,6 @@ from surfrecon.views.beams import Beams
 _PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thirty samples across it
 _PLENTY = 150_000  # points, beyond which samples grow slowly in number
 _FEW = 50_000  # points, which no scan is thinned below for the sake of speed
-_HIDING = 0.05  # thickness over radius, from which noise hides the finest detail
 _TERRACED = 0.8  # of a step: the thickness at which the columns of one terrace reach the next
 
 
@@ -87,9 +86,7 @@ def _at_scale(
     radii = np.maximum(thick * thickness, _PLAIN * plain)
     # A large scan's smooth parts are merged even where they show detail, or its cost would soar.
     surplus = np.clip(count / _PLENTY - 1, 0, 12) * (noise != 0)
-    # Noise hides detail, so the noisier they are, the more they are merged.
-    hidden = np.clip(scale.thickness / (_HIDING * radius + 1e-300), 1, 3)
-    radii = np.maximum(radii, np.sqrt(np.minimum(surplus * hidden, 12)) / 3 * smooth * radius)
+    radii = np.maximum(radii, np.sqrt(surplus) / 3 * smooth * radius)
     depths = thickness * (thick & (thickness > radii / 3))
     thickness, radii, shared, depths = (
         taken(v, labels) for v in (thickness, radii, shared, depths)
