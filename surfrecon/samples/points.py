@@ -6,16 +6,15 @@ from surfrecon._support.parallel import map_blocks
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.samples.hierarchy import Level, build_levels
 from surfrecon.samples.lines import spread_lines
+from surfrecon.samples.piles import pile_cells
 from surfrecon.samples.sections import with_lofted_sections
 from surfrecon.samples.table import Table
-from surfrecon.spatial.cells import run_labels
 from surfrecon.spatial.clusters import label_means
-from surfrecon.spatial.tree import LEAF, Tree, build_tree
-from surfrecon.spatial.vectors import dots, follow, inverse, renumbered, taken, unit
+from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.vectors import follow, inverse, renumbered, taken, unit
 
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
-_BLUR = 3.0  # times the views' disagreement: no detail so small survives their averaging
 _HASH = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)  # odd
 
 
@@ -28,10 +27,11 @@ def sorted_points(
     """
     rows, places = _distinct(cloud)
     tree = build_tree(cloud.points if len(rows) == len(cloud) else taken(cloud.points, rows))
-    rows, labels = taken(rows, tree.order), _cell_labels(tree, _BLUR * disagreement, most)
+    rows = taken(rows, tree.order)
     masses = np.ones(len(rows)) if cloud.weights is None else _relative(cloud.weights)[rows]
     places, raw = follow(places, inverse(tree.order)), None
-    if labels[-1] + 1 < len(labels):
+    if cloud.views is not None and disagreement > 0 and most >= 2:
+        labels = pile_cells(tree, taken(cloud.views, rows), disagreement, most)
         tree = build_tree(label_means(labels, tree.points, masses))
         # A cell knows what its first point does, since a mean would mix the sides of a thin wall.
         rows = rows[np.flatnonzero(np.diff(labels, prepend=-1))[tree.order]]
@@ -50,18 +50,6 @@ def sorted_points(
         table = table.take(np.arange(len(steps)), table.points + steps)
         levels = build_levels(table.tree, table.masses, table.given)
     return table, levels
-
-
-def _cell_labels(tree: Tree, diagonal: float, most: float) -> np.ndarray:
-    """For each point its cell: a leaf of the tree, or a part of it with about this diagonal."""
-    numbers = np.arange(len(tree.points), dtype=np.int32)
-    if most < 2 or not diagonal > 0:
-        return numbers
-    leaves = slice(len(tree.spans) // 2, None)
-    sides = tree.boxes[leaves, 3:] - tree.boxes[leaves, :3]
-    sizes = (LEAF * diagonal**2 / (dots(sides, sides) + 1e-300)).clip(1, min(most, LEAF))
-    sizes = 1 << np.log2(sizes).astype(np.int32)
-    return run_labels(numbers & -sizes.repeat(np.diff(tree.spans[leaves])[:, 0]))
 
 
 def _relative(weights: np.ndarray) -> np.ndarray:

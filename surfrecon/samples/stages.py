@@ -47,6 +47,11 @@ def average_points(
     scale = find_scale(points.tree, points.masses, levels)
     steps = terrace_steps(points.tree, levels[0]) if scale.share else scale.thickness
     del levels
+    if points.raw is not None and scale.share:
+        # Where views pile up, the sheet is as thick as they disagree. Each has half of that variance.
+        piled = np.bincount(scale.labels, points.raw[:, 0] != points.points[:, 0]) > 0
+        least = piled * disagreement / np.sqrt(2)
+        scale = scale._replace(thickness=np.maximum(scale.thickness, least))
     # Weights without sides are those of splats, which stand for a volume and need not form a skin.
     splats = cloud.weights is not None and np.ptp(cloud.weights) > 0
     splats = splats and points.given is None and points.towards is None

@@ -10,11 +10,18 @@ from surfrecon.samples import stages
 from surfrecon.samples.points import sorted_points
 
 
+def test_a_dense_view_keeps_its_points_beside_a_coarse_one_that_disagrees():
+    cloud = PointCloud(shapes.square(30_000), views=np.arange(30_000) % 50 // 49)
+    assert len(sorted_points(cloud, disagreement=0.05, most=16)[0].masses) > 27_000
+
+
 def test_dense_points_go_into_cells_and_sparse_ones_stay():
     points = np.vstack(
         [shapes.square(20_000, noise=0.01), shapes.square(500) + np.array([3, 0, 0])]
     )
-    table = sorted_points(PointCloud(points), disagreement=0.02, most=16)[0]
+    table = sorted_points(
+        PointCloud(points, views=np.arange(len(points)) % 3), disagreement=0.02, most=16
+    )[0]
     assert table.masses.sum() == len(points) > 4 * len(table.masses)
     assert np.mean(table.masses[table.points[:, 0] > 1.5] == 1) > 0.9
     sums = [np.bincount(table.places, column) for column in points.T]
