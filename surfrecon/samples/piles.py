@@ -11,8 +11,8 @@ from surfrecon.spatial.tree import LEAF, Tree
 from surfrecon.spatial.vectors import dots
 
 _BLUR = 3.0  # the diagonal of a cell, over the disagreement: wider cells lose thin limbs
-_REGION = 64  # leaves, which reach across several layers
-_MIXED = 0.2  # the chance that two points are of different views, if one view has nine in ten
+_REGION = 512  # leaves, which reach across several layers
+_MIXED = 0.1  # the chance that two points are of different views, if one view has 19 in 20
 
 
 def pile_cells(tree: Tree, views: np.ndarray, disagreement: float, most: float) -> np.ndarray:
@@ -30,5 +30,5 @@ def pile_cells(tree: Tree, views: np.ndarray, disagreement: float, most: float) 
 def _are_mixed(views: np.ndarray) -> np.ndarray:
     """From one point's view for each leaf, a mask of the leaves around which no view prevails."""
     regions = np.resize(views, (-(-len(views) // _REGION), _REGION))
-    apart = (regions[:, :, None] != regions[:, None, ::4]).mean(axis=(1, 2))
+    apart = (regions[:, :, None] != regions[:, None, :: _REGION // 16]).mean(axis=(1, 2))
     return (apart > _MIXED).repeat(_REGION)[: len(views)]

@@ -48,7 +48,7 @@ def average_points(
     steps = terrace_steps(points.tree, levels[0]) if scale.share else scale.thickness
     del levels
     if points.raw is not None and scale.share:
-        # Where views pile up, the sheet is as thick as they disagree. Each has half of that variance.
+        # Where views pile up, the sheet is as thick as each is off: half of their variance.
         piled = np.bincount(scale.labels, points.raw[:, 0] != points.points[:, 0]) > 0
         least = piled * disagreement / np.sqrt(2)
         scale = scale._replace(thickness=np.maximum(scale.thickness, least))

@@ -41,17 +41,19 @@ def heights(points):
 
 
 def test_the_footing_is_a_step_of_newtons_method(pilot):
-    def theta(points):
-        found = find_overlaps(pilot, points)
-        return found.mean(local_values(pilot, KERNEL, found), len(points))[0]
-
     points = shapes.sphere(300, noise=0.01, seed=1)
-    slopes = np.transpose([theta(points + e) - theta(points - e) for e in 1e-5 * np.eye(3)]) / 2e-5
+    found = find_overlaps(pilot, points)
+
+    def theta(step):
+        """With the patches' weights held, as the footing holds them."""
+        places = found.places + step / pilot.radii[found.patches, None]
+        return found.mean(local_values(pilot, KERNEL, found._replace(places=places)), 300)[0]
+
+    slopes = np.transpose([theta(step) - theta(-step) for step in 1e-5 * np.eye(3)]) / 2e-5
     footing = find_footing(pilot, KERNEL, points)
-    # The twin also feels the patches' weights change, which the footing leaves out.
-    assert footing.heights == pytest.approx(theta(points) / np.linalg.norm(slopes, axis=1), rel=0.1)
+    assert footing.heights == pytest.approx(theta(0) / np.linalg.norm(slopes, axis=1), rel=1e-3)
     assert footing.heights == pytest.approx(heights(points), abs=2e-3)
-    assert footing.normals == pytest.approx(shapes.unit(slopes), abs=0.03)
+    assert footing.normals == pytest.approx(shapes.unit(slopes), abs=1e-3)
 
 
 def test_a_point_beyond_the_pilot_has_no_footing(pilot):
