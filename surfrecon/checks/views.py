@@ -27,7 +27,7 @@ def view_faults(mesh: MeshSample, report: Mapping[str, Any], beams: Beams | None
             yield (
                 f"{share:.0%} of the mesh's area blocks its own sensors' beams, so it lies where "
                 "they saw nothing: check the viewpoints, or leave such gaps open with --surface "
-                "open and no --fill-holes"
+                "open and no --trim"
             )
     if (share := report.get("contested", 0)) > _LARGE:
         yield (

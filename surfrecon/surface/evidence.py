@@ -96,8 +96,8 @@ def with_foot(evidence: Evidence, base: Base, depth: float) -> Evidence:
     scan = evidence.scan
     heights, rises = (scan.tree.points - base.point) @ base.up, scan.normals @ base.up
     spacings = np.sqrt(scan.areas)
-    # On a bump of the support, the thing starts higher.
-    start = max(base.band, np.quantile(heights, 0.003))
+    # On a bump of the support, the thing starts a little higher. Much higher, it overhangs.
+    start = np.quantile(heights, 0.003).clip(base.band, 3 * base.band)
     lowest = (heights < start + 1.5 * spacings) & (np.abs(rises) < _STEEP) & ~evidence.blurred
     counts = np.ceil((heights + depth) / (1.5 * spacings)).astype(int) * lowest
     if not (rows := np.arange(len(counts)).repeat(counts.clip(0))).size:
