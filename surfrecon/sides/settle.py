@@ -149,7 +149,8 @@ def _room_odds(scan: Table, few: Table, shells: _Shells, odds: np.ndarray) -> np
         places = (few.points + steps).reshape(-1, 3)
         windings = windings_at(turned_pieces(scan, shells.outward), places).reshape(3, -1)
         # Uneven samples understate their areas, so the inside is known as twice the shell's value.
-        inside = np.abs(windings.mean(axis=0) / np.median(windings[1]) - 2.2) < 0.5
+        shell = np.median(windings[1])
+        inside = np.abs(windings.mean(axis=0) - 2.2 * shell) < shell / 2
         within = inside & (few.trust > 0.9 * np.median(few.trust))
         furnished = np.average(within, weights=few.areas) > _FURNISHED
         found[main] = (

@@ -20,7 +20,7 @@ _PLAINLY = (0.005, 5)  # of the smaller view's probes, and their least number
 
 def crossing_views(facets: Facets) -> np.ndarray:
     """The (k, 2) numbers of the views that cross, the lower first."""
-    facets = facets.select(facets.trust > _FLAT)
+    facets = facets.select(np.flatnonzero(facets.trust > _FLAT))
     points, normals, _, _, views, side = facets
     if not len(points):
         return np.empty((0, 2), int)

@@ -29,7 +29,7 @@ class Facets(NamedTuple):
     side: float  # of the cells
 
     def select(self, rows: np.ndarray) -> "Facets":
-        points, normals, trust, sided, views = (part[rows] for part in self[:5])
+        points, normals, trust, sided, views = (part.take(rows, axis=0) for part in self[:5])
         return Facets(points, normals, trust, sided, views, self.side)
 
     def moved(self, poses: np.ndarray) -> "Facets":

@@ -19,7 +19,7 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.triples import cross, dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import GOLDEN, dots
 from surfrecon.views.crossing import crossing_views
-from surfrecon.views.facets import Facets, facet_levels
+from surfrecon.views.facets import Facets, facet_levels, transformed
 
 _COARSEST = 1 / 8  # the side of the first cells, in radii of a view: they take up a turn of 5°
 _LEVELS = 5
@@ -76,6 +76,7 @@ def refine_poses(
         fronts = -offsets
     poses, coarsest = given, None
     for facets in facet_levels((points - centre) / radius, fronts, views, _COARSEST, _LEVELS):
+        facets = _in_tree_order(facets, poses)
         coarsest = coarsest or facets
         poses = _settled(facets, poses) if move else poses
         pairs = _find_pairs(placed := facets.moved(poses))
@@ -106,7 +107,7 @@ def overlaps(
     """For each of `count` views, the share of it that lies on others, and their disagreement."""
     points = (points - np.median(points, axis=0)) / radius
     *_, facets = facet_levels(points, np.zeros_like(points), views, _COARSEST, 3)
-    pairs = _find_pairs(facets)
+    pairs = _find_pairs(facets := _in_tree_order(facets, unmoved(count)))
     asked, own = _queries(facets.views)[0], facets.views[pairs.first]
     found = np.bincount(facets.views[np.unique(pairs.first)], minlength=count)
     heights = np.bincount(own, pairs.weights * np.abs(_heights(facets, pairs)[0]), count)
@@ -149,7 +150,8 @@ def _settled(facets: Facets, poses: np.ndarray) -> np.ndarray:
 def _queries(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A mask of the facets that look for partners, and the share of each view that does."""
     shares = np.maximum(_QUERIES[0] / len(views), _QUERIES[1] / np.bincount(views).clip(1))
-    return np.arange(len(views)) * GOLDEN % 1 < shares[views], shares
+    turns = np.arange(len(views)) * GOLDEN
+    return turns - np.floor(turns) < shares.take(views), shares
 
 
 def twist_poses(twists: np.ndarray) -> np.ndarray:
@@ -176,14 +178,19 @@ def normal_equations(
     return sums
 
 
+def _in_tree_order(facets: Facets, poses: np.ndarray) -> Facets:
+    """The facets, sorted once for all searches in poses near to these."""
+    return facets.select(build_tree(transformed(facets.points, poses, facets.views)).order)
+
+
 def _find_pairs(facets: Facets) -> _Pairs:
     """Some facets of each view, each with the facets of other views that lie in its column."""
-    tree, (asked, shares) = build_tree(facets.points), _queries(facets.views)
-    queries = tree.order[asked[tree.order]]
+    tree, (asked, shares) = build_tree(facets.points, sort=False), _queries(facets.views)
+    queries = np.flatnonzero(asked).astype(np.int32)
 
     def pair(start: int, stop: int) -> _Pairs:
         first = queries[start:stop]
-        second = tree.order.take(nearest(tree, facets.points[first], _PARTNERS)[0])
+        second = nearest(tree, facets.points[first], _PARTNERS)[0]
         weights = np.zeros(second.shape)
         _weigh(facets, first, second, weights)
         weights /= shares.clip(max=1)[facets.views[first], None]
