@@ -14,8 +14,6 @@ from numbers import Integral
 from threading import Thread
 from typing import Any, TypeVar
 
-import numpy as np
-
 from surfrecon._support.cgroups import cpu_quota
 from surfrecon.errors import InputError
 
@@ -55,11 +53,13 @@ def report(stage: str | None, done: int, total: int) -> None:
         progress(stage, done, total)
 
 
-def rowwise(work: Callable[..., Any], *columns: np.ndarray) -> Any:
+def rowwise(work: Callable[..., Any], *columns: Any) -> Any:
     """`work(*columns)`, for NumPy code that treats each row alone, and returns arrays of rows.
 
     Blocks keep its temporary arrays in the cache, and run on all threads.
     """
+    import numpy as np  # not for `--help`
+
     first = work(*(column[:_ROWS] for column in columns))
     if len(columns[0]) <= _ROWS:
         return first

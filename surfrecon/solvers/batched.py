@@ -21,6 +21,7 @@ from surfrecon.solvers.tail import exponents
 # typical |K|, over the sites' mean square, makes a conditionally definite K definite, so that
 # Cholesky applies. The closer the sites, the smaller P's linear columns, and the more is needed.
 _LIFT = 150.0
+_MOST_LIFT = 1e6  # for sites that nearly lie on a quadric, which leaves a tail of degree 2 weak
 _JITTER = 1e-14  # of the lift: the rounding error of the factorisation
 _TAIL_JITTER = 1e-10  # settles tail terms that the sites leave free, as when they lie on a line
 
@@ -43,6 +44,7 @@ def solve_batch(
     order: int,
     bases: np.ndarray | None = None,
     tail_sites: np.ndarray | None = None,
+    lift: float = _LIFT,
 ) -> BatchSolution:
     """Solve each system once for each of its `factors` (systems, factors) on the diagonal `noise`.
 
@@ -63,9 +65,18 @@ def solve_batch(
         _gram_blocks(kernel, lanes), tail_lanes, powers, bases,
         _interleave(targets), _interleave(noise), _interleave(factors),
         _aligned(size + extra, size), _aligned(size + extra, size), _aligned(extra, extra),
-        *solution,
+        lift, *solution,
     )  # fmt: skip
-    return BatchSolution(*(part[:count] for part in solution))
+    solution = BatchSolution(*(part[:count] for part in solution))
+    if lift < _MOST_LIFT and (failed := np.isnan(solution.misfit).any(axis=1)).any():
+        again = solve_batch(
+            kernel, sites[failed], targets[failed], noise[failed], factors[failed],
+            order=order, bases=bases, lift=100 * lift,
+            tail_sites=None if tail_sites is None else tail_sites[failed],
+        )  # fmt: skip
+        for whole, part in zip(solution, again, strict=True):
+            whole[failed] = part
+    return solution
 
 
 def _interleave(array: np.ndarray) -> np.ndarray:
@@ -129,6 +140,7 @@ def _solve(
     system: np.ndarray,
     matrix: np.ndarray,
     small: np.ndarray,
+    multiple: float,
     weights: np.ndarray,
     misfit: np.ndarray,
     log_determinants: np.ndarray,
@@ -137,7 +149,7 @@ def _solve(
     size, terms = len(bases), len(powers)
     stride, last = size * WIDTH, (size + terms) * size * WIDTH
     for group in range(len(gram)):
-        lift = _assemble(gram[group], lanes[group], powers, bases, system)
+        lift = _assemble(gram[group], lanes[group], powers, bases, multiple, system)
         for i in range(size):
             store(system, last + i * WIDTH, load(targets, group * stride + i * WIDTH))
         for choice in range(factors.shape[1]):
@@ -171,7 +183,12 @@ def _solve(
 
 @inner
 def _assemble(
-    gram: np.ndarray, sites: np.ndarray, powers: np.ndarray, bases: np.ndarray, system: np.ndarray
+    gram: np.ndarray,
+    sites: np.ndarray,
+    powers: np.ndarray,
+    bases: np.ndarray,
+    multiple: float,
+    system: np.ndarray,
 ) -> float:
     """Fill in K + lift·PPᵀ and Pᵀ for the observed values and differences. Returns the lift."""
     size, terms = len(bases), len(powers)
@@ -202,7 +219,7 @@ def _assemble(
             for j in range(size):
                 at = i * stride + j * WIDTH
                 store(system, at, load(system, at) - load(system, bases[i] * stride + j * WIDTH))
-    lift = splat(_LIFT) * root(squares) / spread
+    lift = splat(multiple) * root(squares) / spread
     for i in range(size):
         for term in range(tail, tail + terms * stride, stride):
             lifted = lift * load(system, term + i * WIDTH)

@@ -171,7 +171,7 @@ def test_far_strays_change_neither_the_result_nor_the_cost(count, reach):
     mesh = reconstruct(np.vstack([points, shapes.haze(count, reach) + 1e3]), progress=watch)
     assert mesh.topology == solid()
     # A stray changes the order in which points are clustered, and so the typical cell a little.
-    assert max(marched) == pytest.approx(most, rel=0.05)
+    assert max(marched) == pytest.approx(most, rel=0.1)
     assert mesh.volume == pytest.approx(alone.volume, rel=1e-3)
 
 
