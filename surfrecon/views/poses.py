@@ -70,6 +70,7 @@ def refine_poses(
     offsets = points - label_means(views, points, ones)[views]
     if not (radius := float(np.sqrt(np.median(dots(offsets, offsets))))):
         return Alignment(given)
+    faced = np.bincount(views, dots(fronts, fronts), count) > 0
     if not fronts.any():
         # Views of one surface have their middles on one side of it. Those on either side of a wall
         # have not, and must not be drawn together.
@@ -85,6 +86,8 @@ def refine_poses(
             break
     before = _disagreement(facets, given_pairs := _find_pairs(facets) if move else pairs)
     assert coarsest is not None
+    # Flying pixels hang in curtains along the beams, and those of two views cross.
+    coarsest = coarsest.select(np.flatnonzero(coarsest.sided | ~faced[coarsest.views]))
     if not (after < _CLEARLY * before and _FINER * after < _COARSEST):
         overlap = given_pairs.weights.sum() / (facets.trust @ facets.trust + 1e-30)
         apart = bool(_FINER * before > _COARSEST and overlap > _OVERLAP)

@@ -114,10 +114,11 @@ def test_the_compiled_loops_are_plain_matrix_products():
     assert found[1::2] == pytest.approx(moved(points[1::2], poses[1]))
 
 
-def test_curtains_of_flying_pixels_are_no_views_that_cross():
+@pytest.mark.parametrize("seed", range(4))
+def test_curtains_of_flying_pixels_are_no_views_that_cross(seed):
     eyes = scanner.ring(10, heights=(1.2, 1.8))
-    clouds = [scanner.view(scanner.TABLE, eye, noise=0.004, blur=0.8) for eye in eyes]
-    assert not len(alignment(scanner.nudged(clouds, 0.004)).crossing)
+    clouds = [scanner.view(scanner.TABLE, eye, noise=0.004, blur=0.8, seed=seed) for eye in eyes]
+    assert not len(alignment(scanner.nudged(clouds, 0.004, seed)).crossing)
 
 
 def test_the_sensors_that_align_writes_are_read_back(tmp_path):
