@@ -11,20 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.graph import components
-from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.tree import build_tree
-from surfrecon.spatial.triples import cross, dot, minus, plus_scaled, row
-from surfrecon.spatial.vectors import GOLDEN, dots
+from surfrecon.spatial.triples import cross, row
+from surfrecon.spatial.vectors import dots
 from surfrecon.views.crossing import crossing_views
-from surfrecon.views.facets import Facets, facet_levels, transformed
+from surfrecon.views.facets import Facets, facet_levels
+from surfrecon.views.pairs import (
+    Pairs,
+    asking_facets,
+    disagreement,
+    find_pairs,
+    in_tree_order,
+    pair_heights,
+)
 
 _COARSEST = 1 / 8  # the side of the first cells, in radii of a view: they take up a turn of 5°
 _LEVELS = 5
-_QUERIES = (8000, 100)  # facets that look for partners: in all, and at least for each view
-_PARTNERS = 12
+_STRIDE = 6  # pairs, of which one tells how far a round has moved the views
 _ROUNDS = 5  # of pairing on each level, at most
 _FINER = 6  # times the disagreement: in narrower cells a facet would miss its partners
 _OVERLAP = 0.1  # of the facets: views that meet in fewer only touch
@@ -50,14 +54,6 @@ def unmoved(count: int) -> np.ndarray:
     return np.tile(np.eye(4), (count, 1, 1))
 
 
-class _Pairs(NamedTuple):
-    """Rows of facets from different views that stand for the same place."""
-
-    first: np.ndarray
-    second: np.ndarray
-    weights: np.ndarray
-
-
 def refine_poses(
     points: np.ndarray, fronts: np.ndarray, views: np.ndarray, count: int, move: bool
 ) -> Alignment:
@@ -77,14 +73,14 @@ def refine_poses(
         fronts = -offsets
     poses, coarsest = given, None
     for facets in facet_levels((points - centre) / radius, fronts, views, _COARSEST, _LEVELS):
-        facets = _in_tree_order(facets, poses)
+        facets = in_tree_order(facets, poses)
         coarsest = coarsest or facets
         poses = _settled(facets, poses) if move else poses
-        pairs = _find_pairs(placed := facets.moved(poses))
-        after = _disagreement(placed, pairs)
+        pairs = find_pairs(placed := facets.moved(poses))
+        after = disagreement(placed, pairs)
         if not _FINER * after < facets.side:
             break
-    before = _disagreement(facets, given_pairs := _find_pairs(facets) if move else pairs)
+    before = disagreement(facets, given_pairs := find_pairs(facets) if move else pairs)
     assert coarsest is not None
     # Flying pixels hang in curtains along the beams, and those of two views cross.
     coarsest = coarsest.select(np.flatnonzero(coarsest.sided | ~faced[coarsest.views]))
@@ -94,7 +90,7 @@ def refine_poses(
         crossing = crossing_views(coarsest)
         return Alignment(given, radius * before, radius * before, 0.0, apart, radius, crossing)
     # The search above finds no partner that is far off, and so sees only part of a large error.
-    before = max(before, _disagreement(facets, pairs))
+    before = max(before, disagreement(facets, pairs))
     poses = _about_their_mean(facets, pairs, poses)
     steps = facets.moved(poses).points - facets.points
     largest = np.sqrt(label_means(facets.views, dots(steps, steps), np.ones(len(steps))).max())
@@ -110,16 +106,16 @@ def overlaps(
     """For each of `count` views, the share of it that lies on others, and their disagreement."""
     points = (points - np.median(points, axis=0)) / radius
     *_, facets = facet_levels(points, np.zeros_like(points), views, _COARSEST, 3)
-    pairs = _find_pairs(facets := _in_tree_order(facets, unmoved(count)))
-    asked, own = _queries(facets.views)[0], facets.views[pairs.first]
+    pairs = find_pairs(facets := in_tree_order(facets, unmoved(count)))
+    asked, own = asking_facets(facets.views)[0], facets.views[pairs.first]
     found = np.bincount(facets.views[np.unique(pairs.first)], minlength=count)
-    heights = np.bincount(own, pairs.weights * np.abs(_heights(facets, pairs)[0]), count)
+    heights = np.bincount(own, pairs.weights * np.abs(pair_heights(facets, pairs)[0]), count)
     with np.errstate(invalid="ignore"):
         residuals = radius * np.sqrt(np.pi / 2) * heights / np.bincount(own, pairs.weights, count)
         return found / np.bincount(facets.views[asked], minlength=count), residuals
 
 
-def _about_their_mean(facets: Facets, pairs: _Pairs, poses: np.ndarray) -> np.ndarray:
+def _about_their_mean(facets: Facets, pairs: Pairs, poses: np.ndarray) -> np.ndarray:
     """The same poses, after each group that overlaps is given back its mean turn and shift.
 
     The springs alone would rather tilt two strips together than lift one and lower the other.
@@ -139,22 +135,15 @@ def _settled(facets: Facets, poses: np.ndarray) -> np.ndarray:
     """The poses at which the facets agree best, found from poses that are near."""
     for _ in range(_ROUNDS):
         placed = facets.moved(poses)
-        if not len((pairs := _find_pairs(placed)).first):
+        if not len((pairs := find_pairs(placed)).first):
             break
         twists = _gauss_newton(facets, placed, pairs, len(poses))
         poses = twist_poses(twists) @ poses
-        own = twists[facets.views[some := pairs.first[:: _PARTNERS // 2]]]
+        own = twists[facets.views[some := pairs.first[::_STRIDE]]]
         moves = np.cross(own[:, :3], placed.points[some]) + own[:, 3:]
         if dots(moves, moves).max() < (facets.side / 10) ** 2:
             break
     return poses
-
-
-def _queries(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A mask of the facets that look for partners, and the share of each view that does."""
-    shares = np.maximum(_QUERIES[0] / len(views), _QUERIES[1] / np.bincount(views).clip(1))
-    turns = np.arange(len(views)) * GOLDEN
-    return turns - np.floor(turns) < shares.take(views), shares
 
 
 def twist_poses(twists: np.ndarray) -> np.ndarray:
@@ -181,48 +170,9 @@ def normal_equations(
     return sums
 
 
-def _in_tree_order(facets: Facets, poses: np.ndarray) -> Facets:
-    """The facets, sorted once for all searches in poses near to these."""
-    return facets.select(build_tree(transformed(facets.points, poses, facets.views)).order)
-
-
-def _find_pairs(facets: Facets) -> _Pairs:
-    """Some facets of each view, each with the facets of other views that lie in its column."""
-    tree, (asked, shares) = build_tree(facets.points, sort=False), _queries(facets.views)
-    queries = np.flatnonzero(asked).astype(np.int32)
-
-    def pair(start: int, stop: int) -> _Pairs:
-        first = queries[start:stop]
-        second = nearest(tree, facets.points[first], _PARTNERS)[0]
-        weights = np.zeros(second.shape)
-        _weigh(facets, first, second, weights)
-        weights /= shares.clip(max=1)[facets.views[first], None]
-        found = np.flatnonzero(weights)
-        return _Pairs(first[found // second.shape[1]], second.take(found), weights.take(found))
-
-    return _Pairs(*map(np.concatenate, zip(*map_blocks(pair, len(queries), 2048), strict=True)))
-
-
-def _heights(facets: Facets, pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """The height of each first facet over its second, and the direction that it is taken in.
-
-    That is the mean of their normals, to which a chord of a circle is at right angles.
-    """
-    heights, normals = np.empty(len(pairs.first)), np.empty((len(pairs.first), 3))
-    _measure(facets.points, facets.normals, pairs.first, pairs.second, heights, normals)
-    return heights, normals
-
-
-def _disagreement(facets: Facets, pairs: _Pairs) -> float:
-    if not len(pairs.first):
-        return np.nan
-    heights = np.abs(_heights(facets, pairs)[0])
-    return float(np.sqrt(np.pi / 2) * np.average(heights, weights=pairs.weights))
-
-
-def _gauss_newton(given: Facets, placed: Facets, pairs: _Pairs, count: int) -> np.ndarray:
+def _gauss_newton(given: Facets, placed: Facets, pairs: Pairs, count: int) -> np.ndarray:
     """For each view, the small turn and shift that lower the energy of pairs and springs most."""
-    heights, normals = _heights(placed, pairs)
+    heights, normals = pair_heights(placed, pairs)
     first, second = placed.views[pairs.first], placed.views[pairs.second]
     # Cauchy's weights, at each view's own scale, or one that lies far off would be ignored.
     scales = label_means(first, np.abs(heights), pairs.weights)[first] + 1e-9
@@ -243,7 +193,7 @@ def _gauss_newton(given: Facets, placed: Facets, pairs: _Pairs, count: int) -> n
 
 def _springs(given: Facets, placed: Facets, count: int) -> np.ndarray:
     """The `normal_equations` of the springs. A few hundred of each view stand for them all."""
-    asked, shares = _queries(given.views)
+    asked, shares = asking_facets(given.views)
     points, views = placed.points[asked], given.views[asked].astype(np.intp)
     strains, stiffness = points - given.points[asked], _SPRING / shares.clip(max=1)[views]
     axes = np.tile(np.eye(3), (len(points), 1))
@@ -270,44 +220,6 @@ def _solve_blocks(
     )
     sparse = coo_array((blocks.ravel(), (down.ravel(), across.ravel()))).tocsc()
     return spsolve(sparse, sides.ravel()).reshape(count, 6)
-
-
-@uncounted
-def _measure(
-    points: np.ndarray,
-    normals: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    heights: np.ndarray,
-    directions: np.ndarray,
-) -> None:
-    for pair in range(len(first)):
-        own, other = row(normals, first[pair]), row(normals, second[pair])
-        mean = plus_scaled(own, np.copysign(1.0, dot(own, other)), other)
-        x, y, z = mean = plus_scaled((0.0, 0.0, 0.0), 1 / np.sqrt(dot(mean, mean)), mean)
-        heights[pair] = dot(minus(row(points, first[pair]), row(points, second[pair])), mean)
-        directions[pair, 0], directions[pair, 1], directions[pair, 2] = x, y, z
-
-
-@uncounted
-def _weigh(facets: Facets, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> None:
-    """Weigh each facet's partners by how flat and how parallel they are. They share one say."""
-    points, normals, trust, sided, views, side = facets
-    for entry in range(len(first)):
-        i, partners = first[entry], 0
-        for rank in range(second.shape[1]):
-            j = second[entry, rank]
-            cosine = dot(row(normals, i), row(normals, j))
-            cosine = cosine if sided[i] and sided[j] else abs(cosine)
-            step = minus(row(points, j), row(points, i))
-            height = dot(step, row(normals, i))
-            aside = plus_scaled(step, -height, row(normals, i))
-            in_column = dot(aside, aside) < side**2 and abs(height) < 2 * side
-            if views[i] != views[j] and in_column and cosine > np.sqrt(0.5):
-                weights[entry, rank] = trust[i] * trust[j] * (2 * cosine**2 - 1)
-                partners += 1
-        for rank in range(second.shape[1]):
-            weights[entry, rank] /= max(partners, 1)
 
 
 @uncounted
