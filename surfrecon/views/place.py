@@ -12,6 +12,7 @@ from surfrecon.views.poses import Alignment, refine_poses, unmoved
 from surfrecon.views.sketch import SLACK, beams_of, look
 
 _NEAR = 1 / 6  # of a view's radius: a view that must move further was not given in its place
+_CLEARLY = 0.1  # of the disagreement: a smaller gain can come from fitting noise and creases
 _MOVED = 0.06  # of what one view has in another's sight is seen through, if the sensor has moved
 
 
@@ -32,8 +33,8 @@ class Sample(NamedTuple):
         sensors = transformed(self.sensors, poses, numbers)
         return Sample(transformed(self.points[rows], poses, views), fronts, views, sensors)
 
-    def refined(self, move: bool = True) -> Alignment:
-        return refine_poses(self.points, self.fronts, self.views, len(self.sensors), move)
+    def refined(self, gain: float = _CLEARLY) -> Alignment:
+        return refine_poses(self.points, self.fronts, self.views, len(self.sensors), gain)
 
 
 class Placement(NamedTuple):
@@ -85,7 +86,7 @@ def place_views(sample: Sample, insist: bool) -> Placement:
     causes = [cause if size else "" for cause, size in zip(causes, sizes, strict=True)]
     poses = poses @ start
     if found.sum() > 1:
-        final = sample.moved(poses).refined()
+        final = sample.moved(poses).refined(gain=0)  # poses that were searched for are no evidence
         poses, near = (
             final.poses @ poses,
             near._replace(after=final.after, apart=final.apart, radius=final.radius),

@@ -34,7 +34,6 @@ _FINER = 6  # times the disagreement: in narrower cells a facet would miss its p
 _OVERLAP = 0.1  # of the facets: views that meet in fewer only touch
 _SPRING = 3e-4  # the stiffness of a facet's tie to its given place, over that of its pairs
 _DENSE = 100  # views, up to which a dense solve takes less time than importing a sparse one
-_CLEARLY = 0.9  # of the disagreement: a smaller gain can come from fitting noise and creases
 
 
 class Alignment(NamedTuple):
@@ -55,13 +54,14 @@ def unmoved(count: int) -> np.ndarray:
 
 
 def refine_poses(
-    points: np.ndarray, fronts: np.ndarray, views: np.ndarray, count: int, move: bool
+    points: np.ndarray, fronts: np.ndarray, views: np.ndarray, count: int, gain: float
 ) -> Alignment:
-    """The poses of `count` views, from some of their points. Unless they may `move`, they stay.
+    """The poses of `count` views, from some of their points.
 
-    `fronts` point to the side that was seen, or are zero where that is unknown.
+    They stay unless they can lower their disagreement by this `gain`, as a share of it: at 1 they
+    are only measured. `fronts` point to the side that was seen, or are zero where that is unknown.
     """
-    given, ones = unmoved(count), np.ones(len(points))
+    given, ones, move = unmoved(count), np.ones(len(points)), gain < 1
     centre = np.median(points, axis=0)
     offsets = points - label_means(views, points, ones)[views]
     if not (radius := float(np.sqrt(np.median(dots(offsets, offsets))))):
@@ -84,7 +84,7 @@ def refine_poses(
     assert coarsest is not None
     # Flying pixels hang in curtains along the beams, and those of two views cross.
     coarsest = coarsest.select(np.flatnonzero(coarsest.sided | ~faced[coarsest.views]))
-    if not (after < _CLEARLY * before and _FINER * after < _COARSEST):
+    if not (after < (1 - gain) * before and _FINER * after < _COARSEST):
         overlap = given_pairs.weights.sum() / (facets.trust @ facets.trust + 1e-30)
         apart = bool(_FINER * before > _COARSEST and overlap > _OVERLAP)
         crossing = crossing_views(coarsest)

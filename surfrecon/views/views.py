@@ -156,7 +156,7 @@ def settle_views(some: PointCloud, count: int, align: bool, sensed: bool, least:
     if np.count_nonzero(sizes) > 1 and align:
         placement = place_views(sample, insist=False)
     elif np.count_nonzero(sizes) > 1:
-        placement = placement._replace(alignment=sample.refined(move=False))
+        placement = placement._replace(alignment=sample.refined(gain=1))
     if np.isnan(sample.sensors).all():
         return Views(placement, None)
     points, _, views, stands = sample.moved(placement.alignment.poses)
