@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.parallel import map_blocks, report
+from surfrecon._support.parallel import report
 from surfrecon.extract.cells import Cells
 from surfrecon.extract.field import Field
 from surfrecon.extract.marching import block_size, march
@@ -22,9 +22,11 @@ from surfrecon.extract.trim import (
     trim_distances,
 )
 from surfrecon.mesh.halfedges import rim_vertices
-from surfrecon.mesh.topology import drop_unused, taken, touching
+from surfrecon.mesh.topology import drop_unused, touching
 from surfrecon.spatial.boxes import box_distances, holds, widened
+from surfrecon.spatial.vectors import taken
 from surfrecon.surface.blend import Closest, in_the_air, surely_seen
+from surfrecon.surface.implicit import pointwise
 
 _OUTWARD = 0.25  # the slope of the excess beyond its cap, about what smoothing leaves within it
 
@@ -46,7 +48,7 @@ class Surface(NamedTuple):
         rows = sources[:, 0].copy()
         colors = None if self.colors is None else taken(self.colors, rows)
         seam = self.seam[rows] & self.seam[sources[:, -1]]
-        closest = Closest(*(taken(values, rows) for values in self.closest))
+        closest = self.closest.select(rows)
         return Surface(taken(vertices, kept), faces, closest, colors, seam, self.sides[rows])
 
     def clipped(self, values: np.ndarray, exact: bool = False) -> "Surface":
@@ -143,16 +145,14 @@ def _excess(surface: Surface, cells: Cells, empty: np.ndarray, seen: np.ndarray)
 def capped_values(field: Field, cells: Cells, points: np.ndarray) -> np.ndarray:
     """θ, with each solid cut down to the walls."""
 
-    def capped(start: int, stop: int) -> np.ndarray:
-        places = points[start:stop]
+    def capped(places: np.ndarray) -> np.ndarray:
         values, outside = field.values(places), box_distances(cells.walls, places)
         if (rows := np.flatnonzero(outside > values)).size:
             rows = rows[field.closest(places[rows])[0].solid]
             values[rows] = outside[rows]
         return values
 
-    parts = map_blocks(capped, len(points), block_size(len(points), 8192))
-    return np.concatenate([np.empty(0), *parts])
+    return pointwise(capped, points, block_size(len(points), 8192)) if len(points) else np.empty(0)
 
 
 def _may_be_kept(field: Field, cells: Cells, centres: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from surfrecon.mesh.topology import taken
 from surfrecon.samples.samples import Samples
 from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.vectors import taken
 from surfrecon.surface.blend import Closest, closest_in
 from surfrecon.surface.implicit import ImplicitSurface
 from surfrecon.views.beams import Beams

@@ -12,9 +12,8 @@ from surfrecon._support.parallel import map_blocks, report
 from surfrecon.mesh.collapse import Collapsing, sweep
 from surfrecon.mesh.fans import MOST_FACES, make_fans
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces, untangled
-from surfrecon.mesh.topology import taken
 from surfrecon.mesh.undo import History, Log, Simplified
-from surfrecon.spatial.vectors import inverse, spread_rows
+from surfrecon.spatial.vectors import inverse, spread_rows, taken
 
 # Vertices in a range: few enough for a core's cache; more, to take up the borders; and all.
 _RANGES = (8192, 45_000, 1 << 31)

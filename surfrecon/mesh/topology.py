@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import jit
-from surfrecon._support.parallel import map_blocks
 from surfrecon.mesh.crossings import count_crossings
 from surfrecon.spatial.graph import find, number_sets, union
-
-_TAKEN = 32768  # rows for a thread at a time
+from surfrecon.spatial.vectors import taken
 
 
 class _Counts(NamedTuple):
@@ -96,19 +94,6 @@ def vertex_groups(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     parent = np.arange(len(chosen), dtype=np.int32)
     _join_corners(np.require(faces, np.int32, ["C", "W"]), chosen, parent)
     return number_sets(parent)
-
-
-def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`values[rows]`, on all threads."""
-    if len(rows) <= _TAKEN:
-        return values.take(rows, axis=0)
-    result = np.empty(rows.shape + values.shape[1:], values.dtype)
-
-    def take(start: int, stop: int) -> None:
-        values.take(rows[start:stop], 0, result[start:stop], "wrap")  # which needs no buffer
-
-    map_blocks(take, len(rows), _TAKEN)
-    return result
 
 
 @jit

@@ -12,8 +12,9 @@ import numpy as np
 from surfrecon._support.compiled import jit, uncounted
 from surfrecon.mesh.distance import deviation
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces
-from surfrecon.mesh.topology import drop_unused, taken, touching
+from surfrecon.mesh.topology import drop_unused, touching
 from surfrecon.spatial.triples import dot, face_normal, row
+from surfrecon.spatial.vectors import taken
 
 
 class Log(NamedTuple):

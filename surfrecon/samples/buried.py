@@ -9,7 +9,7 @@ import numpy as np
 
 from surfrecon.samples.roughness import FLAT, NEAR, NEIGHBOURS, SMOOTH
 from surfrecon.samples.table import Table, with_neighbours
-from surfrecon.spatial.graph import components
+from surfrecon.spatial.graph import linked_components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.rays import blocked
 from surfrecon.spatial.tree import build_tree
@@ -150,8 +150,7 @@ def _roll_ball(table: Table, radius: float) -> np.ndarray:
     backs, rows = (index[tree.order] for index in np.nonzero(free))
     near, signs = nearest(tree, tree.points, NEAR)[0], 1 - 2 * backs
     steps = tree.points[near] - tree.points[:, None]
-    first, ranks = np.nonzero(dots(steps, steps) < (_ROLL * radius) ** 2)
-    spaces = components(len(rows), first, near[first, ranks])
+    spaces = linked_components(near, dots(steps, steps) < (_ROLL * radius) ** 2)
     # A space is open if a ray gets out of it. A share of the balls try, and one of every space.
     some = np.arange(len(rows))[spread_rows(len(rows), _TRIAL)]
     some = np.union1d(some, np.unique(spaces, return_index=True)[1])
@@ -194,6 +193,5 @@ def _groups(table: Table, beneath: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Each sample outside the mask has a label of its own.
     """
     within = beneath[table.neighbours]
-    first, ranks = np.nonzero(within & beneath[:, None])
-    labels = components(len(beneath), first, table.neighbours[first, ranks])
+    labels = linked_components(table.neighbours, within & beneath[:, None])
     return labels, beneath & ~within.all(axis=1)

@@ -163,8 +163,8 @@ def _flat_nowhere(
     around, density = hoods.average(roughness), table.masses / table.areas
     # A limb is as dense as the rest of its scan, and a haze of flying pixels is not.
     some = spread_rows(len(density), 10_000)
-    usual = np.quantile(density[some], 0.5, weights=table.masses[some], method="inverted_cdf")
     if thick.any():
+        usual = np.quantile(density[some], 0.5, weights=table.masses[some], method="inverted_cdf")
         thick = thick & (hoods.average(density) > _HAZE * usual)
     fuzzy = around > np.where(thick, max(_BLOB[0], np.median(around[some]) + _BLOB[1]), FLAT[2])
     if (fuzzy & thick).any():

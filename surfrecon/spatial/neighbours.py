@@ -59,9 +59,7 @@ def with_areas(tree: Tree, rows: np.ndarray, reach: np.ndarray) -> Neighbourhood
     return Neighbourhoods(tree, rows, reach, areas)
 
 
-def nearest(
-    tree: Tree, queries: np.ndarray, count: int, stage: str | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest(tree: Tree, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows of `tree.points` nearest to each query, nearest first, and the distance of the last.
 
     Shapes are (n, count) and (n,). `count` is cut to the size of the tree.
@@ -73,7 +71,6 @@ def nearest(
         lambda a, b: search(tree, queries[a:b], rows[a:b], reach[a:b]),
         len(rows),
         _WORK // (count + 4),
-        stage,
     )
     return rows, reach
 

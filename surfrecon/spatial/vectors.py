@@ -4,6 +4,7 @@ import numpy as np
 
 from surfrecon._support.parallel import map_blocks
 
+_BLOCK = 1 << 16  # rows that one thread takes at a time
 GOLDEN = 0.6180339887  # multiples of it, modulo 1, spread evenly and fall in step with no pattern
 
 
@@ -32,10 +33,13 @@ def spread_rows(count: int, most: int) -> slice:
 
 def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`values[rows]`, several times faster, and on all threads."""
-    result = np.empty((*rows.shape, *values.shape[1:]), values.dtype)
     if not values.flags.c_contiguous:  # `take` would copy all of it for each block
         return values[rows]
-    map_blocks(lambda a, b: values.take(rows[a:b], 0, result[a:b], "wrap"), len(rows), 1 << 16)
+    if len(rows) <= _BLOCK:
+        return values.take(rows, axis=0)
+    result = np.empty((*rows.shape, *values.shape[1:]), values.dtype)
+    # With "wrap", `take` writes straight into the result, without a buffer.
+    map_blocks(lambda a, b: values.take(rows[a:b], 0, result[a:b], "wrap"), len(rows), _BLOCK)
     return result
 
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from surfrecon._support.compiled import uncounted
 from surfrecon.kernels import Kernel
-from surfrecon.mesh.topology import taken
 from surfrecon.samples.samples import Samples
 from surfrecon.solvers.patches import Patches, deviation_sums, weighted_sums
 from surfrecon.spatial.neighbours import nearest
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import dots, taken
 from surfrecon.spatial.winding import (
     OPENING,
     SOFTENING,
@@ -54,7 +53,7 @@ class Closest(NamedTuple):
     solid: np.ndarray
 
     def select(self, rows: np.ndarray) -> "Closest":
-        return Closest(*(values.take(rows, axis=0) for values in self))
+        return Closest(*(taken(values, rows) for values in self))
 
 
 def closest_in(samples: Samples, rows: np.ndarray, gaps: np.ndarray) -> Closest:

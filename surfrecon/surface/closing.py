@@ -13,7 +13,7 @@ from surfrecon.samples.samples import Samples, joined_samples, sorted_samples
 from surfrecon.solvers.least_area import cheapest_region
 from surfrecon.spatial.boxes import holds
 from surfrecon.spatial.clusters import cluster_within, label_means
-from surfrecon.spatial.graph import components
+from surfrecon.spatial.graph import linked_components
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots, unit
@@ -214,9 +214,7 @@ def _unseen(skin: Samples, scan: Samples, walls: np.ndarray, sound: np.ndarray) 
 def _is_flat_lid(skin: Samples, unseen: np.ndarray, deep: np.ndarray) -> np.ndarray:
     """A mask of the `unseen` regions that are nearly plane, and mostly have `deep` solid behind."""
     rows = nearest(skin.tree, skin.tree.points, _NEAR)[0]
-    first, second = np.arange(len(rows)).repeat(rows.shape[1]), rows.ravel()
-    both = unseen[first] & unseen[second]
-    regions = components(len(rows), first[both], second[both])
+    regions = linked_components(rows, unseen[:, None] & unseen[rows])
     # The mean normal of a plane has length 1, that of a hemisphere ½, and that of a tube 0.
     flatness = np.linalg.norm(label_means(regions, skin.normals, skin.areas), axis=1)
     return ((flatness > _FLAT) & (label_means(regions, deep, skin.areas) > 0.7))[regions]
