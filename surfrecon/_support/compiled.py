@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core.ccallback import CFunc
+from numba.core.types import unliteral
 from numba.extending import is_jitted
 
 from surfrecon._support.code_cache import code_cache
@@ -42,7 +43,11 @@ def inner(function: Function) -> Function:
     """Mark a helper that only compiled loops call, and that makes no array. It is inlined."""
     hidden = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     compiler: Callable[..., Any] = numba.njit
-    return compiler(forceinline=True, **hidden, **OPTIONS)(function)
+    helper = compiler(pipeline_class=QuickCompiler, forceinline=True, **hidden, **OPTIONS)(function)
+    # numba would compile it anew for each constant that it is given, such as a counter's first 0.
+    typed = helper.get_call_template
+    helper.get_call_template = lambda kinds, named: typed(tuple(map(unliteral, kinds)), named)
+    return helper
 
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:

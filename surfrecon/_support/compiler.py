@@ -1,7 +1,10 @@
-"""numba's compiler, with no effort spent on the wrappers that Python calls.
+"""numba's compiler, with no effort spent on code that hardly runs, or never does.
 
-A wrapper unpacks each array of the arguments, and is often far longer than its loop. Optimising
-it lengthens a first run, and saves about a microsecond a call at the most.
+The wrapper that Python calls unpacks each array of the arguments, and is often far longer than its
+loop. Optimising it lengthens a first run, and saves about a microsecond a call at the most.
+
+A helper has no wrapper, and runs only where it is inlined. numba would still optimise it and turn
+it into machine code by itself, and then do both again in each caller.
 """
 
 from typing import Any
@@ -25,10 +28,33 @@ class _Library(JITCodeLibrary):
             super()._optimize_functions(module)
 
 
+class _HelperLibrary(JITCodeLibrary):
+    """Hands a helper's code to its callers, and keeps only its variables for itself."""
+
+    callees: tuple[Any, ...] = ()
+
+    def add_linking_library(self, library: Any) -> None:
+        self.callees += (library,) * (library not in self.callees)
+
+    def _optimize_functions(self, module: Any) -> None:
+        super()._optimize_functions(module)
+        for callee in self.callees:
+            module.link_in(callee._get_module_for_linking(), preserve=True)
+        # With this linkage a function goes only into a library that calls it, and so not into this.
+        for function in module.functions:
+            if not function.is_declaration:
+                function.linkage = "linkonce_odr"
+        self.code = module.clone()
+
+    def _get_module_for_linking(self) -> Any:
+        return self.code
+
+
 class QuickCompiler(Compiler):
     """The `pipeline_class` of our loops."""
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        kind = _HelperLibrary if self.state.flags.no_cpython_wrapper else _Library
+        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)

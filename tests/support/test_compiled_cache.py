@@ -8,6 +8,7 @@ import numba
 import pytest
 
 from surfrecon._support.code_cache import code_cache
+from surfrecon._support.compiled import inner
 
 FILES = {
     "constants.py": "STEP = 1\n",
@@ -100,3 +101,17 @@ def test_a_full_cache_folder_does_not_stop_the_run(start, monkeypatch):
 
     monkeypatch.setattr("os.replace", full)
     assert start() == (42, False)
+
+
+def test_a_helper_is_compiled_once_for_all_constants_and_only_as_part_of_its_callers():
+    @inner
+    def twice(x):
+        return 2 * x
+
+    @inner
+    def both(x):
+        return twice(x) + twice(3)
+
+    assert numba.njit(lambda x: both(x) + both(1) + twice(4))(10) == 26 + 8 + 8
+    (compiled,) = twice.overloads.values()
+    assert compiled.fndesc.llvm_func_name not in compiled.library.get_llvm_str()
