@@ -50,11 +50,9 @@ def render(
     seen = np.multiply(seen.T, _SAMPLES / pixel, order="C")
     seen[:, :2] += np.array([width, height]) * _SAMPLES / 2 - 0.5
 
-    shape = (height * _SAMPLES, width * _SAMPLES)
-    nearest = np.full(shape, -1, np.int32)
-    _rasterise(seen, faces, np.full(shape, -np.inf), nearest)
+    nearest = z_buffer(seen, faces, (height * _SAMPLES, width * _SAMPLES))[1]
     # A function is slow to ask, so the samples of a pixel share one answer.
-    samples, rows = np.empty(nearest.size, np.int64), np.empty(shape, np.int32)
+    samples, rows = np.empty(nearest.size, np.int64), np.empty_like(nearest)
     samples = samples[: _list_samples(nearest, _SAMPLES if callable(colors) else 1, samples, rows)]
 
     def at_samples(values: np.ndarray, corners: np.ndarray) -> np.ndarray:
@@ -140,9 +138,17 @@ def _camera_axes(direction: ArrayLike, up: ArrayLike) -> np.ndarray:
     return np.array([right, np.cross(back, right), back])
 
 
+def z_buffer(
+    vertices: np.ndarray, faces: np.ndarray, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The greatest z at each whole [y, x], and the face that has it. Without one, -inf and -1."""
+    depth, nearest = np.full(shape, -np.inf), np.full(shape, -1, np.int32)
+    _rasterise(vertices, faces, depth, nearest)
+    return depth, nearest
+
+
 @uncounted
 def _rasterise(seen: np.ndarray, faces: np.ndarray, depth: np.ndarray, nearest: np.ndarray) -> None:
-    """Find the nearest face at each whole (x, y)."""
     height, width = depth.shape
     for face in range(len(faces)):
         a, b, c = _corners(seen, faces, face)

@@ -14,6 +14,7 @@ import numpy as np
 import shapely
 
 from surfrecon.errors import InputError
+from surfrecon.mesh.render import z_buffer
 from surfrecon.mesh.topology import drop_unused
 from surfrecon.terrain.kriging import Kriging
 from surfrecon.terrain.windows import Each, Window, window_over
@@ -54,12 +55,12 @@ def _mesh_window(
         return [np.empty((0, 3)), np.empty((0, 3), np.int32)]
     vertices, edges = _rim(model, piece, tolerance, step)
     # A sample that hugs the outline would make a sliver. The rim has samples of its own.
-    samples = window.centres()[window.inside(piece.buffer(-0.3 * step, quad_segs=1))]
-    samples = _on_ground(model, samples)
-    corner, halvings = np.array([*window.bounds[:2], 0]), 0
+    sampled = window.inside(piece.buffer(-0.3 * step, quad_segs=1))
+    samples, cells = _on_ground(model, window.centres()[sampled]), np.flatnonzero(sampled)
+    heights, origin, halvings = samples[:, 2].copy(), [*window.centres()[0, 0], 0], 0
     while True:
-        triangles = Delaunay((vertices - corner)[:, :2])
-        if (lacking := ~_has_edges(triangles.simplices, edges)).any():
+        faces = Delaunay((vertices - origin)[:, :2]).simplices
+        if (lacking := ~_has_edges(faces, edges)).any():
             if (halvings := halvings + 1) > _MOST_HALVINGS:
                 x, y = vertices[edges[lacking][0, 0], :2]
                 raise InputError(f"the outline all but touches itself near ({x:.9g}, {y:.9g})")
@@ -68,19 +69,18 @@ def _mesh_window(
             added = _on_ground(model, vertices[edges[lacking], :2].mean(axis=1))
             vertices, edges = np.vstack([vertices, added]), np.vstack([edges[~lacking], *halves])
             continue
-        faces, local = triangles.simplices, samples - corner
-        corners, holders = (vertices - corner)[faces], triangles.find_simplex(local[:, :2])
-        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-        offsets = np.einsum("ij,ij->i", normals, corners[:, 0])
-        misses = np.einsum("ij,ij->i", normals.take(holders, axis=0), local) - offsets[holders]
-        if not len(worst := _worst(holders, np.abs(misses / normals[holders, 2]), tolerance)):
+        # In these units the samples lie at whole columns and rows, like the pixels of a picture.
+        drawn, holders = z_buffer((vertices - origin) / [step, -step, 1], faces, window.shape)
+        misses = np.abs(drawn.take(cells) - heights)
+        if not len(worst := _worst(holders.take(cells), misses, tolerance)):
             break
         vertices, halvings = np.vstack([vertices, samples[worst]]), 0
-        samples = np.delete(samples, worst, axis=0)
+        heights[worst] = np.nan  # A vertex is never added twice, however small the tolerance.
     # Rounding can leave a triangle of no width between three vertices on one straight edge.
-    longest = np.linalg.norm((corners - corners[:, [1, 2, 0]])[..., :2], axis=2).max(axis=1)
-    inside = shapely.contains_xy(piece, *(corners.mean(axis=1) + corner).T[:2])
-    return [vertices, faces[inside & (normals[:, 2] > 0.1 * _WELD * step * longest)]]
+    sides = np.diff(vertices[faces[:, [0, 1, 2, 0]], :2] @ [1, 1j])
+    widths = (sides[:, 0].conj() * sides[:, 1]).imag / np.abs(sides).max(axis=1)
+    inside = shapely.contains_xy(piece, *vertices[faces, :2].mean(axis=1).T)
+    return [vertices, faces[inside & (widths > 0.1 * _WELD * step)]]
 
 
 def _rim(
