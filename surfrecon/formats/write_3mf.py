@@ -38,7 +38,7 @@ def encode_3mf(geometry: Geometry, ascii: bool) -> Iterator[bytes]:
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, data in parts.items():
             # A ZipInfo has a fixed date, so that the same mesh gives the same bytes.
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=3)
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
     yield file.getvalue()
 
 

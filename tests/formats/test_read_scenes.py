@@ -133,6 +133,40 @@ def nested(tmp_path):
     return write
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", ""),
+        ("/>", " />\r\n\t"),
+        ('"', "'"),
+        ('<vertex x="1.0" y="0.0"', '<vertex y="0.0" x="1.0"'),
+        ('v1="1" v2="3"', 'v2="3" v1="1"'),
+        ('<vertex x="0.0" y="1.0"', '<!-- <vertex x="5" y="5" z="5"/> --><vertex x="0.0" y="1.0"'),
+        ("<vertices>", '<!--<vertices><vertex x="5" y="5" z="5"/></vertices>--><vertices>'),
+        ('v3="2" p1="0"/><', 'v3="2" pid="7"/><'),
+        ('p1="0"', 'p1="0" p2="0" p3="0" name="a"'),
+        ('z="0.0"', 'z="&#48;"'),
+    ],
+)
+def test_a_3mf_mesh_is_the_same_however_its_xml_is_written(tmp_path, old, new):
+    corners = "".join(f'<vertex x="{x}" y="{y}" z="{z}"/>' for x, y, z in CORNERS)
+    faces = '<triangle v1="0" v2="1" v3="2" p1="0"/><triangle v1="1" v2="3" v3="2" p1="0"/>'
+    model = (
+        '<model><resources><colorgroup id="7"><color color="#0180FF"/></colorgroup>'
+        f'<object id="1" pid="7" pindex="0"><mesh><vertices>{corners}</vertices>'
+        f"<triangles>{faces}</triangles></mesh></object></resources>"
+        '<build><item objectid="1"/></build></model>'
+    )
+    assert old in model
+    with zipfile.ZipFile(tmp_path / "a.3mf", "w") as archive:
+        archive.writestr("_rels/.rels", '<r><r Type="a/3dmodel" Target="/a.model"/></r>')
+        archive.writestr("a.model", model.replace(old, new))
+    mesh = read_mesh(tmp_path / "a.3mf")
+    assert mesh.vertices.tolist() == CORNERS.tolist()
+    assert mesh.faces.tolist() == [[0, 1, 2], [1, 3, 2]]
+    assert mesh.colors.tolist() == [[1, 128, 255]] * 4
+
+
 def test_nested_objects_are_placed_and_their_unit_is_told(nested, capsys):
     assert sorted(read_mesh(nested(4)).vertices[::3, 2]) == list(range(16))
     assert main(["info", str(nested(1))]) == 0
