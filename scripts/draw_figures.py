@@ -18,7 +18,7 @@ from matplotlib.image import imsave
 
 from surfrecon import kernels as k
 from surfrecon import read_points, reconstruct
-from surfrecon.mesh.render import render
+from surfrecon.mesh.render import View
 
 ROOT = Path(__file__).parents[1]
 IMAGES = ROOT / "docs" / "images"
@@ -80,7 +80,7 @@ def draw_sample() -> None:
         (mesh.vertices, mesh.faces, None),
         (mesh.vertices, mesh.faces, mesh.colors),
     ]
-    images = [render(v, f, colors=colors, extent=0.225, **view) for v, f, colors in panels]
+    images = [View(v, f, extent=0.225, **view).picture(colors) for v, f, colors in panels]
     imsave(IMAGES / "sample.png", np.hstack(images))
 
 
@@ -106,7 +106,7 @@ def draw_research() -> None:
     made = first_made("research.md", "figure")
     made["figure"].savefig(IMAGES / "research_slice.png", dpi=90)
     mesh = made["mesh"]
-    image = render(mesh.vertices, mesh.faces, direction=(0, 0.55, -1), size=(520, 400))
+    image = View(mesh.vertices, mesh.faces, direction=(0, 0.55, -1), size=(520, 400)).picture()
     imsave(IMAGES / "research_mesh.png", image)
 
     figure = Figure(figsize=(5.5, 3), layout="constrained")
@@ -126,7 +126,7 @@ def main() -> None:
     draw_profiles()
     for page, picture in ("learn.md", "svm_surface.png"), ("kernels.md", "kernel_mesh.png"):
         mesh = first_made(page, "mesh")["mesh"]
-        image = render(mesh.vertices, mesh.faces, direction=(0, 0.55, -1), size=(520, 400))
+        image = View(mesh.vertices, mesh.faces, direction=(0, 0.55, -1), size=(520, 400)).picture()
         imsave(IMAGES / picture, image)
 
 

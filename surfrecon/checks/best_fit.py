@@ -13,6 +13,7 @@ from surfrecon._support.chance import generator
 from surfrecon._support.parallel import map_blocks
 from surfrecon.checks.sampling import FARTHEST, MeshSample, sample_mesh
 from surfrecon.mesh.distance import gauge
+from surfrecon.spatial.boxes import longest_side
 from surfrecon.spatial.vectors import dots, unit
 from surfrecon.views.poses import twist_poses
 
@@ -29,7 +30,7 @@ class Model:
 
     def __init__(self, vertices: np.ndarray, faces: np.ndarray, farthest: float | None) -> None:
         self.vertices, self.faces, self.gauge = vertices, faces, gauge(vertices, faces)
-        self._farthest, self._size = farthest or np.inf, float(np.ptp(vertices, axis=0).max())
+        self._farthest, self._size = farthest or np.inf, longest_side(vertices)
 
     def best_pose(self, points: np.ndarray) -> np.ndarray:
         """The (4, 4) pose of the points, wherever they are. Of equal ones, the least move."""

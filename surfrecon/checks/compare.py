@@ -24,6 +24,7 @@ from surfrecon.mesh.distance import summarise
 from surfrecon.mesh.frame import Frame
 from surfrecon.mesh.local import side_by_side
 from surfrecon.mesh.mesh import Mesh
+from surfrecon.spatial.boxes import longest_side
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.views.views import posed
@@ -127,7 +128,7 @@ def compare(
 
 def _cause(model: Model, points: np.ndarray, median: float, aligned: bool) -> str | None:
     """Why the deviation says little about the part, if that is so."""
-    size = min(np.ptp(some, axis=0).max() for some in (model.vertices, points))
+    size = min(longest_side(model.vertices), longest_side(points))
     if aligned:
         return _UNLIKE if median > size / 50 else None
     if 0 < size < 4 * median:

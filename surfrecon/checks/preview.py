@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,13 +10,14 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from PIL import Image
 
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import together
 from surfrecon.checks.agreement import find_agreement
 from surfrecon.checks.sampling import sample_mesh, sample_scan
 from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.mesh.distance import summarise
 from surfrecon.mesh.mesh import Mesh
-from surfrecon.mesh.render import render, views
+from surfrecon.mesh.render import View, views
+from surfrecon.spatial.boxes import box_around, longest_side
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
@@ -39,7 +40,7 @@ def color_scale(mesh: Mesh, deviations: np.ndarray, tolerance: float | None) -> 
     """Blue for inside and red for outside, and one calm green for all within a `tolerance`."""
     if tolerance is None:
         # A few stray points must not set the scale, nor rounding where the fit is exact.
-        size = np.ptp(mesh.vertices, axis=0).max()
+        size = longest_side(mesh.vertices)
         limit = max(np.percentile(np.abs(deviations), 98), 1e-9 * size)
         colors = colormaps["RdYlBu_r"]
     else:
@@ -70,7 +71,6 @@ def save_preview(
     held = found.support.holds(places)
     shades = scale.to_rgba(deviations, bytes=True)[:, :3]
     shades = np.vstack([shades, np.full_like(places[~held], _UNMEASURED, np.uint8)])
-    bare = mesh.vertices, mesh.faces
     faults = (
         f"Red: points that the mesh misses ({found.missed:.1%}).   "
         f"Blue: surface that no point supports ({found.unsupported:.1%})."
@@ -79,25 +79,26 @@ def save_preview(
         left_out = np.empty((0, 3))
     else:
         faults += "   Grey: points that were left out."
-    # Colour hides relief, so only one view has it.
-    rows: dict[str, list[Any]] = {
-        "Mesh": [(*bare, mesh.texture or mesh.colors), (*bare, None), (*bare, None)],
-        faults: 3 * [_with_faults(mesh, places, held, found.lost, left_out)],
-        "Deviation": 3 * [(*bare, _nearest_color(np.vstack([points, places[~held]]), shades))],
-    }
+    *dotted, by_fault = _with_faults(mesh, places, held, found.lost, left_out)
+    by_deviation = _nearest_color(np.vstack([points, places[~held]]), shades)
     directions, up = views(mesh.vertices, mesh.normals, mesh.topology.closed, up)
+
+    def column(number: int) -> list[np.ndarray]:
+        look = partial(View, direction=directions[number], up=up, size=_PIXELS)
+        bare = look(mesh.vertices, mesh.faces)
+        # Colour hides relief, so only one view has it.
+        plain = bare.picture(None if number else mesh.texture or mesh.colors)
+        with_dots = look(*dotted) if len(dotted[1]) > len(mesh.faces) else bare
+        return [plain, with_dots.picture(by_fault), bare.picture(by_deviation)]
+
     # The page keeps the interpreter busy, and meanwhile the views need only compiled loops.
-    tasks: list[Callable[[], np.ndarray]] = [
-        partial(_page, list(rows), deviations, scale, tolerance)
-    ]
-    tasks += [
-        partial(render, vertices, faces, direction=direction, up=up, size=_PIXELS, colors=paint)
-        for scenes in rows.values()
-        for (vertices, faces, paint), direction in zip(scenes, directions, strict=True)
-    ]
-    page, *pictures = map(Image.fromarray, map_blocks(lambda at, _: tasks[at](), len(tasks), 1))
-    for at, picture in enumerate(pictures):
-        page.paste(picture, _corner(*divmod(at, 3)))
+    (blank,), *columns = together(
+        lambda: [_page(["Mesh", faults, "Deviation"], deviations, scale, tolerance)],
+        *(partial(column, number) for number in range(3)),
+    )
+    page = Image.fromarray(blank)
+    for row, number in np.ndindex(3, 3):
+        page.paste(Image.fromarray(columns[number][row]), _corner(row, number))
     with replacing(path) as file:
         page.save(file, "png", compress_level=2)
 
@@ -132,7 +133,7 @@ def _with_faults(
     mesh: Mesh, places: np.ndarray, held: np.ndarray, lost: np.ndarray, left_out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Paint]:
     """The mesh with a dot for each point lost or left out, and the function that colours both."""
-    low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
+    low, high = box_around(mesh.vertices)
     size = (high - low).max()
     # Far strays would shrink the mesh to a speck.
     lost, left_out = (
@@ -145,7 +146,7 @@ def _with_faults(
     faces = len(mesh.vertices) + 4 * np.arange(len(lost))[:, None, None] + _DOT_FACES
     colors = np.vstack([np.where(held[:, None], _PLAIN, _INVENTED), shades])
     paint = _nearest_color(np.vstack([places, lost]), colors)
-    return np.vstack([mesh.vertices, corners]), np.vstack([mesh.faces, *faces]), paint
+    return np.vstack([mesh.vertices, corners]), np.vstack([mesh.faces, faces.reshape(-1, 3)]), paint
 
 
 def _nearest_color(places: np.ndarray, colors: np.ndarray) -> Paint:

@@ -71,6 +71,8 @@ def info(
       surfrecon info mesh.stl --json
     """
     with working(run):
+        from surfrecon.spatial.boxes import box_around
+
         content = _read_mesh(file) or reading.read([file], fields=None, keep_outliers=True)
         if isinstance(content, surfrecon.Mesh):
             points, facts = content.vertices, {"kind": "mesh", **content.report}
@@ -81,7 +83,7 @@ def info(
             names = ["normals", "colors", "viewpoints", "classes", "weights"]
         facts["fields"] = [name for name in names if getattr(content, name) is not None]
         facts["fields"] += list(content.fields)
-        facts["bounds"] = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
+        facts["bounds"] = box_around(points).tolist()
     unit = [("Unit", facts["unit"])] if "unit" in facts else []
     show({"file": str(file), **facts}, as_json=run.json, more=unit)
 

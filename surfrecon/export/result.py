@@ -25,6 +25,7 @@ from surfrecon.mesh.local import side_by_side
 from surfrecon.mesh.mesh import Mesh
 from surfrecon.mesh.standing import stood, support_frame
 from surfrecon.mesh.texture import bake
+from surfrecon.spatial.boxes import longest_side
 
 Chunks = Callable[[], Iterable[PointCloud]]
 """Goes through a scan once for each call, in clouds that fit in memory."""
@@ -126,9 +127,9 @@ def _thickened(mesh: Mesh, thickness: float, size: float | None) -> Mesh:
     """The mesh with a wall that is `thickness` thick after any scaling to `size`."""
     if size is None:
         return mesh.thickened(thickness)
-    share, longest = thickness / size, np.ptp(mesh.vertices * mesh._stretch, axis=0).max()
+    share, longest = thickness / size, longest_side(mesh.vertices * mesh._stretch)
     solid = mesh.thickened(share * longest)
-    growth = np.ptp(solid.vertices * mesh._stretch, axis=0).max() / longest - 1
+    growth = longest_side(solid.vertices * mesh._stretch) / longest - 1
     # Where the wall adds to the longest side, the solid is scaled down more than the sheet alone.
     return solid if growth < 0.005 else mesh.thickened(share * longest / max(1 - growth, share))
 

@@ -10,6 +10,7 @@ from surfrecon._support.arguments import floats, number
 from surfrecon._support.memory import available_memory
 from surfrecon.errors import InputError
 from surfrecon.formats.local_frame import LocalFrame
+from surfrecon.spatial.boxes import box_around
 
 BYTES_PER_NODE = 4
 _MARGIN = 0.1  # of the scan's longest side
@@ -62,7 +63,7 @@ def lay_out(
 
 
 def _around(points: np.ndarray, units: np.ndarray) -> np.ndarray:
-    low, high = points.min(axis=0), points.max(axis=0)
+    low, high = box_around(points)
     margins = _MARGIN * ((high - low) * units).max() / units
     return np.array([low - margins, high + margins])
 

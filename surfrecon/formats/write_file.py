@@ -17,6 +17,7 @@ from surfrecon.formats.write_obj import encode_obj, textured_files
 from surfrecon.formats.write_off import encode_off
 from surfrecon.formats.write_ply import encode_ply
 from surfrecon.formats.write_trimesh import encode_stl
+from surfrecon.spatial.boxes import box_around
 
 _ENCODERS = {
     ".ply": encode_ply,
@@ -85,7 +86,7 @@ def _warn_of_rounding(geometry: Geometry, name: str) -> None:
     some = faces[:: max(1, len(faces) // 1000)]
     edge = np.median(np.linalg.norm(vertices[some[:, 0]] - vertices[some[:, 1]], axis=1))
     error = np.abs(vertices - vertices.astype(np.float32)).max()
-    low, high = vertices.min(axis=0), vertices.max(axis=0)
+    low, high = box_around(vertices)
     size = (high - low).max() or 1.0
     # The second limit is passed only by a mesh that lies hundreds of its sizes from zero.
     if error <= min(edge / 100, size * 1e-5):

@@ -11,6 +11,7 @@ from surfrecon.formats.atomic import PathLike, replacing
 from surfrecon.formats.crs import to_wgs84
 from surfrecon.formats.write_file import check_format
 from surfrecon.formats.write_text import text_rows
+from surfrecon.spatial.boxes import longest_side
 
 LINE_SUFFIXES = (".geojson", ".dxf", ".svg")
 _PAGE = 1000  # the longer side of an SVG, in pixels
@@ -74,7 +75,7 @@ def _svg(lines: Sequence[Line], view: np.ndarray) -> Iterator[bytes]:
     """The drawing's units are the scan's. They start at its corner, since viewers use float32."""
     drawn = [line.points @ view.T * [1, -1] for line in lines]
     every = np.concatenate(drawn or [np.eye(2)])
-    pixel = np.ptp(every, axis=0).max() / _PAGE
+    pixel = longest_side(every) / _PAGE
     corner, size = every.min(axis=0) - 10 * pixel, np.ptp(every, axis=0) + 20 * pixel
     digits = max(3 - math.floor(math.log10(pixel)), 0)
     yield (

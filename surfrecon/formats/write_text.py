@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from surfrecon.spatial.boxes import longest_side
+
 BLOCK = 1 << 15
 """Rows formatted or packed at a time, few enough to stay in the processor's cache."""
 
@@ -43,7 +45,7 @@ def _escape_first(word: str) -> str:
 
 def position_format(points: np.ndarray) -> str:
     """A format for x, y and z that keeps a billionth of the extent, however far from zero."""
-    extent = np.ptp(points, axis=0).max() if len(points) else 0.0
+    extent = longest_side(points)
     digits = min(17, 10 + math.ceil(math.log10(np.abs(points).max() / extent))) if extent else 17
     return " ".join([f"%.{digits}g"] * 3)
 

@@ -8,6 +8,7 @@ import numpy as np
 from surfrecon.formats.notes import stl_title
 from surfrecon.formats.write_arrays import Geometry
 from surfrecon.formats.write_text import BLOCK
+from surfrecon.spatial.boxes import longest_side
 
 if TYPE_CHECKING:
     import trimesh
@@ -36,8 +37,7 @@ def as_trimesh(geometry: Geometry) -> "trimesh.Trimesh":
 def encode_stl(geometry: Geometry, ascii: bool) -> Iterator[bytes]:
     """The whole file. Its short title has room for the frame alone."""
     assert geometry.faces is not None
-    size = np.ptp(geometry.vertices, axis=0).max() if len(geometry.vertices) else 0.0
-    title = stl_title(geometry.notes, size)
+    title = stl_title(geometry.notes, longest_side(geometry.vertices))
     if ascii:
         from trimesh.exchange.stl import export_stl_ascii
 

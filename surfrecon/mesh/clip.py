@@ -12,6 +12,7 @@ from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.measures import face_areas
 from surfrecon.mesh.repair import unsound_faces
 from surfrecon.mesh.topology import drop_unused, topology, touching
+from surfrecon.spatial.boxes import longest_side
 from surfrecon.spatial.graph import components
 
 # No edge that a cut makes is much shorter than this share of the mesh's size. That is about 200
@@ -64,7 +65,7 @@ def clip(table: np.ndarray, faces: np.ndarray, box: np.ndarray, solid: bool) -> 
     sides = np.linalg.norm(table[faces[:, 0], :3] - table[faces[:, 1], :3], axis=1)
     if not len(sides):
         raise InputError("the mesh has no faces to clip")
-    clearance = min(_CLEARANCE * np.ptp(table[:, :3], axis=0).max(), np.median(sides) / 20)
+    clearance = min(_CLEARANCE * longest_side(table[:, :3]), np.median(sides) / 20)
     # Where an edge of the box grazes the surface, the cut has details as small as the clearance.
     # Merging their points can then fold a face, and another choice of the two limits does not.
     tries = [_Limits(k * clearance, k * clearance / less) for k in (1, 4, 16) for less in (1, 50)]

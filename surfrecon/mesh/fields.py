@@ -8,6 +8,7 @@ import numpy as np
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.formats.fields import is_label
 from surfrecon.formats.splats import SHAPE
+from surfrecon.spatial.boxes import box_around
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 
@@ -34,7 +35,7 @@ def fields_at(places: np.ndarray, clouds: Iterable[PointCloud]) -> dict[str, np.
     found: dict[str, np.ndarray] = {}
     for cloud in clouds:
         tree = build_tree(cloud.points)
-        outside = places - places.clip(cloud.points.min(axis=0), cloud.points.max(axis=0))
+        outside = places - places.clip(*box_around(cloud.points))
         near = np.flatnonzero(np.linalg.norm(outside, axis=1) < distances[:, -1])
         rows = tree.order[nearest(tree, places[near], NEIGHBOURS)[0]]
         gaps = np.linalg.norm(cloud.points[rows] - places[near, None], axis=2)

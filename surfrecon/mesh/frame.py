@@ -7,6 +7,7 @@ import numpy as np
 
 from surfrecon.errors import InputError
 from surfrecon.formats.notes import FRAME_KEYS, UNTURNED, axes_matrix, axes_words
+from surfrecon.spatial.boxes import longest_side
 
 AXES = ("x", "y", "z", "-x", "-y", "-z")
 # Single precision, in which other programs take areas from a mesh, holds the square of this.
@@ -53,7 +54,7 @@ class Frame(NamedTuple):
 
     def check(self, points: np.ndarray) -> None:
         """Refuse a frame in which `points` would lose their shape, or outgrow a mesh file."""
-        size = float(np.ptp(points, axis=0).max()) if len(points) else 0.0
+        size = longest_side(points)
         if not size:
             return
         reach = float(np.abs(points - self.origin).max())

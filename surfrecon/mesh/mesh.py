@@ -29,6 +29,7 @@ from surfrecon.mesh.frame import (
 from surfrecon.mesh.measures import signed_volume, vertex_normals
 from surfrecon.mesh.to_open3d import as_open3d
 from surfrecon.mesh.topology import Topology, drop_unused, mesh_topology, used_vertices
+from surfrecon.spatial.boxes import box_around, longest_side
 
 if TYPE_CHECKING:
     import open3d
@@ -84,13 +85,13 @@ class Mesh:
 
     def _repr_png_(self) -> bytes | None:
         """The picture that Jupyter shows."""
-        from surfrecon.mesh.render import render, views
+        from surfrecon.mesh.render import View, views
 
         if not len(self.faces):
             return None
         mesh, paint = self._undistorted(), self.texture or self.colors
         (front, *_), up = views(mesh.vertices, mesh.normals, self.topology.closed)
-        picture = render(mesh.vertices, self.faces, direction=front, up=up, size=480, colors=paint)
+        picture = View(mesh.vertices, self.faces, direction=front, up=up, size=480).picture(paint)
         return encode_png(picture)
 
     @cached_property
@@ -219,7 +220,7 @@ class Mesh:
     def resized(self, size: float) -> "Mesh":
         """The mesh scaled so that the longest side of its box is `size`. An object stands first."""
         mesh = self._stood(None)._undistorted()
-        return mesh._moved(Frame(scale=number("size", size) / np.ptp(mesh._box(), axis=0).max()))
+        return mesh._moved(Frame(scale=number("size", size) / longest_side(mesh._box())))
 
     def on_bed(self, up: str = "z") -> "Mesh":
         """The mesh centred on the axis `up`, with its lowest point, or its support, at zero."""
@@ -309,9 +310,9 @@ class Mesh:
     def _box(self) -> np.ndarray:
         """The low and the high corner."""
         corners = self.vertices[used_vertices(self.faces, len(self.vertices))]
-        if not len(corners) or not np.ptp(corners, axis=0).any():
+        if not longest_side(corners):
             raise InputError("the mesh has no extent")
-        return np.array([corners.min(axis=0), corners.max(axis=0)])
+        return box_around(corners)
 
     def _stood(self, up: str | None) -> "Mesh":
         from surfrecon.mesh.standing import stood

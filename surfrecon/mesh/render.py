@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon.formats.write_arrays import Texture
+from surfrecon.spatial.boxes import box_around
 from surfrecon.spatial.triples import Vector, dot, face_normal, plus_scaled, row
 
 _CLAY = np.array([222.0, 214.0, 200.0])
@@ -16,65 +17,73 @@ _LIGHTS = (-0.36, 0.40, 0.36), (0.16, -0.04, 0.12), (0.0, 0.0, 0.22)
 _AMBIENT = 0.2
 _SAMPLES = 2  # Along each side of a pixel.
 
+Colors = np.ndarray | Texture | Callable[[np.ndarray], np.ndarray] | None
+"""RGB from 0 to 255 for each vertex, a texture, or a function that gives it at points."""
 
-def render(
-    vertices: np.ndarray,
-    faces: np.ndarray,
-    *,
-    direction: ArrayLike,
-    up: ArrayLike = (0, 0, 1),
-    size: int | tuple[int, int] = 800,
-    colors: np.ndarray | Texture | Callable[[np.ndarray], np.ndarray] | None = None,
-    center: ArrayLike | None = None,
-    extent: float | None = None,
-) -> np.ndarray:
-    """An orthographic view on white, as (height, width, 3) uint8. Back faces are pink.
 
-    The camera looks along `direction`. `size` is the side, or (width, height), in pixels.
-    `colors` is RGB from 0 to 255 for each vertex, a texture, or a function that gives it for points
-    on the mesh. The picture shows the whole mesh, unless it is told the point at its `center` or
-    the `extent` of its shorter side.
+class View:
+    """An orthographic view of a mesh, of which pictures can be painted in several ways.
+
+    The camera looks along `direction`. `size` is the side, or (width, height), in pixels. The view
+    shows the whole mesh, unless it is told the point at its `center` or the `extent` of its shorter
+    side.
     """
-    width, height = (size, size) if isinstance(size, int) else size
-    if not len(faces):
-        return np.full((height, width, 3), 255, np.uint8)
-    faces = np.require(faces, np.int32, ["C", "W"])
-    anchor = vertices[0] if center is None else np.asarray(center, float)
-    seen = _camera_axes(direction, up) @ (vertices - anchor).T
-    if center is None:
-        seen -= (seen.min(axis=1) + seen.max(axis=1))[:, None] / 2
-    if extent is None:
-        pixel = (2.1 * np.abs(seen[:2]).max(axis=1) / (width, height)).max() or 1.0
-    else:
-        pixel = extent / min(width, height)
-    seen = np.multiply(seen.T, _SAMPLES / pixel, order="C")
-    seen[:, :2] += np.array([width, height]) * _SAMPLES / 2 - 0.5
 
-    nearest = z_buffer(seen, faces, (height * _SAMPLES, width * _SAMPLES))[1]
-    # A function is slow to ask, so the samples of a pixel share one answer.
-    samples, rows = np.empty(nearest.size, np.int64), np.empty_like(nearest)
-    samples = samples[: _list_samples(nearest, _SAMPLES if callable(colors) else 1, samples, rows)]
+    def __init__(
+        self,
+        vertices: np.ndarray,
+        faces: np.ndarray,
+        *,
+        direction: ArrayLike,
+        up: ArrayLike = (0, 0, 1),
+        size: int | tuple[int, int] = 800,
+        center: ArrayLike | None = None,
+        extent: float | None = None,
+    ) -> None:
+        width, height = (size, size) if isinstance(size, int) else size
+        self._vertices = vertices if len(faces) else np.zeros((1, 3))
+        self._faces = np.require(faces, np.int32, ["C", "W"])
+        anchor = self._vertices[0] if center is None else np.asarray(center, float)
+        seen = _camera_axes(direction, up) @ (self._vertices - anchor).T
+        if center is None:
+            seen -= (seen.min(axis=1) + seen.max(axis=1))[:, None] / 2
+        if extent is None:
+            pixel = (2.1 * np.abs(seen[:2]).max(axis=1) / (width, height)).max() or 1.0
+        else:
+            pixel = extent / min(width, height)
+        self._seen = np.multiply(seen.T, _SAMPLES / pixel, order="C")
+        self._seen[:, :2] += np.array([width, height]) * _SAMPLES / 2 - 0.5
+        self._nearest = z_buffer(self._seen, self._faces, (height * _SAMPLES, width * _SAMPLES))[1]
 
-    def at_samples(values: np.ndarray, corners: np.ndarray) -> np.ndarray:
-        mixed = np.empty((len(samples), values.shape[1]))
-        values = np.ascontiguousarray(values, float)
-        _interpolate(seen, faces, nearest, samples, values, corners, mixed)
-        return mixed
+    def picture(self, colors: Colors = None) -> np.ndarray:
+        """(height, width, 3) uint8, on white. Back faces are pink."""
+        seen, faces, nearest = self._seen, self._faces, self._nearest
+        samples, rows = np.empty(nearest.size, np.int64), np.zeros_like(nearest)
+        if colors is not None:
+            # A function is slow to ask, so the samples of a pixel share one answer.
+            side = _SAMPLES if callable(colors) else 1
+            samples = samples[: _list_samples(nearest, side, samples, rows)]
 
-    if colors is None:
-        paint, rows[:] = _CLAY[None], 0
-    elif isinstance(colors, Texture):
-        corners = np.arange(faces.size, dtype=np.int32).reshape(-1, 3)
-        u, v = at_samples(colors.uv.reshape(-1, 2), corners).T.clip(1e-6, 1 - 1e-6)
-        depth, across = colors.image.shape[:2]
-        paint = colors.image[((1 - v) * depth).astype(int), (u * across).astype(int)]
-    elif callable(colors):
-        paint = colors(anchor + at_samples(vertices - anchor, faces))
-    else:
-        paint = at_samples(colors, faces)
-    picture = np.empty((height, width, 3), np.uint8)
-    _shade(seen, faces, nearest, np.ascontiguousarray(paint, float), rows, picture)
-    return picture
+        def at_samples(values: np.ndarray, corners: np.ndarray) -> np.ndarray:
+            mixed = np.empty((len(samples), values.shape[1]))
+            values = np.ascontiguousarray(values, float)
+            _interpolate(seen, faces, nearest, samples, values, corners, mixed)
+            return mixed
+
+        if colors is None:
+            paint = _CLAY[None]
+        elif isinstance(colors, Texture):
+            corners = np.arange(faces.size, dtype=np.int32).reshape(-1, 3)
+            u, v = at_samples(colors.uv.reshape(-1, 2), corners).T.clip(1e-6, 1 - 1e-6)
+            depth, across = colors.image.shape[:2]
+            paint = colors.image[((1 - v) * depth).astype(int), (u * across).astype(int)]
+        elif callable(colors):
+            paint = colors(at_samples(self._vertices, faces))
+        else:
+            paint = at_samples(colors, faces)
+        picture = np.empty((*np.floor_divide(nearest.shape, _SAMPLES), 3), np.uint8)
+        _shade(seen, faces, nearest, np.ascontiguousarray(paint, float), rows, picture)
+        return picture
 
 
 def render_points(
@@ -86,7 +95,7 @@ def render_points(
     up: ArrayLike,
     size: int,
 ) -> np.ndarray:
-    """A square view like that of `render`, of points whose normals may point either way."""
+    """A square view like a `View`, of points whose normals may point either way."""
     axes = _camera_axes(direction, up)
     seen, normals = points @ axes.T, normals @ axes.T
     seen = seen[:, :2] - (seen[:, :2].min(axis=0) + seen[:, :2].max(axis=0)) / 2
@@ -112,7 +121,7 @@ def views(
     """
     facing = normals.mean(axis=0)
     one_sided = not closed and np.linalg.norm(facing) > 0.2
-    axis = np.abs(facing).argmax() if one_sided else np.ptp(vertices, axis=0).argmin()
+    axis = np.abs(facing).argmax() if one_sided else np.ptp(box_around(vertices), axis=0).argmin()
     front = np.eye(3)[axis] * (np.sign(facing[axis]) if one_sided else 1)
     up = np.eye(3)[1 if axis == 2 else 2] if up is None else up
     angles = [(0, 0), (45, 5), (0, -55)] if one_sided else [(0, 15), (130, 25), (220, -40)]

@@ -15,6 +15,7 @@ from surfrecon.formats.atomic import PathLike
 from surfrecon.formats.notes import FRAME_KEYS
 from surfrecon.formats.write_lines import Line, write_lines
 from surfrecon.mesh.straighten import straightened, waviness
+from surfrecon.spatial.boxes import box_around
 
 if TYPE_CHECKING:
     from surfrecon.mesh.mesh import Mesh
@@ -109,7 +110,8 @@ def cut(mesh: "Mesh", plane: Plane, every: float | None, tolerance: float | None
     view = _axes(across) @ shape
     origin = vertices[faces[0, 0]]
     flat, along = (vertices - origin) @ view.T, vertices @ plane.normal
-    ends = along[faces].min(axis=1), along[faces].max(axis=1)
+    corners = along.take(faces.T)
+    ends = corners.min(axis=0), corners.max(axis=0)
     step = None if every is None else number("every", every) * float(np.linalg.norm(across))
     positions = _positions(float(plane.point @ plane.normal), step, ends[0].min(), ends[1].max())
     cuts = []
@@ -124,7 +126,7 @@ def cut(mesh: "Mesh", plane: Plane, every: float | None, tolerance: float | None
             f"{ends[0].min():.9g} to {ends[1].max():.9g} along its normal"
         )
     if tolerance is None:
-        size = float(np.linalg.norm(np.ptp(vertices, axis=0) @ np.abs(shape.T)))
+        size = float(np.linalg.norm(np.ptp(box_around(vertices), axis=0) @ np.abs(shape.T)))
         waves = waviness([line for _, line in cuts], _WIDEST * size)
         tolerance = float(f"{np.clip(_DEVIATIONS * waves, _EXACT * size, _WIDEST * size):.2g}")
     tolerance, lift = number("tolerance", tolerance), np.linalg.inv([*view, plane.normal])

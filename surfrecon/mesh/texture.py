@@ -14,6 +14,7 @@ from surfrecon.formats.write_arrays import Texture
 from surfrecon.mesh.fields import NEIGHBOURS, shepard_weight
 from surfrecon.mesh.splat_colors import gather_splats, has_splats, seen_colors, sight_lines
 from surfrecon.mesh.topology import drop_unused
+from surfrecon.spatial.boxes import longest_side
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import Tree, build_tree, gap
 from surfrecon.spatial.triples import plus_scaled, row
@@ -23,6 +24,7 @@ NO_COLOUR = "the scan has no colour to make a texture from; use one that has, or
 _GUTTER = 2
 _MOST_PIXELS = 8192  # what most graphics processors take
 _REGION = 2000  # faces that are cut into charts at a time: the cost grows with the square of that
+_ROOMY = 1000  # texels for each face
 _BAND = 1 << 16  # texels that a thread colours at a time
 _POINTS = 1 << 20  # that are averaged at a time
 _weight = inner(shepard_weight)
@@ -66,7 +68,9 @@ def bake(
         image[y, x] = shades.round()
 
     map_blocks(paint, pixels, _BAND // pixels, "Baking the texture")
-    return Texture(uv, _flooded(image, owners >= 0))
+    # With a texel's three bytes as one item, NumPy copies them several times sooner.
+    flooded = _flooded(image.view("V3")[..., 0], owners >= 0)
+    return Texture(uv, flooded[..., None].view(np.uint8))
 
 
 def _keeping_splats(clouds: Iterable[PointCloud], kept: list[PointCloud]) -> Iterator[PointCloud]:
@@ -86,17 +90,19 @@ def _unwrap(vertices: np.ndarray, faces: np.ndarray, pixels: int) -> np.ndarray:
     xatlas = require("xatlas", "texture")
     atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
     # Its tolerances are absolute, and it leaves out the faces that fall under them.
-    scaled = vertices * (1000 / np.ptp(vertices, axis=0).max())
+    scaled = vertices * (1000 / longest_side(vertices))
     tree = build_tree(vertices[faces].mean(axis=1))
     count = 1 << ((len(faces) - 1) // _REGION).bit_length()
     regions = [tree.order[start:stop] for start, stop in tree.spans[count : 2 * count]]
     for region in regions:
         corners, rows = drop_unused(faces[region], len(vertices))
         atlas.add_mesh(scaled[rows].astype(np.float32), corners.astype(np.uint32))
-    packing.resolution, packing.padding = pixels, _GUTTER
+    # The time to pack grows with the texels. Where the charts are large, a quarter pack as tightly.
+    step = _GUTTER if pixels**2 > _ROOMY * len(faces) else 1
+    packing.resolution, packing.padding = pixels // step, _GUTTER // step
     atlas.generate(pack_options=packing)
     # It enlarges an atlas that its charts do not fit, and the gutters shrink with it.
-    if max(atlas.width, atlas.height) > _GUTTER * pixels:
+    if max(atlas.width, atlas.height) > _GUTTER * packing.resolution:
         raise InputError(
             f"a texture of {pixels} pixels is too small for the {atlas.chart_count:,} pieces that "
             "this mesh unwraps into; ask for more pixels, or fewer faces"
@@ -142,10 +148,10 @@ def _flooded(image: np.ndarray, known: np.ndarray) -> np.ndarray:
     for y, x in ((0, 1), (1, 0), (1, 1)):
         mask = known[y::2, x::2]
         block = slice(mask.shape[0]), slice(mask.shape[1])
-        np.copyto(coarse[block], image[y::2, x::2], where=mask[..., None])
+        np.copyto(coarse[block], image[y::2, x::2], where=mask)
         any_known[block] |= mask
     fine = _flooded(coarse, any_known).repeat(2, axis=0).repeat(2, axis=1)
-    return np.where(known[..., None], image, fine[: len(image), : len(image)])
+    return np.where(known, image, fine[: len(image), : len(image)])
 
 
 @inner

@@ -18,6 +18,7 @@ from surfrecon.mesh.halfedges import link, rim_edges
 from surfrecon.mesh.repair import corners_of, unsound_faces
 from surfrecon.mesh.smoothing import relax
 from surfrecon.mesh.topology import drop_unused, touching
+from surfrecon.spatial.boxes import longest_side
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.vectors import dots, unit
 
@@ -46,7 +47,7 @@ def thicken(
 
     Beside sheets, parts that are closed stay as they are.
     """
-    size = np.ptp(vertices, axis=0).max()
+    size = longest_side(vertices)
     if not _THINNEST * size <= thickness <= size:
         raise InputError(
             f"a wall of {thickness:.3g} does not suit a mesh that is {size:.3g} across; "

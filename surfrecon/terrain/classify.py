@@ -23,7 +23,7 @@ from surfrecon.formats.write_arrays import Geometry
 from surfrecon.formats.write_file import check_format
 from surfrecon.formats.write_las import LAS_SUFFIXES, check_alike, copy_las, write_las
 from surfrecon.formats.write_ply import header, vertex_records
-from surfrecon.spatial.boxes import hull
+from surfrecon.spatial.boxes import box_around, hull
 from surfrecon.terrain.ground.growth import GROUND, LOW_NOISE, OTHER
 from surfrecon.terrain.intake import BYTES_PER_POINT, Intake, checked_building
 from surfrecon.terrain.quality import require_plan
@@ -166,7 +166,7 @@ def _reader(
 
 
 def _box(clouds: Iterator[PointCloud]) -> np.ndarray:
-    return hull(np.array([[each.points.min(axis=0), each.points.max(axis=0)] for each in clouds]))
+    return hull(np.array([box_around(each.points) for each in clouds]))
 
 
 def _write_ply(output: PathLike, scans: Iterator[Scan], count: int) -> None:

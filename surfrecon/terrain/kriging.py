@@ -10,7 +10,6 @@ points, and any part of the plan can be worked on by itself.
 
 import copy
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +97,10 @@ class Kriging:
         def blend(start: int, stop: int) -> None:
             queries = build_tree(tree.points[start:stop], sort=False)
             (centres, sides), sums = self._cover(queries), np.zeros((stop - start, 6))
-            for some, fitted in self._fits(centres, np.zeros(len(sides)), noises):
+            for first in range(0, len(centres), _PATCHES):
+                some = slice(first, first + _PATCHES)
+                beyond = np.zeros_like(sides[some])
+                fitted = _Patches(self.ground, centres[some], beyond, noises, self.interval)
                 supports = _SUPPORT * sides[some]
                 found = find_entries(queries, centres[some], supports, fitted.maps, fitted.radii)
                 own = fitted.estimate(found.patches, found.places, found.tail_places, deviations)
@@ -116,10 +118,14 @@ class Kriging:
             corners = corners[:: len(corners) // 16 + 1]
             outside = np.abs(corners - (places @ [1, 1j])[:, None]) > 1.01 * beyond[:, None]
             beyond = beyond * (outside.sum(axis=1) >= 3)
-        for some, fitted in self._fits(places, beyond, _NOISES):
-            middles = np.zeros((len(fitted.radii), 2))
+
+        def fit(start: int, stop: int) -> None:
+            some, middles = slice(start, stop), np.zeros((stop - start, 2))
+            fitted = _Patches(self.ground, places[some], beyond[some], _NOISES, self.interval)
             result[:2, some] = fitted.estimate(np.arange(len(middles)), middles, middles, False)
             result[2:, some] = fitted.constants.T
+
+        map_blocks(fit, len(places), _PATCHES)
         return _bounded(*result)
 
     def taut(self, places: np.ndarray) -> np.ndarray:
@@ -146,14 +152,6 @@ class Kriging:
             centres = centres[nearest(queries, flat(centres), 1)[1] < _SUPPORT * side]
         cells = build_tree(flat(np.concatenate(leaves)))
         return cells.points[:, :2].copy(), np.concatenate(sides)[cells.order]
-
-    def _fits(
-        self, centres: np.ndarray, beyond: np.ndarray, noises: np.ndarray
-    ) -> Iterator[tuple[slice, "_Patches"]]:
-        """The patches around the centres, some at a time."""
-        for first in range(0, len(centres), _PATCHES):
-            some = slice(first, first + _PATCHES)
-            yield some, _Patches(self.ground, centres[some], beyond[some], noises, self.interval)
 
 
 class _Patches:

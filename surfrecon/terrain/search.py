@@ -17,7 +17,7 @@ import shapely
 
 from surfrecon._support.jobs import InMemory
 from surfrecon.solvers.local import merge_repeats
-from surfrecon.spatial.boxes import box_gaps
+from surfrecon.spatial.boxes import box_around, box_gaps
 from surfrecon.spatial.tree import MAX_DEPTH, Tree, build_tree
 from surfrecon.terrain.walks import count_down, search_sectors, take_rows
 
@@ -160,8 +160,7 @@ class Ground:
 
     def _gaps(self, places: np.ndarray) -> np.ndarray:
         """From the box of the places to that of each block."""
-        corners = [[end(column) for column in places.T] for end in (np.min, np.max)]
-        return box_gaps(self._boxes, *flat(np.array(corners)))
+        return box_gaps(self._boxes, *flat(box_around(places)))
 
     def reach(self, places: np.ndarray, count: int) -> np.ndarray:
         """The distance from each place to its `count` nearest points, or to all there are."""

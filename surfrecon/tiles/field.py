@@ -11,7 +11,7 @@ from surfrecon.errors import InputError
 from surfrecon.kernels import Kernel
 from surfrecon.samples.samples import GREY, Samples
 from surfrecon.solvers.patches import Patches
-from surfrecon.spatial.boxes import box_gaps
+from surfrecon.spatial.boxes import box_around, box_gaps
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.surface.blend import (
     Blend,
@@ -89,7 +89,7 @@ class TiledSurface:
         return [partial(whole_level, [level]) for level in levels], guard
 
     def _patches(self, level: int, points: np.ndarray) -> Iterator[Patches]:
-        apart = box_gaps(self._index.patches[level], points.min(axis=0), points.max(axis=0))
+        apart = box_gaps(self._index.patches[level], *box_around(points))
         return filter(None, (self._tiles[n]().levels[level] for n in np.flatnonzero(apart == 0)))
 
     def _closest(self, points: np.ndarray) -> Closest:
@@ -100,7 +100,7 @@ class TiledSurface:
         gaps, boxes = np.full(len(points), np.inf), self._index.samples
         if not len(points):
             return tiles, rows, gaps
-        apart = box_gaps(boxes, points.min(axis=0), points.max(axis=0))
+        apart = box_gaps(boxes, *box_around(points))
         # The likeliest tile comes first, so that few points need to ask another.
         middle = points[len(points) // 2]
         for number in np.lexsort([box_gaps(boxes, middle, middle), apart]):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon._support.chance import generator
 from surfrecon._support.parallel import map_blocks, report
 from surfrecon.spatial.vectors import dots
 from surfrecon.views.matches import Evidence, apart, likely_poses, settled, table_of, weigh
@@ -26,6 +27,7 @@ _AS_GOOD = 0.12  # a pose with more doubt than the best, by so much, is no rival
 _WITNESSES = 6  # the nearest views of a group, that are asked about a newcomer
 _PASSED = 0.03  # of two views, that may be seen through though they share nothing
 _FARTHEST = 32  # apart in the order of the views, up to which two are matched
+_SKETCHED = 50_000  # points of a view: several for each of its finest facets
 _BATCH = 4  # pairs that are matched side by side
 
 NOWHERE = "it fits on no other view"
@@ -53,6 +55,7 @@ def search_poses(clouds: Sequence[np.ndarray], sensors: np.ndarray, crossing: np
     `sensors` has a row for each view, NaN if it is unknown. The (k, 2) `crossing` pairs of views
     are known not to fit as they are given.
     """
+    clouds = [_few(points) for points in clouds]
     radius = float(np.median([view_radius(points) for points in clouds if len(points)]))
     sketches = map_blocks(
         lambda n, _: sketch_view(clouds[n], sensors[n], radius), len(clouds), 1, "Sketching views"
@@ -74,6 +77,11 @@ def search_poses(clouds: Sequence[np.ndarray], sensors: np.ndarray, crossing: np
         causes[view] = "" if view in placed else AMBIGUOUS if view in groups.torn else others
     kept = groups.largest({view: given[view] for view in placed})
     return Found(poses, causes, np.array(kept, int))
+
+
+def _few(points: np.ndarray) -> np.ndarray:
+    """Enough of a view's points for its sketch."""
+    return points[generator("to sketch").random(len(points)) * len(points) < _SKETCHED]
 
 
 class _Groups:

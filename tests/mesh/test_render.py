@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from known_meshes import SURVEY, sheet, sphere, torus
 
-from surfrecon.mesh.render import render
+from surfrecon.mesh.render import View
 
 DOWN = {"direction": (0, 0, -1), "up": (0, 1, 0)}
 
@@ -20,7 +20,7 @@ def test_each_pixel_sees_what_a_ray_through_its_last_covered_sample_hits_first()
         asked.append(places)
         return np.zeros_like(places)
 
-    render(vertices, faces, **DOWN, size=8, center=(0, 0, 0), extent=2, colors=note)
+    View(vertices, faces, **DOWN, size=8, center=(0, 0, 0), extent=2).picture(note)
     hits = {}
     for sample in np.ndindex(16, 16):
         (y, x), heights = np.add(sample, 0.5) / 8 - 1, []
@@ -36,7 +36,7 @@ def test_each_pixel_sees_what_a_ray_through_its_last_covered_sample_hits_first()
 @pytest.mark.parametrize("centre", [(0, 0, 0), SURVEY])
 def test_a_sphere_is_a_disc_with_right_to_the_right_and_up_on_top(centre):
     ball = sphere(centre=centre)
-    picture = render(ball.vertices, ball.faces, **DOWN, size=(120, 80), colors=ball.colors)
+    picture = View(ball.vertices, ball.faces, **DOWN, size=(120, 80)).picture(ball.colors)
     assert (picture.shape, picture.dtype) == ((80, 120, 3), np.uint8)
     assert covered(picture).sum() == pytest.approx(np.pi * (40 / 1.05) ** 2, rel=0.03)
     red, green, blue = picture.transpose(2, 0, 1) / 1.0
@@ -47,8 +47,8 @@ def test_a_sphere_is_a_disc_with_right_to_the_right_and_up_on_top(centre):
 def test_back_faces_are_pink_and_a_sheet_has_no_cracks():
     flat = sheet()
     view = {"size": 20, "center": (0.5, 0.5, 0), "extent": 0.5}
-    front = render(flat.vertices, flat.faces, direction=(0, 0, -1), **view).reshape(-1, 3)
-    back = render(flat.vertices, flat.faces, direction=(0, 0, 1), **view).reshape(-1, 3)
+    front = View(flat.vertices, flat.faces, direction=(0, 0, -1), **view).picture().reshape(-1, 3)
+    back = View(flat.vertices, flat.faces, direction=(0, 0, 1), **view).picture().reshape(-1, 3)
     assert len(np.unique(front, axis=0)) == len(np.unique(back, axis=0)) == 1
     assert front[0, 0] / front[0, 1] < 1.1
     assert back[0, 0] / back[0, 1] > 2
@@ -56,5 +56,5 @@ def test_back_faces_are_pink_and_a_sheet_has_no_cracks():
 
 def test_a_view_of_nothing_is_white():
     ring = torus()
-    assert not covered(render(ring.vertices, ring.faces, **DOWN, size=9, extent=0.5)).any()
-    assert not covered(render(ring.vertices, ring.faces[:0], **DOWN, size=9)).any()
+    assert not covered(View(ring.vertices, ring.faces, **DOWN, size=9, extent=0.5).picture()).any()
+    assert not covered(View(ring.vertices, ring.faces[:0], **DOWN, size=9).picture()).any()
