@@ -150,14 +150,14 @@ def _write(
     tolerance: float | None,
 ) -> None:
     """Write the points, coloured by deviation, in the `frame` of the mesh's file."""
-    from surfrecon.checks.preview import color_scale
+    from surfrecon.checks.chart import color_scale
 
     report("Writing", 0, 0)
-    scale = color_scale(mesh, deviations[np.isfinite(deviations)], tolerance)
+    scale = color_scale(mesh.vertices, deviations, tolerance)
     moved = frame.record() != Frame().record()
     cloud = PointCloud(
         frame.apply(scan.points),
-        colors=scale.to_rgba(deviations, bytes=True)[:, :3],
+        colors=scale(deviations),
         classes=scan.classes,
         fields={**scan.fields, "deviation": deviations},
         crs=None if moved else scan.crs,

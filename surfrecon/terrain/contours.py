@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from surfrecon._support.rounding import round_above
 from surfrecon.errors import InputError
 from surfrecon.formats.write_lines import Line
 from surfrecon.terrain.kriging import Kriging
@@ -30,9 +31,7 @@ _USUAL_LEVELS = 25
 
 def round_interval(relief: float, error: float) -> float:
     """1, 2 or 5 times a power of ten, for some tens of levels that the error does not blur."""
-    least = max(relief / _USUAL_LEVELS, 4 * error) or 1.0
-    power = math.floor(math.log10(least))
-    return min(value for k in (1, 2, 5, 10) if (value := float(f"{k}e{power}")) >= least)
+    return round_above(max(relief / _USUAL_LEVELS, 4 * error) or 1.0)
 
 
 def trace(

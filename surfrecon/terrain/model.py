@@ -17,6 +17,7 @@ from surfrecon._support.arguments import floats, number
 from surfrecon._support.jobs import InMemory, Store
 from surfrecon._support.memory import require_memory
 from surfrecon._support.parallel import report, running, thread_count
+from surfrecon._support.rounding import round_below
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.export.options import OutputOptions
 from surfrecon.export.result import write_result
@@ -37,7 +38,7 @@ from surfrecon.terrain.strays import without_strays
 from surfrecon.terrain.target import check_target
 from surfrecon.terrain.tin import lean_tin
 from surfrecon.terrain.volume import Base, level_base, measure, survey_base, taut_base
-from surfrecon.terrain.windows import Each, Window, each_here, round_below, window_over
+from surfrecon.terrain.windows import Each, Window, each_here, window_over
 
 _FEWEST_SAMPLES = 40_000  # of h for a TIN or a volume, so that a sparse survey's curves count
 

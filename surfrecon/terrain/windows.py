@@ -92,10 +92,3 @@ def window_over(area: shapely.Geometry, cell_size: float) -> Window:
         for low, high in ((west, east), (-north, -south))
     )
     return Window(cell_size, columns, rows)
-
-
-def round_below(length: float) -> float:
-    """The largest of 1, 2, 2.5 and 5 times a power of ten that is not above `length`."""
-    power = math.floor(math.log10(length))
-    rounded = (float(f"{digits}e{p}") for p in (power - 1, power) for digits in (1, 2, 2.5, 5))
-    return max(value for value in rounded if value <= length)

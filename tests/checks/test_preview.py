@@ -3,6 +3,7 @@ import pytest
 from known_meshes import on_sphere, sheet, sphere
 from matplotlib.image import imread
 
+from surfrecon.checks.chart import color_scale
 from surfrecon.checks.preview import save_preview
 from surfrecon.mesh.distance import deviation
 
@@ -44,3 +45,10 @@ def test_points_below_a_sheet_are_blue(tmp_path):
 
 def test_an_exact_fit_is_neutral(tmp_path):
     assert shares(tmp_path / "a.png", sheet(), sheet().vertices) == (0, 0, 0)
+
+
+def test_the_scale_is_green_just_within_a_tolerance_and_grey_for_no_value():
+    deviations = np.array([-9, -1.01, -0.99, 0, 0.99, 1.01, 9, np.nan])
+    colors = color_scale(sheet().vertices, deviations, 1.0)(deviations)
+    assert colors[:-1].argmax(axis=1).tolist() == [2, 2, 1, 1, 1, 0, 0]
+    assert np.ptp(colors[-1]) == 0
