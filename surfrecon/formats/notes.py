@@ -35,7 +35,7 @@ def axes_words(matrix: np.ndarray) -> str:
 def header_notes(report: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
     """The notes that record a mesh's report."""
     notes = {"generator": "surfrecon"}
-    if report.get("crs"):
+    if report.get("crs") and "axes" not in report:
         notes["crs"] = str(report["crs"])
     if any(report.get("origin", ())):
         notes["origin"] = " ".join(f"{value:.15g}" for value in report["origin"])

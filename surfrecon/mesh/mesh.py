@@ -305,7 +305,7 @@ class Mesh:
 
     def _geometry(self) -> Geometry:
         arrays = self.vertices, self.faces, self.normals, self.colors, self.quality
-        return Geometry(*arrays, header_notes(self.report), tuple(self.fields.items()))
+        return Geometry(*arrays, header_notes(self._history), tuple(self.fields.items()))
 
     def _box(self) -> np.ndarray:
         """The low and the high corner."""
