@@ -1,8 +1,9 @@
 """Compile all that a reconstruction can need during the first one, on all cores.
 
 `loops.jsonl` lists those loops with the types of their arguments, in the order in which a run meets
-them. While the run compiles its way forward, other processes work back from the end of the list,
-so they share the work evenly wherever they meet. `scripts/list_loops.py` writes the list.
+them. While the run compiles its way forward, other processes take first what is long and comes
+late. So the run seldom has to wait for a long loop, or to compile one that another has begun.
+`scripts/list_loops.py` writes the list.
 """
 
 import json
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from numba import types
+from numba.extending import is_jitted
 
 from surfrecon._support.memory import available_memory
 from surfrecon.cli.startup import collect_seldom
@@ -37,12 +39,26 @@ def compiling_ahead(threads: int) -> Iterator[None]:
         yield
 
 
-def compile_listed(share: slice = slice(None)) -> None:
-    """Compile those of the listed loops that are not in the cache yet."""
-    for name, *arguments in map(json.loads, LIST.read_text().splitlines()[share]):
+def compile_listed(helper: int = 0, helpers: int = 0) -> None:
+    """Compile the listed loops that the cache lacks: all in their order, or one helper's share."""
+    loops: list[tuple[int, Any, list[Any]]] = []
+    for name, *arguments in map(json.loads, LIST.read_text().splitlines()):
         # A line that is out of date must not spoil a run. Its loop is compiled when it is called.
         with suppress(Exception):
-            _named(name).compile(tuple(map(_numba_type, arguments)))
+            loop = _named(name)
+            loops.append((_length(loop) * len(loops) ** 2, loop, arguments))
+    if helpers:
+        loops = sorted(loops, key=lambda each: -each[0])[helper::helpers]
+    for _, loop, arguments in loops:
+        with suppress(Exception):
+            loop.compile(tuple(map(_numba_type, arguments)))
+
+
+def _length(loop: Any) -> int:
+    """The bytecode of a loop and of all that it calls, which the time to compile it follows."""
+    code, names = loop.py_func.__code__, loop.py_func.__globals__
+    called = [names[name] for name in code.co_names if is_jitted(names.get(name))]
+    return len(code.co_code) + sum(map(_length, called))
 
 
 def _named(name: str) -> Any:
@@ -64,5 +80,4 @@ def _numba_type(written: Any) -> Any:
 
 if __name__ == "__main__":
     collect_seldom()
-    number, count = map(int, sys.argv[1:])
-    compile_listed(slice(-1 - number, None, -count))
+    compile_listed(*map(int, sys.argv[1:]))
