@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
-from threading import Thread
+from threading import Semaphore, Thread
 from typing import Any, TypeVar
 
 from surfrecon._support.cgroups import cpu_quota
@@ -25,6 +25,7 @@ _ROWS = 16384  # in a block of `rowwise`
 _quota = cache(cpu_quota)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+_idle: ContextVar[Semaphore | None] = ContextVar("idle", default=None)  # cores, within a block
 
 
 @contextmanager
@@ -77,45 +78,57 @@ def rowwise(work: Callable[..., Any], *columns: Any) -> Any:
 
 
 def together(*tasks: Callable[[], Result]) -> list[Result]:
-    """The results of tasks that each keep one thread busy."""
+    """The results of tasks that run side by side, so that one's serial steps leave no core idle."""
     return map_blocks(lambda number, _: tasks[number](), len(tasks), 1)
 
 
 def map_blocks(
     work: Callable[[int, int], Result], count: int, size: int, stage: str | None = None
 ) -> list[Result]:
-    """Return `work(start, stop)` for each block of `size` in `range(count)`, in order."""
+    """Return `work(start, stop)` for each block of `size` in `range(count)`, in order.
+
+    Blocks that a block maps in its turn get only the cores that have run out of other work.
+    """
     starts = range(0, count, size)
-    threads = min(thread_count(), len(starts))
     waiting, results, errors = iter(starts), dict[int, Result](), dict[int, BaseException]()
-    callers = copy_context()
+    callers, helpers, idle = copy_context(), list[Thread](), _idle.get()
+    if idle is None and len(starts) > 1 and thread_count() > 1:
+        idle = Semaphore(thread_count() - 1)
+        for variable, value in (_idle, idle), (_threads, 1), (_progress, None):
+            callers.run(variable.set, value)  # type: ignore[arg-type]
 
     def work_off() -> Iterator[None]:
         """Do blocks until none is left, or one has failed. Pauses after each."""
         context = callers.copy()
-        if threads > 1:  # A block that maps blocks of its own runs them in its own thread.
-            context.run(_threads.set, 1)
-            context.run(_progress.set, None)
         while not errors and (start := next(waiting, None)) is not None:
+            if idle and start + size < count and idle.acquire(blocking=False):
+                helpers.append(helper := Thread(target=help_out, args=(idle,)))
+                helper.start()
             try:
                 results[start] = context.run(work, start, min(start + size, count))
             except BaseException as error:
                 errors[start] = error
             yield
 
+    def help_out(idle: Semaphore) -> None:
+        try:
+            deque(work_off(), 0)
+        finally:
+            idle.release()
+
     # The calling thread works too, and alone reports the progress.
-    helpers = [Thread(target=list, args=(work_off(),)) for _ in range(threads - 1)]
     report(stage, 0, count)
     try:
-        for helper in helpers:
-            helper.start()
         for _ in work_off():
             if len(results) < len(starts):
                 report(stage, len(results) * size, count)
     finally:
         deque(waiting, 0)  # After an interruption, the helpers only finish their blocks.
-        for helper in filter(Thread.is_alive, helpers):
-            helper.join()
+        if idle and helpers:
+            idle.release()  # This core is free while its thread waits.
+            for helper in filter(Thread.is_alive, helpers):
+                helper.join()
+            idle.acquire()
     if errors:
         raise errors[min(errors)]
     report(stage, count, count)

@@ -1,9 +1,12 @@
 """Work on threads gives what a plain loop would."""
 
+from contextlib import suppress
+from threading import Barrier, BrokenBarrierError, Event, Lock
+
 import numpy as np
 import pytest
 
-from surfrecon._support.parallel import map_blocks, rowwise, running, thread_count
+from surfrecon._support.parallel import map_blocks, rowwise, running, thread_count, together
 from surfrecon.spatial.vectors import taken
 
 
@@ -16,7 +19,37 @@ def test_blocks_come_back_in_order_with_a_progress_that_rises_to_its_end(threads
     assert (heard[0], heard[-1]) == (0, 25)
 
 
-def test_blocks_within_blocks_start_no_further_threads():
+def test_blocks_within_blocks_never_run_on_more_threads_than_were_asked_for():
+    lock, counts = Lock(), [0]
+
+    def work(*_):
+        for step in (1, -1):
+            with lock:
+                counts.append(counts[-1] + step)
+            np.sort(np.arange(20_000)[::-1])
+
+    with running(3):
+        map_blocks(lambda start, _: map_blocks(work, 1 + 8 * start, 1), 5, 1)
+    assert len(counts) == 1 + 2 * 85
+    assert max(counts) <= 3
+
+
+def test_a_core_that_has_run_out_of_work_helps_with_the_blocks_of_another_task():
+    met = Event()
+    pair = Barrier(2, met.set)
+
+    def block(*_):
+        if not met.is_set():
+            with suppress(BrokenBarrierError):
+                pair.wait(0.05)
+            pair.reset()
+
+    with running(2):
+        together(lambda: None, lambda: map_blocks(block, 200, 1))
+    assert met.is_set()
+
+
+def test_a_block_is_told_of_one_thread():
     with running(3):
         assert map_blocks(lambda *_: thread_count(), 6, 1) == [1] * 6
         assert map_blocks(lambda *_: thread_count(), 1, 1) == [3] == [thread_count()]
