@@ -11,10 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon._support.lanes import WIDTH, load, root, splat, store
+from surfrecon._support.lanes import WIDTH, Lanes, load, root, splat, store
 from surfrecon.kernels import Kernel
 from surfrecon.kernels.program import RadialProgram, apply_profile, is_uneven
-from surfrecon.solvers.cholesky import ROW_BLOCK, back_substitute, factorise, log_determinant
+from surfrecon.solvers.cholesky import (
+    back_substitute,
+    entry,
+    factorise,
+    log_determinant,
+    new_triangle,
+    packed_entries,
+)
 from surfrecon.solvers.tail import exponents
 
 # Pᵀa = 0, so adding a multiple of PPᵀ to K leaves the solution as it is. This multiple of the
@@ -32,6 +39,27 @@ class BatchSolution(NamedTuple):
     weights: np.ndarray  # (systems, factors, n + m): a, then β
     misfit: np.ndarray  # (systems, factors): tᵀa
     log_determinant: np.ndarray  # (systems, factors): of the system, up to its own constant
+
+
+class _Systems(NamedTuple):
+    """The arguments of `solve_batch`, as (groups, ..., lanes): eight systems form a group."""
+
+    tail_sites: np.ndarray
+    targets: np.ndarray
+    noise: np.ndarray
+    factors: np.ndarray
+    powers: np.ndarray  # (terms, dimensions) of the tail's monomials
+    bases: np.ndarray
+    lift: float
+
+
+class _Work(NamedTuple):
+    """Room for one group, which stays in the cache."""
+
+    system: np.ndarray  # a packed triangle: K, then the rows of Pᵀ, then t
+    factor: np.ndarray  # its Cholesky factor
+    small: np.ndarray  # the normal equations of the tail
+    diagonal: np.ndarray  # of K, without noise
 
 
 def solve_batch(
@@ -54,19 +82,24 @@ def solve_batch(
     """
     count, dimensions, size = sites.shape
     powers = exponents(dimensions, order).astype(np.int64)
-    terms = len(powers)
-    lanes = _interleave(sites)
-    tail_lanes = lanes if tail_sites is None else _interleave(tail_sites)
+    lanes, rows = _interleave(sites), size + len(powers) + 1
     bases = np.full(size, -1) if bases is None else bases.astype(np.int64)
+    tail_lanes = lanes if tail_sites is None else _interleave(tail_sites)
+    systems = _Systems(
+        tail_lanes, *map(_interleave, (targets, noise, factors)), powers, bases, lift
+    )
+    work = _Work(*map(new_triangle, (rows, rows, rows - size)), np.empty(size * WIDTH))
     shape = (len(lanes) * WIDTH, factors.shape[1])
-    solution = BatchSolution(np.empty((*shape, size + terms)), np.empty(shape), np.empty(shape))
-    extra = -(-(terms + 1) // ROW_BLOCK) * ROW_BLOCK
-    _solve(
-        _gram_blocks(kernel, lanes), tail_lanes, powers, bases,
-        _interleave(targets), _interleave(noise), _interleave(factors),
-        _aligned(size + extra, size), _aligned(size + extra, size), _aligned(extra, extra),
-        lift, *solution,
-    )  # fmt: skip
+    solution = BatchSolution(np.empty((*shape, rows - 1)), np.empty(shape), np.empty(shape))
+    entries = packed_entries(size)
+    gram = work.system[: len(entries[0]) * WIDTH]
+    if (program := kernel.program(dimensions)) is not None:
+        radii = np.empty((2 + len(program.metrics)) * len(gram))
+        _solve_radial(program, lanes, gram, radii, systems, work, solution)
+    else:
+        for group, own in enumerate(lanes):
+            gram[:] = np.column_stack([kernel(places)[entries] for places in own.T]).ravel()
+            _solve(group, systems, work, solution)
     solution = BatchSolution(*(part[:count] for part in solution))
     if lift < _MOST_LIFT and (failed := np.isnan(solution.misfit).any(axis=1)).any():
         again = solve_batch(
@@ -87,173 +120,157 @@ def _interleave(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.moveaxis(grouped, 1, -1), np.float64)
 
 
-def _aligned(rows: int, columns: int) -> np.ndarray:
-    """Zeros (rows, columns, lanes) in which no set of lanes straddles two cache lines."""
-    flat = np.zeros((rows * columns + 1) * WIDTH)
-    start = -flat.ctypes.data // flat.itemsize % WIDTH
-    return flat[start : start + rows * columns * WIDTH].reshape(rows, columns, WIDTH)
-
-
-def _gram_blocks(kernel: Kernel, lanes: np.ndarray) -> np.ndarray:
-    """Each system's lower triangle, row after row: (groups, n(n + 1)/2 · lanes)."""
-    dimensions, size = lanes.shape[1:3]
-    if (program := kernel.program(dimensions)) is None:
-        lower = np.tril_indices(size)
-        blocks = [kernel(sites.T)[lower] for group in lanes for sites in np.moveaxis(group, -1, 0)]
-        return _interleave(np.array(blocks)).reshape(len(lanes), -1)
-    gram = np.empty((len(lanes), size * (size + 1) // 2 * WIDTH))
-    _radial_blocks(program, lanes, gram, np.empty((2 + len(program.metrics)) * gram.shape[1]))
-    return gram
-
-
 @uncounted
-def _radial_blocks(
-    program: RadialProgram, lanes: np.ndarray, gram: np.ndarray, work: np.ndarray
-) -> None:
-    (groups, dimensions, size, _), metrics = lanes.shape, program.metrics
-    uneven = is_uneven(metrics)
-    for group in range(groups):
-        at = 0
-        for m in range(len(metrics)):
-            for i in range(size):
-                for j in range(i + 1):
-                    squared = splat(0.0)
-                    for axis in range(dimensions):
-                        first = (group * dimensions + axis) * size * WIDTH
-                        step = load(lanes, first + i * WIDTH) - load(lanes, first + j * WIDTH)
-                        step = step * splat(metrics[m, axis]) if uneven else step
-                        squared = squared + step * step
-                    store(work, at, root(squared))
-                    at += WIDTH
-        apply_profile(program, work[:at], gram[group], work[at:])
-
-
-@uncounted
-def _solve(
+def _solve_radial(
+    program: RadialProgram,
+    sites: np.ndarray,
     gram: np.ndarray,
-    lanes: np.ndarray,
-    powers: np.ndarray,
-    bases: np.ndarray,
-    targets: np.ndarray,
-    noise: np.ndarray,
-    factors: np.ndarray,
-    system: np.ndarray,
-    matrix: np.ndarray,
-    small: np.ndarray,
-    multiple: float,
-    weights: np.ndarray,
-    misfit: np.ndarray,
-    log_determinants: np.ndarray,
+    radii: np.ndarray,
+    systems: _Systems,
+    work: _Work,
+    solution: BatchSolution,
 ) -> None:
-    """`system` holds K, then the rows of Pᵀ, then t. Each factor works on a copy, `matrix`."""
-    size, terms = len(bases), len(powers)
-    stride, last = size * WIDTH, (size + terms) * size * WIDTH
-    for group in range(len(gram)):
-        lift = _assemble(gram[group], lanes[group], powers, bases, multiple, system)
+    """Fill in each group's `gram`, which is the start of `work.system`, and solve it."""
+    (groups, dimensions, size, _), metrics = sites.shape, program.metrics
+    uneven, stride = is_uneven(metrics), size * WIDTH
+    for group in range(groups):
+        own, at = sites[group], 0
+        for metric in range(len(metrics)):
+            for i in range(0, stride, 4 * WIDTH):
+                for j in range(0, i + 4 * WIDTH, WIDTH):
+                    a = b = c = d = splat(0.0)
+                    for axis in range(dimensions):
+                        first, other = axis * stride + i, load(own, axis * stride + j)
+                        scale = splat(metrics[metric, axis])
+                        a = _plus_square(a, load(own, first) - other, scale, uneven)
+                        b = _plus_square(b, load(own, first + WIDTH) - other, scale, uneven)
+                        c = _plus_square(c, load(own, first + 2 * WIDTH) - other, scale, uneven)
+                        d = _plus_square(d, load(own, first + 3 * WIDTH) - other, scale, uneven)
+                    for squared in (a, b, c, d):
+                        store(radii, at, root(squared))
+                        at += WIDTH
+        apply_profile(program, radii[:at], gram, radii[at:])
+        _solve(group, systems, work, solution)
+
+
+@inner
+def _plus_square(total: Lanes, step: Lanes, scale: Lanes, scaled: bool) -> Lanes:
+    step = step * scale if scaled else step
+    return total + step * step
+
+
+@uncounted
+def _solve(group: int, systems: _Systems, work: _Work, solution: BatchSolution) -> None:
+    """Solve a group once for each factor. `work.system` starts with the kernel's values."""
+    _, targets, noise, factors, powers, bases, multiple = systems
+    (system, factor, small, diagonal), size, terms = work, len(bases), len(powers)
+    last, first = size + terms, group * size * WIDTH
+    lift = _assemble(systems.tail_sites[group], powers, bases, multiple, system)
+    for i in range(size):
+        store(system, entry(last, i), load(targets, first + i * WIDTH))
+        store(diagonal, i * WIDTH, load(system, entry(i, i)) + lift * splat(_JITTER))
+    for choice in range(factors.shape[1]):
+        scale = load(factors, (group * factors.shape[1] + choice) * WIDTH)
         for i in range(size):
-            store(system, last + i * WIDTH, load(targets, group * stride + i * WIDTH))
-        for choice in range(factors.shape[1]):
-            factor = load(factors, (group * factors.shape[1] + choice) * WIDTH)
-            for i in range(len(matrix)):
-                for at in range(i * stride, i * stride + min(i + 1, size) * WIDTH, WIDTH):
-                    store(matrix, at, load(system, at))
+            ridge = scale * load(noise, first + i * WIDTH)
+            store(system, entry(i, i), load(diagonal, i * WIDTH) + ridge)
+        factorise(system, factor, last + 1, size)
+        misfit = _eliminate_tail(factor, small, size, terms, splat(_TAIL_JITTER) / lift)
+        store(small, entry(terms, terms), misfit)
+        back_substitute(factor, size, last)
+        for lane in range(WIDTH):
+            own = group * WIDTH + lane
+            solution.misfit[own, choice] = small[entry(terms, terms) + lane]
+            logs = log_determinant(factor, size, lane) + log_determinant(small, terms, lane)
+            solution.log_determinant[own, choice], weights = logs, solution.weights[own, choice]
+            for term in range(terms):
+                weights[size + term] = small[entry(terms, term) + lane]
             for i in range(size):
-                ridge = factor * load(noise, group * stride + i * WIDTH) + lift * splat(_JITTER)
-                at = i * stride + i * WIDTH
-                store(matrix, at, load(matrix, at) + ridge)
-            factorise(matrix, size)
-            _eliminate_tail(matrix, small, size, terms, splat(_TAIL_JITTER) / lift)
-            for lane in range(WIDTH):
-                row, squares = group * WIDTH + lane, 0.0
-                for i in range(size):
-                    squares += matrix[size + terms, i, lane] ** 2
-                misfit[row, choice] = squares
-                log_determinants[row, choice] = log_determinant(
-                    matrix, size, lane
-                ) + log_determinant(small, terms, lane)
-            back_substitute(matrix, size, size + terms)
-            for lane in range(WIDTH):
-                row = group * WIDTH + lane
-                for i in range(size):
-                    weights[row, choice, i] = matrix[size + terms, i, lane]
-                for term in range(terms):
-                    weights[row, choice, size + term] = small[terms, term, lane]
-            _fold_differences(weights, bases, group, choice)
+                weights[i] = factor[entry(last, i) + lane]
+                if bases[i] >= 0:  # The weight of a difference goes to both of its sites.
+                    weights[bases[i]] -= weights[i]
 
 
 @inner
 def _assemble(
-    gram: np.ndarray,
-    sites: np.ndarray,
-    powers: np.ndarray,
-    bases: np.ndarray,
-    multiple: float,
-    system: np.ndarray,
-) -> float:
-    """Fill in K + lift·PPᵀ and Pᵀ for the observed values and differences. Returns the lift."""
+    sites: np.ndarray, powers: np.ndarray, bases: np.ndarray, multiple: float, system: np.ndarray
+) -> Lanes:
+    """Make K + lift·PPᵀ and Pᵀ of the observed values and differences. Returns the lift."""
     size, terms = len(bases), len(powers)
-    stride, tail = size * WIDTH, size * size * WIDTH
     squares, spread = splat(1e-300), splat(1e-3)  # not 0, since all sites can coincide
-    for i in range(size):
-        for axis in range(powers.shape[1]):
-            value = load(sites, axis * stride + i * WIDTH)
-            spread = spread + value * value
-        for j in range(i + 1):
-            value = load(gram, (i * (i + 1) // 2 + j) * WIDTH)
-            store(system, i * stride + j * WIDTH, value)
-            store(system, j * stride + i * WIDTH, value)
-            squares = squares + value * value
-        for term in range(terms):
+    for at in range(0, entry(size, 0), WIDTH):
+        squares = squares + load(system, at) * load(system, at)
+    for at in range(0, sites.size, WIDTH):
+        spread = spread + load(sites, at) * load(sites, at)
+    for term in range(terms):
+        for i in range(size):
             value = splat(1.0)
             for axis in range(powers.shape[1]):
                 for _ in range(powers[term, axis]):
-                    value = value * load(sites, axis * stride + i * WIDTH)
-            store(system, tail + term * stride + i * WIDTH, value)
-    for i in range(size):
-        if bases[i] >= 0:
-            for j in range(size + terms):
-                at = j * stride + i * WIDTH
-                store(system, at, load(system, at) - load(system, j * stride + bases[i] * WIDTH))
-    for i in range(size):
-        if bases[i] >= 0:
-            for j in range(size):
-                at = i * stride + j * WIDTH
-                store(system, at, load(system, at) - load(system, bases[i] * stride + j * WIDTH))
+                    value = value * load(sites, (axis * size + i) * WIDTH)
+            if bases[i] >= 0:
+                value = value - load(system, entry(size + term, bases[i]))
+            store(system, entry(size + term, i), value)
+    _take_differences(system, bases)
     lift = splat(multiple) * root(squares) / spread
     for i in range(size):
-        for term in range(tail, tail + terms * stride, stride):
-            lifted = lift * load(system, term + i * WIDTH)
+        for term in range(size, size + terms):
+            lifted = lift * load(system, entry(term, i))
             for j in range(i + 1):
-                at = i * stride + j * WIDTH
-                store(system, at, load(system, at) + lifted * load(system, term + j * WIDTH))
+                at = entry(i, j)
+                store(system, at, load(system, at) + lifted * load(system, entry(term, j)))
     return lift
 
 
 @inner
-def _eliminate_tail(
-    matrix: np.ndarray, small: np.ndarray, size: int, terms: int, jitter: float
-) -> None:
-    """Least squares for β, left in row `terms` of `small`. L⁻¹t becomes L⁻¹(t − Pβ)."""
-    stride, across = size * WIDTH, len(small) * WIDTH
-    for i in range(terms + 1):
-        for j in range(i + 1):
-            dot = jitter if i == j else splat(0.0)
-            for k in range(size * stride, (size + 1) * stride, WIDTH):
-                dot = dot + load(matrix, k + i * stride) * load(matrix, k + j * stride)
-            store(small, i * across + j * WIDTH, dot)
-    factorise(small, terms)
-    back_substitute(small, terms, terms)
-    for i in range(terms):
-        weight = load(small, terms * across + i * WIDTH)
-        for k in range(size * stride, (size + 1) * stride, WIDTH):
-            at = k + terms * stride
-            store(matrix, at, load(matrix, at) - weight * load(matrix, k + i * stride))
+def _take_differences(system: np.ndarray, bases: np.ndarray) -> None:
+    """Subtract from each row and column of K its base's. Bases come earlier, and so change later."""
+    for i in range(len(bases) - 1, -1, -1):
+        for j in range(i, -1, -1):
+            if max(bases[i], bases[j]) < 0:
+                continue
+            value = load(system, entry(i, j))
+            if bases[j] >= 0:
+                value = value - _symmetric(system, i, bases[j])
+            if bases[i] >= 0:
+                value = value - _symmetric(system, bases[i], j)
+            if min(bases[i], bases[j]) >= 0:
+                value = value + _symmetric(system, bases[i], bases[j])
+            store(system, entry(i, j), value)
 
 
 @inner
-def _fold_differences(weights: np.ndarray, bases: np.ndarray, group: int, choice: int) -> None:
-    """Turn the weights of observations into the weights of sites."""
-    for row in range(group * WIDTH, (group + 1) * WIDTH):
-        for i in range(len(bases)):
-            if bases[i] >= 0:
-                weights[row, choice, bases[i]] -= weights[row, choice, i]
+def _symmetric(system: np.ndarray, i: int, j: int) -> Lanes:
+    return load(system, entry(max(i, j), min(i, j)))
+
+
+@inner
+def _eliminate_tail(
+    factor: np.ndarray, small: np.ndarray, size: int, terms: int, jitter: Lanes
+) -> Lanes:
+    """Least squares for β, left in row `terms` of `small`. L⁻¹t becomes L⁻¹(t − Pβ).
+
+    Returns the square of that.
+    """
+    for i in range(terms + 1):
+        for j in range(i + 1):
+            product = _product(factor, size + i, size + j, size)
+            store(small, entry(i, j), product + jitter if i == j else product)
+    factorise(small, small, terms + 1, terms)
+    back_substitute(small, terms, terms)
+    for i in range(terms):
+        weight = load(small, entry(terms, i))
+        for k in range(size):
+            at = entry(size + terms, k)
+            store(factor, at, load(factor, at) - weight * load(factor, entry(size + i, k)))
+    return _product(factor, size + terms, size + terms, size)
+
+
+@inner
+def _product(factor: np.ndarray, i: int, j: int, size: int) -> Lanes:
+    """The dot product of two rows."""
+    even = odd = splat(0.0)
+    for k in range(0, size, 2):
+        even = even + load(factor, entry(i, k)) * load(factor, entry(j, k))
+        odd = odd + load(factor, entry(i, k + 1)) * load(factor, entry(j, k + 1))
+    return even + odd
