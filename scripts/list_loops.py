@@ -3,6 +3,7 @@
     python scripts/list_loops.py
 
 Run it after adding or renaming a loop, or changing the types of its arguments. A test says when.
+Run it twice if the loops were not compiled yet: one that another has just compiled is overlooked.
 """
 
 import json

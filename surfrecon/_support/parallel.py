@@ -61,25 +61,36 @@ def rowwise(work: Callable[..., Any], *columns: Any) -> Any:
     """
     import numpy as np  # not for `--help`
 
-    first = work(*(column[:_ROWS] for column in columns))
-    if len(columns[0]) <= _ROWS:
-        return first
+    count = len(columns[0])
+    if count <= _ROWS:
+        return work(*columns)
+    first = work(*(column[:1] for column in columns))  # for the types and shapes of the results
     several = isinstance(first, tuple)
     heads = first if several else (first,)
-    results = [np.empty((len(columns[0]), *head.shape[1:]), head.dtype) for head in heads]
+    results = [np.empty((count, *head.shape[1:]), head.dtype) for head in heads]
 
     def fill(start: int, stop: int) -> None:
-        parts = work(*(column[start:stop] for column in columns)) if start else first
+        parts = work(*(column[start:stop] for column in columns))
         for result, part in zip(results, parts if several else (parts,), strict=True):
             result[start:stop] = part
 
-    map_blocks(fill, len(columns[0]), _ROWS)
+    map_blocks(fill, count, _ROWS)
     return results if several else results[0]
 
 
-def together(*tasks: Callable[[], Result]) -> list[Result]:
-    """The results of tasks that run side by side, so that one's serial steps leave no core idle."""
-    return map_blocks(lambda number, _: tasks[number](), len(tasks), 1)
+def together(*tasks: Callable[[], Any]) -> list[Any]:
+    """The results of tasks that run side by side, so that one's serial steps leave no core idle.
+
+    The first runs in the calling thread, and alone reports its progress.
+    """
+    progress = _progress.get()
+
+    def run(number: int, _: int) -> Any:
+        context = copy_context()
+        context.run(_progress.set, None if number else progress)
+        return context.run(tasks[number])
+
+    return map_blocks(run, len(tasks), 1)
 
 
 def map_blocks(
@@ -89,47 +100,60 @@ def map_blocks(
 
     Blocks that a block maps in its turn get only the cores that have run out of other work.
     """
-    starts = range(0, count, size)
-    waiting, results, errors = iter(starts), dict[int, Result](), dict[int, BaseException]()
-    callers, helpers, idle = copy_context(), list[Thread](), _idle.get()
-    if idle is None and len(starts) > 1 and thread_count() > 1:
-        idle = Semaphore(thread_count() - 1)
-        for variable, value in (_idle, idle), (_threads, 1), (_progress, None):
-            callers.run(variable.set, value)  # type: ignore[arg-type]
-
-    def work_off() -> Iterator[None]:
-        """Do blocks until none is left, or one has failed. Pauses after each."""
-        context = callers.copy()
-        while not errors and (start := next(waiting, None)) is not None:
-            if idle and start + size < count and idle.acquire(blocking=False):
-                helpers.append(helper := Thread(target=help_out, args=(idle,)))
-                helper.start()
-            try:
-                results[start] = context.run(work, start, min(start + size, count))
-            except BaseException as error:
-                errors[start] = error
-            yield
-
-    def help_out(idle: Semaphore) -> None:
-        try:
-            deque(work_off(), 0)
-        finally:
-            idle.release()
-
+    blocks = _Blocks(work, count, size)
     # The calling thread works too, and alone reports the progress.
     report(stage, 0, count)
     try:
-        for _ in work_off():
-            if len(results) < len(starts):
-                report(stage, len(results) * size, count)
+        for _ in blocks.work_off():
+            if (done := len(blocks.results) * size) < count:
+                report(stage, done, count)
     finally:
-        deque(waiting, 0)  # After an interruption, the helpers only finish their blocks.
-        if idle and helpers:
-            idle.release()  # This core is free while its thread waits.
-            for helper in filter(Thread.is_alive, helpers):
-                helper.join()
-            idle.acquire()
-    if errors:
-        raise errors[min(errors)]
+        blocks.finish()
+    if blocks.errors:
+        raise blocks.errors.pop(min(blocks.errors))
     report(stage, count, count)
-    return [results[start] for start in starts]
+    return [blocks.results[start] for start in range(0, count, size)]
+
+
+class _Blocks:
+    """The blocks of one piece of work, and the threads that help with them."""
+
+    def __init__(self, work: Callable[[int, int], Any], count: int, size: int) -> None:
+        self.results, self.errors = dict[int, Any](), dict[int, BaseException]()
+        self._work, self._count, self._size = work, count, size
+        self._waiting, self._helpers = iter(range(0, count, size)), list[Thread]()
+        self._context, self._idle = copy_context(), _idle.get()
+        if self._idle is None and count > size and thread_count() > 1:
+            self._idle = Semaphore(thread_count() - 1)
+            self._context.run(_idle.set, self._idle)
+            self._context.run(_threads.set, 1)
+            self._context.run(_progress.set, None)
+
+    def work_off(self) -> Iterator[None]:
+        """Do blocks until none is left, or one has failed. Pauses after each."""
+        context = self._context.copy()
+        while not self.errors and (start := next(self._waiting, None)) is not None:
+            stop = min(start + self._size, self._count)
+            if self._idle and stop < self._count and self._idle.acquire(blocking=False):
+                (helper := Thread(target=self._help, args=(self._idle,))).start()
+                self._helpers.append(helper)
+            try:
+                self.results[start] = context.run(self._work, start, stop)
+            except BaseException as error:
+                self.errors[start] = error
+            yield
+
+    def finish(self) -> None:
+        """Wait for the helpers. After an interruption, they only finish their blocks."""
+        deque(self._waiting, 0)
+        if self._idle and self._helpers:
+            self._idle.release()  # This core is free while its thread waits.
+            for helper in self._helpers:
+                helper.join()
+            self._idle.acquire()
+
+    def _help(self, idle: Semaphore) -> None:
+        try:
+            deque(self.work_off(), 0)
+        finally:
+            idle.release()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from surfrecon._support.chance import generator
+from surfrecon._support.parallel import together
 from surfrecon.checks.agreement import Agreement, find_agreement
 from surfrecon.checks.crossed import crossed_share
 from surfrecon.checks.sampling import FARTHEST, SIZE, MeshSample, sample_scan
@@ -74,10 +75,10 @@ class Check:
         """
         if not len(mesh.places):
             return {"missed": 1.0, "unsupported": 0.0, "warnings": list(self._heard)}
-        found = find_agreement(self._scan, mesh, leeway)
-        if samples is not None and not samples.solid.all():
-            fine = crossed_share(samples.tree, samples.normals, np.ones(len(samples.areas)), *_FINE)
-            found = found._replace(crossed=max(found.crossed, fine))
+        found, fine = together(
+            lambda: find_agreement(self._scan, mesh, leeway), lambda: _finely_crossed(samples)
+        )
+        found = found._replace(crossed=max(found.crossed, fine))
         # Whatever else is wrong follows from coordinates in degrees, which were warned of.
         faults = [] if self._doubts else [*more, *_faults(found, partial), *_shreds(mesh, scraps)]
         return {
@@ -85,6 +86,12 @@ class Check:
             "unsupported": round(found.unsupported, 3),
             "warnings": self._heard + _say([cause] if cause else faults),
         }
+
+
+def _finely_crossed(samples: Samples | None) -> float:
+    if samples is None or samples.solid.all():
+        return 0.0
+    return crossed_share(samples.tree, samples.normals, np.ones(len(samples.areas)), *_FINE)
 
 
 def _faults(found: Agreement, partial: bool) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.parallel import report
+from surfrecon._support.parallel import report, together
 from surfrecon.extract.cells import Cells
 from surfrecon.extract.field import Field
 from surfrecon.extract.marching import block_size, march
@@ -46,10 +46,14 @@ class Surface(NamedTuple):
         faces, kept = drop_unused(faces, len(vertices))
         sources = sources.reshape(len(vertices), -1).take(kept, axis=0)
         rows = sources[:, 0].copy()
-        colors = None if self.colors is None else taken(self.colors, rows)
-        seam = self.seam[rows] & self.seam[sources[:, -1]]
-        closest = self.closest.select(rows)
-        return Surface(taken(vertices, kept), faces, closest, colors, seam, self.sides[rows])
+        closest, vertices, colors, seam, sides = together(
+            lambda: self.closest.select(rows),
+            lambda: taken(vertices, kept),
+            lambda: None if self.colors is None else taken(self.colors, rows),
+            lambda: self.seam[rows] & self.seam[sources[:, -1]],
+            lambda: self.sides[rows],
+        )
+        return Surface(vertices, faces, closest, colors, seam, sides)
 
     def clipped(self, values: np.ndarray, exact: bool = False) -> "Surface":
         """The part where `values` ≤ 0. Unless it must be `exact`, the cut avoids slivers."""
@@ -57,7 +61,8 @@ class Surface(NamedTuple):
             return self
         near = touching(self.faces, values > 0)
         margin, whole = 0.01 if exact else 0.1, self.faces.compress(~near, axis=0)
-        vertices, cut, ends = clip(self.vertices, self.faces.compress(near, axis=0), values, margin)
+        crossed = self.faces.compress(near & touching(self.faces, values <= 0), axis=0)
+        vertices, cut, ends = clip(self.vertices, crossed, values, margin)
         return self.changed(vertices, np.concatenate([whole, cut]), ends)
 
 
@@ -107,8 +112,9 @@ def march_block(
     if not len(faces):
         return None
     report("Finishing", 0, 0)
-    seam = rim_vertices(faces, len(vertices))
-    closest, colors = field.closest(vertices)
+    seam, (closest, colors) = together(
+        partial(rim_vertices, faces, len(vertices)), partial(field.closest, vertices)
+    )
     surface = Surface(vertices, faces, closest, colors, seam, contour.sides)
     excess, regions = np.full(len(vertices), -1.0), np.zeros(len(vertices), np.int32)
     unfilled = np.zeros(1, bool)

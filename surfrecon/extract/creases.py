@@ -5,6 +5,8 @@ move onto those planes, and of each edge that runs from one plane to another, th
 onto the line where they meet. The simplifier then keeps that line.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
@@ -55,27 +57,35 @@ def _number_samples(
     return count
 
 
-def sharpened(
-    vertices: np.ndarray, faces: np.ndarray, bends: np.ndarray, closest: Closest, free: np.ndarray
-) -> np.ndarray:
-    """The vertices, with the `free` ones near a crease or a corner moved onto its planes.
+class Creases(NamedTuple):
+    """The wedges that were found, and the vertices near them."""
+
+    band: np.ndarray  # their rows
+    seeds: Closest  # the sample that each wedge was fitted around
+    wedges: Wedges
+
+
+def find_creases(bends: np.ndarray, closest: Closest, free: np.ndarray) -> Creases | None:
+    """The creases and corners near the `free` vertices, if there are any.
 
     `bends` is the variance of the mesh's normals within about a spacing of each vertex.
     """
     rows, numbers = sample_numbers(closest)
     bent = np.bincount(numbers, free & (bends > _BEND)) > np.bincount(numbers) / 2
     if not bent.any():
-        return vertices
+        return None
     samples = closest.select(rows)
     seeds, wedges, served = _find_wedges(samples, bent)
     band = np.flatnonzero(free & served[numbers])
-    if not len(band):
-        return vertices
+    return Creases(band, samples.select(seeds), wedges) if len(band) else None
 
-    # From here on, each vertex of the band has the wedge of its nearest seed.
-    tree = build_tree(samples.points[seeds])
+
+def sharpened(vertices: np.ndarray, faces: np.ndarray, creases: Creases) -> np.ndarray:
+    """The vertices, with each one in the band moved onto the planes of its nearest wedge."""
+    band, seeds, wedges = creases
+    tree = build_tree(seeds.points)
     owners = tree.order[nearest(tree, vertices[band], 1)[0][:, 0]]
-    origins, spacings = samples.points[seeds[owners]], np.sqrt(samples.areas[seeds[owners]])
+    origins, spacings = seeds.points[owners], np.sqrt(seeds.areas[owners])
     wedges = wedges.select(owners)
     wedges = wedges._replace(
         offsets=wedges.offsets * spacings[:, None] + dots(wedges.normals, origins[:, None])

@@ -17,8 +17,7 @@ from surfrecon.mesh.repair import (
     untangled,
 )
 from surfrecon.mesh.smoothing import relax
-from surfrecon.mesh.topology import drop_unused, touching
-from surfrecon.spatial.graph import components
+from surfrecon.mesh.topology import drop_unused, touching, vertex_groups
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots, unit
@@ -93,9 +92,7 @@ def _unseen(vertices: np.ndarray, faces: np.ndarray, closest: Closest) -> np.nda
 
 def _regions(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Number the connected groups of `chosen` vertices from 1. The others get 0."""
-    tails, heads = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
-    both = chosen[tails] & chosen[heads]
-    return chosen * (1 + components(len(chosen), tails[both], heads[both]))
+    return chosen * (1 + vertex_groups(faces, chosen))
 
 
 def _tautness(

@@ -20,6 +20,7 @@ from surfrecon.extract.polygons import (
     add_vertex,
     cut_transition,
     find_facets,
+    is_known,
     is_new,
 )
 
@@ -139,7 +140,7 @@ def _cut_cube(
     while known and cases[case, entry] >= 0:
         corner, axis = divmod(int64(cases[case, entry]), 3)
         name = 8 * int64(slots[corner]) + (1 << axis) - 1
-        if is_new(made.recent, name) and not made.known[name]:
+        if not is_known(made, name):
             x, y, z = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
             step = side * (axis == 0), side * (axis == 1), side * (axis == 2)
             low, high = values[slots[corner]], values[slots[corner + (1 << axis)]]

@@ -25,6 +25,7 @@ from surfrecon.spatial.boxes import EVERYWHERE, holds
 Function = Callable[[np.ndarray], np.ndarray]
 _BATCH = 1 << 17  # cells between calls of the function
 _BLOCK = 4096  # cells for a thread at a time, at most
+_BRICK_BYTES = 2200  # with its faces, and what is made of them
 
 
 class Contour(NamedTuple):
@@ -88,7 +89,7 @@ def march(
             nodes, fresh = _sampled(nodes, function, grid, np.concatenate(batch))
             for made, leaves in map_blocks(cut_block, len(fresh), block_size(len(fresh), _BLOCK)):
                 for part in made:
-                    nodes.known[part.names] = True
+                    _set_bits(nodes.known, part.names)
                 own = holds(box, leaves[:, 1:4])
                 exits.append(leaves.compress(~own, axis=0))
                 waiting += _batches(leaves.compress(own, axis=0))
@@ -134,7 +135,7 @@ def _sampled(
     asked = np.empty((8 * len(leaves) + 19 * np.count_nonzero(leaves[:, 4]) + 1, 4), np.int32)
     progress = np.zeros(3, np.int64)
     while not visit(nodes, leaves, np.empty(27, np.int64), fresh, asked, progress):
-        needed = 4 * sum(part.nbytes for part in nodes)  # twice as many nodes, and their faces
+        needed = _BRICK_BYTES * len(nodes.table)
         if needed > 1e9 and needed > available_memory():
             raise InputError("the surface is too large for memory; use a larger voxel size")
         nodes = grown(nodes)
@@ -179,9 +180,9 @@ def _cut(nodes: Nodes, leaves: np.ndarray) -> list[Triangles]:
 
 def _numbered(nodes: Nodes, grid: Grid, parts: list[Triangles]) -> tuple[np.ndarray, ...]:
     """Vertices, faces and sides."""
-    known = nodes.known.view(np.int64)[: 64 * nodes.bricks[0]]  # a word for each slot
+    known = nodes.known.view(np.int64)[: 8 * nodes.bricks[0]]
     starts = np.zeros(len(known) + 1, np.int32)
-    np.cumsum(np.bitwise_count(known), out=starts[1:], dtype=np.int32)
+    np.cumsum(np.bitwise_count(known.view(np.uint64)), out=starts[1:], dtype=np.int32)
     ends = np.cumsum([0, *(len(part.faces) for part in parts)])
     vertices, faces = np.empty((starts[-1], 3)), np.empty((ends[-1], 3), np.int32)
 
@@ -194,12 +195,21 @@ def _numbered(nodes: Nodes, grid: Grid, parts: list[Triangles]) -> tuple[np.ndar
     # In order, since two blocks' copies of a vertex can differ by rounding.
     for rows, places in map_blocks(number, len(parts), 1):
         vertices[rows] = places
-    return vertices, faces, (grid.size * np.exp2(levels(nodes))).repeat(np.diff(starts[::64]))
+    return vertices, faces, (grid.size * np.exp2(levels(nodes))).repeat(np.diff(starts[::8]))
+
+
+@uncounted
+def _set_bits(known: np.ndarray, names: np.ndarray) -> None:
+    for name in names:
+        known[name >> 3] |= 1 << (name & 7)
 
 
 @uncounted
 def _number(known: np.ndarray, starts: np.ndarray, names: np.ndarray, rows: np.ndarray) -> None:
-    """Count the vertices with a lower name. The product sums a word's bytes in its highest."""
+    """Count the vertices with a lower name. A word's bits are summed by twos, fours and eights."""
     for at in range(len(names)):
-        slot, kind = names[at] >> 3, names[at] & 7
-        rows[at] = starts[slot] + ((known[slot] & (1 << 8 * kind) - 1) * 0x0101010101010101 >> 56)
+        bits = known[names[at] >> 6] & ~(-1 << (names[at] & 63))
+        bits -= bits >> 1 & 0x5555555555555555
+        bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333)
+        bits = bits + (bits >> 4) & 0x0F0F0F0F0F0F0F0F
+        rows[at] = starts[names[at] >> 6] + (bits * 0x0101010101010101 >> 56)

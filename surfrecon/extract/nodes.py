@@ -12,24 +12,25 @@ from surfrecon._support.compiled import inner, uncounted
 ASKED = 1  # the node has its value, or is about to get it
 VISITED = 2  # the cell whose lowest corner it is has had its visit,
 CUT = 4  # and the surface crosses it
+_SPARE = 4  # times the slots that the table has bricks for: memory costs nothing until it is used
 
 
 class Nodes(NamedTuple):
     table: np.ndarray  # (2·bricks, 3): two words of a key, then the brick, or -1
     flags: np.ndarray  # (slots,)
     values: np.ndarray  # (slots,) in finest cells
-    known: np.ndarray  # (8·slots,) see `polygons.Triangles`
+    known: np.ndarray  # (slots,) see `polygons.is_known`
     bricks: np.ndarray  # (1,) their count so far
 
 
 def new_nodes(bricks: int) -> Nodes:
     """Room for so many bricks, a power of two."""
-    slots = 64 * bricks
+    slots = 64 * _SPARE * bricks
     return Nodes(
         np.full((2 * bricks, 3), -1, np.int64),
         np.zeros(slots, np.uint8),
         np.zeros(slots, np.float64),
-        np.zeros(8 * slots, np.bool_),
+        np.zeros(slots, np.uint8),
         np.zeros(1, np.int64),
     )
 
@@ -37,9 +38,11 @@ def new_nodes(bricks: int) -> Nodes:
 def grown(nodes: Nodes) -> Nodes:
     """The same nodes, with twice the room."""
     larger = new_nodes(len(nodes.table))
+    _rehash(nodes.table, larger.table)
+    if 64 * len(nodes.table) <= len(nodes.flags):
+        return nodes._replace(table=larger.table)
     for old, new in zip(nodes[1:], larger[1:], strict=True):
         new[: len(old)] = old
-    _rehash(nodes.table, larger.table)
     return larger
 
 

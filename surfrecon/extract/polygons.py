@@ -42,7 +42,7 @@ class Triangles(NamedTuple):
     faces: np.ndarray  # (n, 3) names
     counts: np.ndarray  # of vertices, faces and cells onward
     onward: np.ndarray  # (n, 4) cells into which the surface runs on
-    known: np.ndarray  # by name, whether an earlier batch has made a vertex
+    known: np.ndarray  # see `is_known`
     recent: np.ndarray  # see `is_new`
 
 
@@ -69,6 +69,12 @@ def is_new(recent: np.ndarray, key: int) -> bool:
     entry = unsigned(key * 0x2545F4914F6CDD1D >> 40 & len(recent) - 1)
     before, recent[entry] = recent[entry], key
     return before != key
+
+
+@inner
+def is_known(made: Triangles, name: int) -> bool:
+    """Whether a vertex was made just now, or by an earlier batch, which has set its bit."""
+    return not is_new(made.recent, name) or made.known[name >> 3] >> (name & 7) & 1 == 1
 
 
 @inner
@@ -199,7 +205,7 @@ def _fill_loop(
         loop[i, 3] = name = 8 * slot + (x != 0) + 2 * (y != 0) + 4 * (z != 0) - 1
         share = cell.values[a] / (cell.values[a] - cell.values[b])
         total = plus_scaled(plus_scaled(total, 1.0, start), share, (float(x), float(y), float(z)))
-        if is_new(made.recent, name) and not made.known[name]:
+        if not is_known(made, name):
             step = half * x, half * y, half * z
             add_vertex(made, name, plus_scaled(low, half, start), step, share)
     tip = 8 * cell.slots[0, MIDDLE] + _APEX

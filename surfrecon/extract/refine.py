@@ -3,8 +3,8 @@
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-from surfrecon._support.parallel import map_blocks
-from surfrecon.extract.creases import FARTHEST, sharpened
+from surfrecon._support.parallel import map_blocks, together
+from surfrecon.extract.creases import FARTHEST, Creases, find_creases, sharpened
 from surfrecon.extract.detail import allowed_errors, even_reach
 from surfrecon.extract.marching import Function
 from surfrecon.extract.subdivide import Target, subdivided
@@ -56,16 +56,26 @@ def refine(
     locked = np.zeros(len(vertices), bool) if locked is None else locked
     spacings, normals = np.sqrt(closest.areas), vertex_normals(vertices, faces)
     free = ~locked & (closest.gaps < _MEASURED * spacings)
-    # Far from the samples θ is no true distance, so a wide cell puts its vertices a little off.
-    wanted, wide = vertices.copy(), np.flatnonzero(free & (sides > _WIDE * spacings))
-    heights = np.nan_to_num(field(vertices.take(wide, axis=0)))
-    limits = _DEEPEST * sides[wide]
-    wanted[wide] -= np.clip(heights, -limits, limits)[:, None] * normals.take(wide, axis=0)
-    wanted -= _sags(field, wanted, faces, free)[:, None] * normals
-    if tolerance is not None:
-        free &= FARTHEST * spacings <= tolerance
-    bends = _bends(faces, normals, spacings / sides)
-    wanted, rounded = sharpened(wanted, faces, bends, closest, free), wanted
+
+    def straddling() -> np.ndarray:
+        # Far from the samples θ is no true distance, so a wide cell puts its vertices a little off.
+        wanted, wide = vertices.copy(), np.flatnonzero(free & (sides > _WIDE * spacings))
+        heights = np.nan_to_num(field(vertices.take(wide, axis=0)))
+        limits = _DEEPEST * sides[wide]
+        wanted[wide] -= np.clip(heights, -limits, limits)[:, None] * normals.take(wide, axis=0)
+        wanted -= _sags(field, wanted, faces, free)[:, None] * normals
+        return wanted
+
+    def creased() -> tuple[np.ndarray, Creases | None]:
+        bends = _bends(faces, normals, spacings / sides)
+        near = True if tolerance is None else FARTHEST * spacings <= tolerance
+        return bends, find_creases(bends, closest, free & near)
+
+    wanted, (bends, creases) = together(straddling, creased)
+    if creases:
+        wanted, rounded = sharpened(wanted, faces, creases), wanted
+        moved = (wanted[creases.band] != rounded[creases.band]).any(axis=1)
+        bends[creases.band[moved]] = 0  # A crease is made of planes, and is sure.
     if even:
         return simplify_within(
             wanted, faces, spacings, strict=False, locked=True, fallback=vertices
@@ -81,7 +91,6 @@ def refine(
         return subdivided(
             lean, Target(field, tolerance, _among(vertices, exempt)), spacings, locked
         )
-    bends[(wanted != rounded).any(axis=1)] = 0  # A crease is made of planes, and is sure.
     errors = allowed_errors(closest.areas, closest.variances, bends, samples)
     return simplify_within(
         wanted,

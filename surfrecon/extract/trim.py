@@ -96,5 +96,6 @@ def clip(
         np.column_stack([ab, c, ac])[~lone_kept],
     ]
     new = vertices[inside] + share * (vertices[outside] - vertices[inside])
-    ends = np.concatenate([np.arange(len(vertices)).repeat(2).reshape(-1, 2), ends])
+    olds = np.arange(len(vertices), dtype=np.int32)
+    ends = np.concatenate([np.column_stack([olds, olds]), ends], dtype=np.int32)
     return np.concatenate([vertices, new]), np.concatenate(pieces).astype(np.int32), ends

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import jit
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.mesh.halfedges import Halfedges, following, link
 from surfrecon.mesh.topology import drop_unused, touching, vertex_groups
 
@@ -38,7 +38,7 @@ def labelled_zone(faces: np.ndarray, free: np.ndarray, seam: np.ndarray) -> tupl
     """The faces around the `free` vertices, and the labels of their halfedges."""
     near = np.flatnonzero(touching(faces, free))
     own, rows = drop_unused(faces.take(near, axis=0), len(free))
-    edges, groups = link(own, len(rows)), vertex_groups(faces, ~free)
+    groups, edges = together(lambda: vertex_groups(faces, ~free), lambda: link(own, len(rows)))
     rim, beyond = np.flatnonzero(edges.twins < 0), edges.twins // 3
     outer, numbers = np.unique(groups[rows[edges.tails[rim]]], return_inverse=True)
     beyond[rim] = len(own) + numbers

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import jit, uncounted
+from surfrecon._support.parallel import together
 from surfrecon.mesh.distance import deviation
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces
 from surfrecon.mesh.topology import drop_unused, touching
@@ -86,11 +87,14 @@ class History:
         moved = np.empty(len(kept), bool)
         _mark_moved(self._checked.vertices, self._checked.sources, vertices, kept, moved)
         self._checked = self.mesh
-        faulty = unsound_faces(vertices, faces, moved)
+        folded = np.zeros(len(faces), bool)
+        faulty, _ = together(
+            lambda: unsound_faces(vertices, faces, moved),
+            lambda: _mark_folded(vertices, faces, folded, np.zeros_like(vertices)),
+        )
         if self._excused is not None:
             faulty &= ~touching(faces, corners_of(owners[self._excused], count)[kept])
-        _mark_folded(vertices, faces, faulty, np.zeros_like(vertices))
-        blamed = corners_of(faces.compress(faulty, axis=0), len(kept))
+        blamed = corners_of(faces.compress(faulty | folded, axis=0), len(kept))
         if self._tolerances is not None and moved.any():
             near = corners_of(kept[grown(faces, moved, 1)], count)
             strays = _strays(self._starts, self._faces, places, owners, near, self._tolerances)
@@ -198,4 +202,4 @@ def _mark_folded(
         folded = True
         for corner in range(3):
             folded &= dot(normal, row(normals, faces[face, corner])) < 0
-        marks[face] |= folded
+        marks[face] = folded

@@ -4,9 +4,11 @@ Two ask the sensors, and three compare each sample with its neighbours alone: a 
 would drop the thin end of a scan. A sixth, on solids, is in `sides/flaps.py`.
 """
 
+from functools import partial
+
 import numpy as np
 
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.errors import InputError
 from surfrecon.samples.comparison import Comparison, compare_with_neighbours, mutual_neighbours
 from surfrecon.samples.roughness import (
@@ -37,8 +39,10 @@ _LIGHT = 0.3  # of the neighbours' mass
 
 def without_clutter(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> Table:
     """The table of the samples that lie on a surface. A `viewpoint` stands for their sensors."""
-    false = _seen_through(table, beams) | _in_curtains(table, viewpoint)
-    strays, tails, sparseness = _find_strays(table)
+    false, (strays, tails, sparseness) = together(
+        lambda: _seen_through(table, beams) | _in_curtains(table, viewpoint),
+        partial(_find_strays, table),
+    )
     sure = tails | false
     thin = find_thinly_scanned(table, strays & ~sure, sparseness, int(sure.sum()))
     parts = np.where(thin.parts, thin.parts, ~(strays | false))
@@ -98,14 +102,21 @@ def _find_strays(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     Also returns each one's reach over that of its densest neighbour.
     """
-    near, thick = compare_with_neighbours(table), thick_sheets(table)
-    lonely = near.sparseness > _LONELY
-    tails = _in_tails(table, thick, near)
-    strays = tails | _stand_off(table, near.lifts, lonely & (near.slopes > SMOOTH))
-    strays |= _flat_nowhere(table, thick, lonely, strays)
+    thick = thick_sheets(table)
+
+    def compared() -> tuple[np.ndarray, ...]:
+        near = compare_with_neighbours(table)
+        lonely, tails = near.sparseness > _LONELY, _in_tails(table, thick, near)
+        off = _stand_off(table, near.lifts, lonely & (near.slopes > SMOOTH))
+        return tails | off, tails, lonely, near.sparseness
+
+    (strays, tails, lonely, sparseness), (fuzzy, flat) = together(
+        compared, partial(_fuzzy_and_flat, table, thick)
+    )
+    strays |= fuzzy | ~lonely & _in_rough_pieces(table, strays | fuzzy | lonely, flat)
     # What has lost its neighbours goes with them.
     strays |= table.hoods.average(strays) > np.where(lonely, 0.25, 0.6)
-    return strays, tails, near.sparseness
+    return strays, tails, sparseness
 
 
 def _in_tails(table: Table, thick: np.ndarray, near: Comparison) -> np.ndarray:
@@ -146,10 +157,8 @@ def _stand_off(table: Table, lifts: np.ndarray, lonely: np.ndarray) -> np.ndarra
     return off
 
 
-def _flat_nowhere(
-    table: Table, thick: np.ndarray, lonely: np.ndarray, strays: np.ndarray
-) -> np.ndarray:
-    """The fifth test: it lies in a volume, or in a piece with too little that is flat."""
+def _fuzzy_and_flat(table: Table, thick: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the fifth test, masks of the samples that lie in a volume, and of the flat ones."""
     hoods, rows = table.hoods, table.neighbours
     own = sheet_roughness(fit_planes(table.points, rows[:, :NEAR], np.sqrt(table.masses)))
     roughness = hoods.average(own)
@@ -170,15 +179,23 @@ def _flat_nowhere(
     if (fuzzy & thick).any():
         blobs = _pieces(table, ~fuzzy)
         fuzzy &= ~thick | (np.bincount(blobs, around > ROUND[1]) > 0)[blobs]
-    pieces = _pieces(table, apart := strays | fuzzy | lonely).astype(np.intp)
     # Means of several points on a thick sheet may be as rough as a limb. A haze has none.
-    flat = np.bincount(pieces, roughness < np.where(thick & (table.masses > 2), FLAT[2], _SHEET))
-    sizes, areas = np.bincount(pieces), np.bincount(pieces, table.areas * ~apart)
-    false = flat < np.clip(sizes / 4, rows.shape[1] // 2, 10 * NEAR)
+    return fuzzy, roughness < np.where(thick & (table.masses > 2), FLAT[2], _SHEET)
+
+
+def _in_rough_pieces(table: Table, apart: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """The rest of the fifth test: its piece, without those `apart`, has too little that is flat."""
+    pieces = _pieces(table, apart).astype(np.intp)
+    sizes, flats, areas, masses, roughness = together(
+        *(
+            partial(np.bincount, pieces, values)
+            for values in (None, flat, table.areas * ~apart, table.masses, table.roughness)
+        )
+    )
+    false = flats < np.clip(sizes / 4, table.neighbours.shape[1] // 2, 10 * NEAR)
     # Scattered points can fall into a wide sheet by chance. The fewer, the flatter it must be.
-    sparse = areas * table.masses.sum() > 10 * np.bincount(pieces, table.masses) * areas.sum()
-    false |= sparse & (sizes**2 < _SURE * np.bincount(pieces, table.roughness))
-    return fuzzy | ~lonely & false[pieces]
+    sparse = areas * masses.sum() > 10 * masses * areas.sum()
+    return (false | sparse & (sizes**2 < _SURE * roughness))[pieces]
 
 
 def _pieces(table: Table, apart: np.ndarray) -> np.ndarray:

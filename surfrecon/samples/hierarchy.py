@@ -1,9 +1,11 @@
 """The points at every scale: ever larger clusters, each with the shape of its neighbourhood."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.samples.roughness import (
     LINE,
     NEAR,
@@ -13,12 +15,13 @@ from surfrecon.samples.roughness import (
     sheet_roughness,
 )
 from surfrecon.spatial.clusters import NO_SPREAD, Clusters, merge_clusters, nearest_leaders
-from surfrecon.spatial.neighbours import average, nearest, spread_points
+from surfrecon.spatial.neighbours import average, covering, nearest
 from surfrecon.spatial.planes import Planes, fit_planes
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, inverse, unit
 
 LEAST_THICKNESS = 1e-4  # over the radius, so that even an exact plane's has a logarithm
+_BLOCK = 16384  # clusters that one thread gathers, with all their arrays in its cache
 
 
 class Level(NamedTuple):
@@ -32,44 +35,66 @@ class Level(NamedTuple):
     pools: np.ndarray  # (n, NEIGHBOURS) the nearest clusters
 
     def pooled(self, values: np.ndarray) -> np.ndarray:
-        """The mean by mass of (n, k) values over each pool."""
-        sums = average(np.column_stack([self.masses, self.masses[:, None] * values]), self.pools)
-        return sums[:, 1:] / sums[:, :1]
+        """The mean by mass of (n,) or (n, k) values over each pool."""
+        return average(values, self.pools, self.masses)
 
 
 def build_levels(tree: Tree, masses: np.ndarray, normals: np.ndarray | None) -> list[Level]:
     """Levels, finest first, each with about a third of the clusters of the last."""
-    clusters, levels = Clusters(masses, tree.points, NO_SPREAD), []
+    clusters, levels, pools = Clusters(masses, tree.points, NO_SPREAD), list[Level](), None
     while len(clusters.masses) >= 10 * NEAR:
-        leaders = spread_points(tree, NEAR // 2)
-        rows, reach = nearest(tree, tree.points.take(leaders, axis=0), NEAR)
-        planes = fit_planes(tree.points, rows, clusters.masses, clusters.covariances)
-        roughness, thickness = sheet_roughness(planes), planes.spreads[:, 0]
-        if normals is not None and len(clusters.masses) == len(masses):
-            rough = np.flatnonzero(roughness > SMOOTH)
-            slopes = chord_slopes(tree.points, normals, rows[rough])
-            roughness[rough] = np.minimum(roughness[rough], slopes)
-            thickness[rough] = np.minimum(thickness[rough], slopes * reach[rough] / 2)
-        scales = np.log(np.column_stack([thickness + LEAST_THICKNESS * reach, reach]) + 1e-150)
-        tangents = _tangents(tree.points, rows, planes)
-        labels = nearest_leaders(tree.points, leaders, rows)
-        clusters = merge_clusters(clusters, labels)
-        tree = build_tree(clusters.means)
-        clusters, order = clusters.select(tree.order), tree.order
-        pools = nearest(tree, tree.points, NEIGHBOURS)[0]
-        levels.append(
-            Level(
-                inverse(order)[labels],
-                clusters.masses,
-                clusters.means,
-                scales[order],
-                roughness[order],
-                planes.normals[order],
-                tangents[order],
-                pools,
-            )
-        )
+        gather = partial(_gathered, tree, clusters, pools, None if levels else normals)
+        labels, *columns = zip(*map_blocks(gather, len(clusters.masses), _BLOCK), strict=True)
+        tree = build_tree(np.concatenate(columns.pop(0)))
+        chains = [partial(_in_order, parts, tree.order) for parts in columns]
+        numbers = partial(_numbered, labels, tree.order)
+        search = partial(nearest, tree, tree.points, NEIGHBOURS)
+        (pools, _), labels, masses, covariances, *shapes = together(search, numbers, *chains)
+        clusters = Clusters(masses, tree.points, covariances)
+        levels.append(Level._make((labels, masses, tree.points, *shapes, pools)))
     return levels
+
+
+def _gathered(
+    tree: Tree,
+    clusters: Clusters,
+    pools: np.ndarray | None,
+    normals: np.ndarray | None,
+    start: int,
+    stop: int,
+) -> tuple[np.ndarray, ...]:
+    """Gather a block of clusters around some leaders, and measure the leaders' neighbourhoods.
+
+    Returns the labels; the new means, masses and covariances; and the shapes of a `Level`.
+    """
+    own = Clusters(*(part[start:stop] for part in clusters))
+    rows = nearest(tree, own.means, NEAR)[0] if pools is None else pools[start:stop, :NEAR]
+    asked, covered = np.arange(start, stop), np.zeros(stop - start, bool)
+    leaders = np.flatnonzero(covering(asked, rows[:, : NEAR // 2], start, covered))
+    rows = rows[leaders]
+    steps = tree.points.take(rows[:, -1], axis=0) - own.means.take(leaders, axis=0)
+    planes = fit_planes(tree.points, rows, clusters.masses, clusters.covariances)
+    reach, roughness = np.sqrt(dots(steps, steps)), sheet_roughness(planes)
+    thickness, tangents = planes.spreads[:, 0], _tangents(tree.points, rows, planes)
+    if normals is not None:
+        rough = np.flatnonzero(roughness > SMOOTH)
+        slopes = chord_slopes(tree.points, normals, rows[rough])
+        roughness[rough] = np.minimum(roughness[rough], slopes)
+        thickness[rough] = np.minimum(thickness[rough], slopes * reach[rough] / 2)
+    scales = np.log(np.column_stack([thickness + LEAST_THICKNESS * reach, reach]) + 1e-150)
+    labels = nearest_leaders(own.means, leaders, rows - np.int32(start))
+    masses, means, covariances = merge_clusters(own, labels)
+    return labels, means, masses, covariances, scales, roughness, planes.normals, tangents
+
+
+def _in_order(parts: tuple[np.ndarray, ...], order: np.ndarray) -> np.ndarray:
+    return np.concatenate(parts).take(order, axis=0)
+
+
+def _numbered(labels: tuple[np.ndarray, ...], order: np.ndarray) -> np.ndarray:
+    """The labels of all blocks, as rows of the tree that has put their clusters in this order."""
+    rows = np.split(inverse(order), np.cumsum([part.max() + 1 for part in labels[:-1]], dtype=int))
+    return np.concatenate([own.take(part) for own, part in zip(rows, labels, strict=True)])
 
 
 def _tangents(points: np.ndarray, rows: np.ndarray, planes: Planes) -> np.ndarray:

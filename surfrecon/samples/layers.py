@@ -11,6 +11,7 @@ sample that it has. On a sheet only sensors or given normals can vouch for a wal
 
 import numpy as np
 
+from surfrecon._support.parallel import together
 from surfrecon.samples.probes import probe_noise
 from surfrecon.samples.roughness import NEAR, NEIGHBOURS
 from surfrecon.samples.sheet import one_sheet
@@ -18,7 +19,7 @@ from surfrecon.samples.table import Table, thick_sheets
 from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import around_balls, build_tree
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.views.beams import SQUARE
 
 _KNOWN = 0.15  # the scatter, in spacings, that samples may keep: neighbours then vote clearly
@@ -32,18 +33,21 @@ def layer_radii(table: Table, on_sheet: np.ndarray) -> np.ndarray:
     """For each sample, the radius within which layers must be averaged, or 0 where none are."""
     if not on_sheet.any():
         return np.zeros(len(on_sheet))
-    hoods, sided = table.hoods, (table.sensed | table.vouched)[:, None] * table.normals
-    noise = probe_noise(
-        table.tree, np.ones(len(sided)), table.points, sided if sided.any() else None
+    hoods, sided = table.hoods, table.sensed | table.vouched
+    normals = sided[:, None] * table.normals if sided.any() else None
+    noise, slabs, masses, areas = together(
+        lambda: probe_noise(table.tree, np.ones(len(sided)), table.points, normals),
+        lambda: _in_slabs(table),
+        lambda: hoods.average(table.masses),
+        lambda: hoods.average(table.areas),
     )
     scatter = hoods.average(np.maximum(noise**2, table.variances) / table.areas) ** 0.5
     # A mean of k samples has √k times less noise, at √k times the spacing.
-    slabs = _in_slabs(table)
-    most = np.maximum(hoods.average(table.masses), slabs * (scatter / _RELIEF) ** 2)
-    counts = np.minimum(scatter / _KNOWN, most)
+    counts = np.minimum(scatter / _KNOWN, np.maximum(masses, slabs * (scatter / _RELIEF) ** 2))
     # Clusters with a radius of 0.8 spacings cover about a squared spacing each.
-    radii = 0.8 * np.sqrt(counts * hoods.average(table.areas)) * (counts.round() > 1)
-    least = np.quantile(radii, _SHARPEST, weights=table.masses, method="inverted_cdf")
+    radii = 0.8 * np.sqrt(counts * areas) * (counts.round() > 1)
+    some = spread_rows(len(radii), 20_000)
+    least = np.quantile(radii[some], _SHARPEST, weights=table.masses[some], method="inverted_cdf")
     return np.maximum(radii, least * slabs) * on_sheet
 
 

@@ -1,8 +1,10 @@
 """The points of a cloud that count: each once, with its weight, and with scan lines spread out."""
 
+from functools import partial
+
 import numpy as np
 
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.samples.hierarchy import Level, build_levels
 from surfrecon.samples.lines import spread_lines
@@ -10,7 +12,7 @@ from surfrecon.samples.piles import pile_cells
 from surfrecon.samples.sections import with_lofted_sections
 from surfrecon.samples.table import Table
 from surfrecon.spatial.clusters import label_means
-from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import follow, inverse, renumbered, taken, unit
 
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
@@ -27,16 +29,16 @@ def sorted_points(
     """
     rows, places = _distinct(cloud)
     tree = build_tree(cloud.points if len(rows) == len(cloud) else taken(cloud.points, rows))
-    rows = taken(rows, tree.order)
+    places, rows = together(partial(_sorted_places, places, tree), partial(taken, rows, tree.order))
     masses = np.ones(len(rows)) if cloud.weights is None else _relative(cloud.weights)[rows]
-    places, raw = follow(places, inverse(tree.order)), None
+    raw = None
     if cloud.views is not None and disagreement > 0 and most >= 2:
         labels = pile_cells(tree, taken(cloud.views, rows), disagreement, most)
         tree = build_tree(label_means(labels, tree.points, masses))
         # A cell knows what its first point does, since a mean would mix the sides of a thin wall.
         rows = rows[np.flatnonzero(np.diff(labels, prepend=-1))[tree.order]]
         masses, raw = np.bincount(labels, masses)[tree.order], taken(cloud.points, rows)
-        places = follow(places, follow(labels, inverse(tree.order)))
+        places = follow(places, _sorted_places(labels, tree))
     given, sensors, colors = (
         None if column is None else taken(column, rows)
         for column in (cloud.normals, cloud.viewpoints, cloud.colors)
@@ -50,6 +52,11 @@ def sorted_points(
         table = table.take(np.arange(len(steps)), table.points + steps)
         levels = build_levels(table.tree, table.masses, table.given)
     return table, levels
+
+
+def _sorted_places(places: np.ndarray, tree: Tree) -> np.ndarray:
+    """Rows of the points that a tree was built from, as rows of the tree."""
+    return follow(places, inverse(tree.order))
 
 
 def _relative(weights: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.kernels import Polyharmonic
 from surfrecon.samples.roughness import NEIGHBOURS
 from surfrecon.solvers.batched import solve_batch
@@ -25,13 +25,21 @@ def probe_noise(
     With the points' `normals`, a probe keeps to its own side of a thin wall.
     """
     probes = build_tree(tree.points[spread_rows(len(masses), _PROBES)])
-    rows = nearest(tree, probes.points, _PROBE if normals is None else 2 * _PROBE)[0]
-    if normals is not None:
-        behind = dots(normals[rows], normals[rows[:, :1]]) < 0
-        rows = np.take_along_axis(rows, behind.argsort(kind="stable"), axis=1)[:, :_PROBE]
-    pools = nearest(probes, probes.points, NEIGHBOURS)[0]
-    noise = np.median(_noise_among(tree.points, masses, rows)[pools], axis=1)
-    return noise[nearest(probes, places, 1)[0][:, 0]]
+
+    def measure(start: int, stop: int) -> np.ndarray:
+        count = _PROBE if normals is None else 2 * _PROBE
+        rows = nearest(tree, probes.points[start:stop], count)[0]
+        if normals is not None:
+            behind = dots(normals.take(rows, axis=0), normals[rows[:, :1]]) < 0
+            rows = np.take_along_axis(rows, behind.argsort(kind="stable"), axis=1)[:, :_PROBE]
+        return _noise_among(tree.points, masses, rows)
+
+    noise, pools, closest = together(
+        lambda: np.concatenate(map_blocks(measure, len(probes.points), 256)),
+        lambda: nearest(probes, probes.points, NEIGHBOURS)[0],
+        lambda: nearest(probes, places, 1)[0][:, 0],
+    )
+    return np.median(noise[pools], axis=1).take(closest)
 
 
 def _noise_among(points: np.ndarray, masses: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -41,21 +49,17 @@ def _noise_among(points: np.ndarray, masses: np.ndarray, rows: np.ndarray) -> np
     noise by restricted maximum likelihood.
     """
     rows = np.ascontiguousarray(rows[:, : rows.shape[1] // 8 * 8])
-    normals, offsets = fit_planes(points, rows).normals, points[rows] - points[rows[:, :1]]
+    normals, offsets = fit_planes(points, rows).normals, points.take(rows, axis=0)
+    offsets -= offsets[:, :1]
     radii = np.sqrt(dots(offsets, offsets).max(axis=1))
     offsets /= radii[:, None, None] + 1e-300
     local = np.stack([*plane_axes(normals), normals], axis=1) @ offsets.mT
     usual = masses[rows].mean(axis=1)
     variances = usual[:, None] / masses[rows]
-    free, kernel = rows.shape[1] - 3, Polyharmonic()
-
-    def estimate(start: int, stop: int) -> np.ndarray:
-        sites, heights = local[start:stop, :2], local[start:stop, 2]
-        ratios = np.broadcast_to(_RATIOS, (stop - start, len(_RATIOS)))
-        fit = solve_batch(kernel, sites, heights, variances[start:stop], ratios, order=2)
-        misfit = fit.misfit + 1e-300
-        cost = free * np.log(misfit) + fit.log_determinant
-        shares = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2)
-        return np.exp(np.average(np.log(ratios * misfit / free), weights=shares, axis=1) / 2)
-
-    return radii * np.sqrt(usual) * np.concatenate(map_blocks(estimate, len(rows), 256))
+    free, ratios = rows.shape[1] - 3, np.broadcast_to(_RATIOS, (len(rows), len(_RATIOS)))
+    fit = solve_batch(Polyharmonic(), local[:, :2], local[:, 2], variances, ratios, order=2)
+    misfit = fit.misfit + 1e-300
+    cost = free * np.log(misfit) + fit.log_determinant
+    shares = np.exp((cost.min(axis=1, keepdims=True) - cost) / 2)
+    logs = np.average(np.log(ratios * misfit / free), weights=shares, axis=1)
+    return radii * np.sqrt(usual) * np.exp(logs / 2)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon.spatial.tree import Tree, build_tree
+from surfrecon.spatial.tree import Tree, build_tree, pruned
 from surfrecon.spatial.vectors import follow, inverse, renumbered, taken
 
 GREY = 128  # the colour of points that have none, among points that have
@@ -23,7 +23,7 @@ class Samples(NamedTuple):
     def select(self, rows: np.ndarray | slice) -> "Samples":
         """The samples in a mask or a slice, in a tree of their own."""
         rows = np.arange(len(self.areas))[rows]
-        tree = build_tree(taken(self.tree.points, rows))
+        tree = pruned(self.tree, rows)
         return Samples(tree, *_fields_at(self[1:], rows[tree.order]))
 
     def renumbered(self, kept: np.ndarray) -> tuple["Samples", np.ndarray]:
@@ -34,10 +34,12 @@ class Samples(NamedTuple):
         return samples, follow(renumbered(kept), inverse(samples.tree.order))
 
 
-def sorted_samples(points: np.ndarray, *fields: np.ndarray | None) -> Samples:
-    """Samples from their points and their other fields, in any order of rows."""
-    tree = build_tree(points)
-    return Samples(tree, *_fields_at(fields, tree.order))
+def sorted_samples(
+    points: np.ndarray, *fields: np.ndarray | None, rows: np.ndarray | None = None
+) -> Samples:
+    """Samples from their points and their other fields in any order, or from some `rows` alone."""
+    tree = build_tree(points if rows is None else taken(points, rows))
+    return Samples(tree, *_fields_at(fields, tree.order if rows is None else rows[tree.order]))
 
 
 def _fields_at(fields: tuple[np.ndarray | None, ...], rows: np.ndarray) -> list[Any]:
@@ -46,9 +48,8 @@ def _fields_at(fields: tuple[np.ndarray | None, ...], rows: np.ndarray) -> list[
 
 def joined_samples(parts: list[Samples]) -> Samples:
     """All the samples in one tree. A part without colours is grey, if another has them."""
-    if len(parts) == 1:
-        order = np.arange(len(parts[0].areas), dtype=np.int32)
-        return parts[0]._replace(tree=parts[0].tree._replace(order=order))
+    if len(parts) == 1:  # The tree is the one that a saved surface gets when it is read.
+        return parts[0]._replace(tree=build_tree(parts[0].tree.points, sort=False))
     if any(part.colors is not None for part in parts):
         parts = [
             part._replace(colors=np.full(part.normals.shape, GREY, np.uint8))

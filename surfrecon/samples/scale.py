@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.parallel import rowwise
+from surfrecon._support.parallel import rowwise, together
 from surfrecon.samples.hierarchy import LEAST_THICKNESS, Level
 from surfrecon.samples.probes import probe_noise
 from surfrecon.samples.roughness import FLAT, ROUND
@@ -47,24 +47,21 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     nowhere = Scale(zeros, zeros, zeros, zeros, 0.0, np.zeros(len(masses), np.int32))
     if not levels:
         return nowhere
-    roughness = [level.pooled(level.roughness[:, None])[:, 0] for level in levels]
+    roughness, upright = together(
+        lambda: [level.pooled(level.roughness) for level in levels],
+        lambda: [_upright(levels[number:][: _FAR + 2]) for number in range(len(levels))],
+    )
     excess = [rough / FLAT[min(number, 2)] for number, rough in enumerate(roughness)]
-    upright = [_upright(levels[number:][: _FAR + 2]) for number in range(len(levels))]
-    clear = _in_sheets(levels, _find_sheets(levels, [ratios < 1 for ratios in excess], upright))
-    flats = _leniently_flat(levels, excess, clear)
-    scales, share = _settle(levels, _find_sheets(levels, flats, upright))
-    if share < 0.1:
+    thin = excess[0] < 1
+    (scales, share), noise = together(
+        partial(_log_scales, levels, excess, upright),
+        lambda: probe_noise(tree, masses, levels[0].means[thin]) if thin.any() else 0.0,
+    )
+    if scales is None:
         return nowhere
-    # The last level's pools reach over so much of the scan that its noise can differ within them.
-    regions = levels[:-1] or levels
-    # Where most is clearly a sheet, flat spots within it are its clumps, and no sides of a wall.
-    vague = _regional(regions, clear[:, None].astype(float)) < _MOST
-    scales = np.where(vague, _bounded(levels, scales, upright), scales)
-    thickness, radius = np.exp(_evened(regions, scales, flats[0]).T)
-    if (thin := flats[0]).any():
-        # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
-        noise = _DOUBT * probe_noise(tree, masses, levels[0].means[thin])
-        thickness[thin] = np.minimum(thickness[thin], noise + LEAST_THICKNESS * radius[thin])
+    thickness, radius = np.exp(scales.T)
+    # The thickness of a thin sheet can as well be its relief, which must not be averaged away.
+    thickness[thin] = np.minimum(thickness[thin], _DOUBT * noise + LEAST_THICKNESS * radius[thin])
     # A sheet that only shows from afar is made of clumps, with no detail in between.
     afar = np.interp(radius / np.exp(levels[0].scales[:, 1]), (1.3, 2), (0.4, 1))
     plain = rowwise(partial(_plain_radii, levels), thickness, radius, np.arange(len(radius)))
@@ -72,8 +69,30 @@ def find_scale(tree: Tree, masses: np.ndarray, levels: list[Level]) -> Scale:
     smooth = np.interp(roughness[:3][-1], (FLAT[0], FLAT[1]), (1, 0))
     for level in reversed(levels[1:3]):
         smooth = smooth[level.labels]
-    share = float(np.average(clear, weights=levels[0].masses))
     return Scale(thickness, radius, plain, smooth, share, levels[0].labels)
+
+
+def _log_scales(
+    levels: list[Level], excess: list[np.ndarray], upright: list[np.ndarray]
+) -> tuple[np.ndarray | None, float]:
+    """Each first cluster's log thickness and log radius, and the share that is clearly a sheet.
+
+    `excess` is each level's roughness over its limit. There are no scales if hardly any is flat.
+    """
+    clear = _in_sheets(levels, _find_sheets(levels, [ratios < 1 for ratios in excess], upright))
+    flats = _leniently_flat(levels, excess, clear)
+    # The last level's pools reach over so much of the scan that its noise can differ within them.
+    regions = levels[:-1] or levels
+    (scales, settled), bounds, vague = together(
+        lambda: _settle(levels, _find_sheets(levels, flats, upright)),
+        partial(_thickest, levels, upright),
+        # Where most is clearly a sheet, flat spots in it are its clumps, and no sides of a wall.
+        lambda: _regional(regions, clear) < _MOST,
+    )
+    if settled < 0.1:
+        return None, 0.0
+    scales -= (vague * (scales[:, 0] - bounds).clip(0))[:, None]
+    return _evened(regions, scales, flats[0]), float(np.average(clear, weights=levels[0].masses))
 
 
 def _leniently_flat(
@@ -86,16 +105,16 @@ def _leniently_flat(
     """
     flats = [ratios < 1 for ratios in excess]
     # Small, sharp objects are nearly flat on the first level, and a layer of them is no sheet.
-    vague = (~clear & (excess[0] > _LENIENCY))[:, None].astype(float)
+    vague = ~clear & (excess[0] > _LENIENCY)
     for number, (lower, upper) in enumerate(pairwise(levels), 1):
         vague = label_means(upper.labels, vague, lower.masses)
-        lenient = _regional(levels[number:][:_FAR], vague)[:, 0] > 1 - _MOST
+        lenient = _regional(levels[number:][:_FAR], vague) > 1 - _MOST
         flats[number] |= lenient & (excess[number] < _LENIENCY)
     return flats
 
 
-def _bounded(levels: list[Level], scales: np.ndarray, upright: list[np.ndarray]) -> np.ndarray:
-    """The log scales, lowered where a finer level is already flatter than a volume.
+def _thickest(levels: list[Level], upright: list[np.ndarray]) -> np.ndarray:
+    """A bound on each log thickness: that of any level which is already flatter than a volume.
 
     The two sides of a thin wall blur each other, so the first clear sheet is the whole wall. Noise
     that thick would have left the finer neighbourhoods round.
@@ -106,7 +125,7 @@ def _bounded(levels: list[Level], scales: np.ndarray, upright: list[np.ndarray])
         flatter = (roughness < ROUND[number > 1]) & ~upright[number]
         bounds = np.minimum(bounds, np.where(flatter, thickness, np.inf))
         bounds = bounds[level.labels]
-    return scales - (scales[:, :1] - bounds[:, None]).clip(0)
+    return bounds
 
 
 def _evened(levels: list[Level], scales: np.ndarray, flat: np.ndarray) -> np.ndarray:
@@ -137,7 +156,7 @@ def _find_sheets(
     sheets = []
     for number, flat in enumerate(flats):
         above = levels[number : number + _FAR + 1]
-        shares = _regional(above, flat[:, None])[:, 0]
+        shares = _regional(above, flat)
         lasting = flats[number + 1][above[1].labels] if len(above) > 1 else False
         sheets.append(flat & (lasting | (shares > _MOST)) & ~upright[number])
     return sheets
@@ -166,16 +185,16 @@ def _upright(levels: list[Level]) -> np.ndarray:
         return upright
 
     upright = rowwise(stands, levels[0].normals, np.arange(len(levels[0].masses)))
-    return levels[0].pooled(upright[:, None])[:, 0] > 0.5
+    return levels[0].pooled(upright) > 0.5
 
 
 def _regional(levels: list[Level], values: np.ndarray) -> np.ndarray:
-    """For (n, k) values on the first of some levels, their mean over its pools on the last."""
+    """For values on the first of some levels, their mean over its pools on the last."""
     for lower, upper in pairwise(levels):
         values = label_means(upper.labels, values, lower.masses)
     values = levels[-1].pooled(values)
     for upper in reversed(levels[1:]):
-        values = values[upper.labels]
+        values = values.take(upper.labels, axis=0)
     return values
 
 
@@ -186,7 +205,9 @@ def _settle(levels: list[Level], sheets: list[np.ndarray]) -> tuple[np.ndarray, 
     for number, (level, sheet) in enumerate(zip(levels, sheets, strict=True)):
         if number:
             settled = label_means(level.labels, settled, levels[number - 1].masses)
-        around = level.pooled(np.column_stack([level.scales, settled]))
+            around = level.pooled(np.column_stack([level.scales, settled]))
+        else:  # nothing is settled yet
+            around = np.column_stack([level.pooled(level.scales), settled])
         settled, found, new = rowwise(_settled_on_level, settled, around, sheet)
         founds.append((found, new))
 
@@ -194,9 +215,10 @@ def _settle(levels: list[Level], sheets: list[np.ndarray]) -> tuple[np.ndarray, 
     scales, overruled = np.divide(sums, share or 1)[None], np.zeros(1, bool)
     above = np.zeros(len(settled), np.intp)
     for level, (found, new) in zip(reversed(levels), reversed(founds), strict=True):
-        scales = np.where(np.isnan(found) | overruled[above, None], scales[above], found)
+        overruled, scales = overruled.take(above), scales.take(above, axis=0)
+        np.copyto(scales, found, where=~(np.isnan(found[:, 0]) | overruled)[:, None])
         # A new sheet takes over the few finer ones within it.
-        overruled, above = overruled[above] | new, level.labels
+        overruled, above = overruled | new, level.labels
     return scales, share / levels[-1].masses.sum()
 
 

@@ -6,11 +6,13 @@ close together are averaged where they were. Clustering them without the climb w
 like height, whose mean is no nearer to the middle of the sheet.
 """
 
+from functools import partial
+
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.lanes import WIDTH, Lanes, greater, lesser, load, splat, store
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.samples.roughness import NEIGHBOURS
 from surfrecon.samples.table import Table
 from surfrecon.spatial.clusters import cluster_within, label_means
@@ -33,8 +35,10 @@ def one_sheet(table: Table, depths: np.ndarray) -> Table:
     # Climbing in small clusters keeps the cost from growing with the density.
     radii = np.where(depths > 0, 0.7 * table.radii, table.radii)
     labels = cluster_within(table.tree, radii, _sides(table))
-    thick, depths = (label_means(labels, values, table.masses) for values in (depths > 0, depths))
-    table = table.merged(labels)
+    mean = partial(label_means, labels, weights=table.masses)
+    table, thick, depths = together(
+        partial(table.merged, labels), partial(mean, depths > 0), partial(mean, depths)
+    )
     depths = np.where(thick > 0.5, depths / (thick + 1e-300), 0)[table.tree.order]
     if not depths.any():
         return table

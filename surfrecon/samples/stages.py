@@ -1,11 +1,12 @@
 """The stages from a cloud to its samples, in their order."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.parallel import report
+from surfrecon._support.parallel import report, together
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.samples.buried import without_buried
 from surfrecon.samples.clutter import without_clutter
@@ -44,8 +45,11 @@ def average_points(
     report("Finding the scale", 0, 0)
     most = len(cloud) / share / _FEW if noise != 0 else 1
     points, levels = sorted_points(cloud, disagreement, most)
-    scale = find_scale(points.tree, points.masses, levels)
-    steps = terrace_steps(points.tree, levels[0]) if scale.share else scale.thickness
+    scale, steps = together(
+        partial(find_scale, points.tree, points.masses, levels),
+        partial(terrace_steps, points.tree, levels),
+    )
+    steps = steps if scale.share else scale.thickness
     del levels
     if points.raw is not None and scale.share:
         # Where views pile up, the sheet is as thick as each is off: half of their variance.
@@ -93,7 +97,7 @@ def _at_scale(
     surplus = np.clip(count / _PLENTY - 1, 0, 12) * (noise != 0)
     radii = np.maximum(radii, np.sqrt(surplus) / 3 * smooth * radius)
     depths = thickness * (thick & (thickness > radii / 3))
-    thickness, radii, shared, depths = (
-        taken(v, labels) for v in (thickness, radii, shared, depths)
+    thickness, radii, shared, depths = together(
+        *(partial(taken, values, labels) for values in (thickness, radii, shared, depths))
     )
     return table._replace(thickness=thickness, radii=radii, shared=shared), depths

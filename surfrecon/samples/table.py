@@ -5,21 +5,21 @@ A row is a point of the cloud, or the mean of several. A stage adds columns. Onl
 cloud can always find the sample that it has gone into.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from surfrecon._support.parallel import map_blocks, together
+from surfrecon._support.parallel import map_blocks, rowwise, together
 from surfrecon.errors import InputError
 from surfrecon.samples.roughness import NEAR, NEIGHBOURS
 from surfrecon.samples.samples import Samples
 from surfrecon.spatial.clusters import label_means
-from surfrecon.spatial.neighbours import Neighbourhoods, average, nearest, with_areas
+from surfrecon.spatial.neighbours import Neighbourhoods, average, disc_areas, nearest
 from surfrecon.spatial.planes import Planes, fit_planes
-from surfrecon.spatial.tree import Tree, build_tree
-from surfrecon.spatial.vectors import dots, follow, inverse
+from surfrecon.spatial.tree import Tree, build_tree, pruned
+from surfrecon.spatial.vectors import dots, follow, inverse, taken
 
 _LATER = np.empty(0)  # a column that a later stage fills
 
@@ -78,24 +78,31 @@ class Table(NamedTuple):
 
     def take(self, rows: np.ndarray, points: np.ndarray | None = None) -> "Table":
         """The table of these rows, moved to `points` if given. `rows[tree.order]` is its order."""
-        tree = build_tree(self.points.take(rows, axis=0) if points is None else points)
-        rows, moves = rows[tree.order], np.full(len(self.masses), -1, np.int32)
-        moves[rows] = np.arange(len(rows))
-        columns = _each(self._columns(), lambda values: values.take(rows, axis=0))
-        known = points is None and len(self.neighbours)
-        columns["neighbours"] = follow(columns["neighbours"], moves) if known else _LATER
-        return self._replace(tree=tree, places=follow(self.places, moves), **columns)
+        tree = pruned(self.tree, rows) if points is None else build_tree(points)
+        rows, moves = rows.take(tree.order), np.full(len(self.masses) + 1, -1, np.int32)
+        moves[rows] = np.arange(len(rows), dtype=np.int32)  # The last keeps -1 at -1.
+        columns = self._replace(neighbours=_LATER)._columns()
+        tasks: dict[str, Any] = {name: partial(taken, old, rows) for name, old in columns.items()}
+        if points is None and len(old := self.neighbours):
+            tasks["neighbours"] = partial(rowwise, lambda own: moves.take(old.take(own, 0)), rows)
+        columns = _done({"places": partial(taken, moves, self.places), **tasks})
+        return self._replace(tree=tree, neighbours=_LATER)._replace(**columns)
 
     def merged(self, labels: np.ndarray) -> "Table":
         """One row for each label, with the means of what the points knew and of their scale."""
-        tree = build_tree(label_means(labels, self.points, self.masses))
-        labels = inverse(tree.order)[labels]
-        names = "given", "towards", "colors", "thickness", "radii", "shared", "rims"
-        means = _each(
-            {name: getattr(self, name) for name in names},
-            lambda values: None if values is None else label_means(labels, values, self.masses),
+        names = "points", "given", "towards", "colors", "thickness", "radii", "shared", "rims"
+        known = {name: values for name in names if (values := getattr(self, name)) is not None}
+        tasks = {
+            n: partial(label_means, labels, values, self.masses) for n, values in known.items()
+        }
+        means = _done(tasks | {"masses": partial(np.bincount, labels, self.masses)})
+        tree = build_tree(means.pop("points"))
+        tasks = {name: partial(taken, values, tree.order) for name, values in means.items()}
+        means = _done(
+            {"places": lambda: follow(self.places, inverse(tree.order).take(labels)), **tasks}
         )
-        return Table(tree, follow(self.places, labels), np.bincount(labels, self.masses), **means)
+        unknown: dict[str, Any] = dict.fromkeys(names[1:4])
+        return Table(tree, **unknown | means)
 
     def turned(self, signs: np.ndarray) -> "Table":
         """The table with each normal times its sign."""
@@ -111,10 +118,9 @@ class Table(NamedTuple):
         return {name: values for name, values in columns if values is not None and len(values)}
 
 
-def _each(columns: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-    """The changed columns, side by side on threads."""
-    changed = together(*(partial(change, values) for values in columns.values()))
-    return dict(zip(columns, changed, strict=True))
+def _done(tasks: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
+    """The results of named tasks, side by side on threads."""
+    return dict(zip(tasks, together(*tasks.values()), strict=True))
 
 
 def joined_tables(tables: list[Table]) -> Table:
@@ -134,33 +140,32 @@ def with_neighbours(table: Table) -> Table:
         raise InputError(f"the cloud has only {found}, and a surface needs {NEAR}")
     # In a tiny cloud, twenty neighbours would reach round to its other side.
     count = min(max(size // 6, 6), NEIGHBOURS)
-    if known := table.neighbours.shape[1:] == (count,):
-        rows, normals = table.neighbours.copy(), table.normals.copy()
-        reach, areas, roughness = np.array([table.reach, table.areas, table.roughness])
-    else:
-        rows, normals = np.empty((size, count), np.int32), np.empty((size, 3))
-        reach, areas, roughness = np.empty((3, size))
-    masses, points = np.sqrt(table.masses), table.points - table.points[0]
-    shares = np.zeros(size)  # of a disc that each neighbourhood fills; 0 where it is not new
+    known = table.neighbours.shape[1:] == (count,)
+    rows, normals = np.empty((size, count), np.int32), np.empty((size, 3))
+    reach, roughness, shares = np.zeros((3, size))  # a share of a disc, or 0 where nothing is new
+    masses = np.sqrt(table.masses)
 
     def renew(start: int, stop: int) -> None:
-        stale = (
-            start + np.unique(np.flatnonzero(rows[start:stop] < 0) // count)
-            if known
-            else np.arange(start, stop)
-        )
+        part, stale = slice(start, stop), np.arange(start, stop)
+        if known:
+            rows[part], normals[part] = table.neighbours[part], table.normals[part]
+            reach[part], roughness[part] = table.reach[part], table.roughness[part]
+            stale = stale[
+                np.bincount(np.flatnonzero(rows[part] < 0) // count, None, len(stale)) > 0
+            ]
         own, reach[stale] = nearest(table.tree, table.points.take(stale, axis=0), count)
         planes = _one_sided_planes(table.points, own, masses)
         rows[stale], normals[stale], roughness[stale] = own, planes.normals, planes.roughness
         # At a rim half of a neighbourhood is empty, and its centroid lies 0.42 of its reach inward.
-        offsets = average(points, own) - points.take(stale, axis=0)
+        offsets = average(table.points, own) - table.points.take(stale, axis=0)
         aside = np.sqrt((dots(offsets, offsets) - dots(offsets, planes.normals) ** 2).clip(0))
         shares[stale] = np.interp(aside / reach[stale], (0.2, 0.42), (1, 0.5))
 
     map_blocks(renew, size, 16384 if known else 4096, None if known else "Finding neighbours")
     if count < NEIGHBOURS:  # so few neighbours are as lopsided by chance
         shares = np.ceil(shares)
-    areas = np.where(shares, shares * with_areas(table.tree, rows, reach).areas, areas)
+    new, areas = np.flatnonzero(shares), table.areas.copy() if known else np.empty(size)
+    areas[new] = shares[new] * disc_areas(rows, reach, new)
     return table._replace(
         neighbours=rows, reach=reach, areas=areas, normals=normals, roughness=roughness
     )

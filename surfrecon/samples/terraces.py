@@ -20,8 +20,11 @@ _TALLEST = 5.0  # step, in radii of ten points: a taller one is between differen
 _OFF_STEP = 0.1  # of a step, by which points may miss it: a camera's steps grow with the depth
 
 
-def terrace_steps(tree: Tree, level: Level) -> np.ndarray:
+def terrace_steps(tree: Tree, levels: list[Level]) -> np.ndarray:
     """For each cluster of the tree's finest level, the height of the steps around it, or 0."""
+    if not levels:
+        return np.zeros(1)
+    level = levels[0]
     exact = level.scales[:, 0] < level.scales[:, 1] + np.log(_EXACT)
     if len(rows := np.flatnonzero(exact)) < NEAR:
         return np.zeros(len(level.masses))
@@ -37,7 +40,7 @@ def terrace_steps(tree: Tree, level: Level) -> np.ndarray:
     pools = nearest(found, found.points, NEIGHBOURS)[0]
     steps = np.quantile(steps[pools], 0.25, axis=1) * (behind[pools].mean(axis=1) < 0.5)
     # Between terraces, and on narrow ones, no neighbourhood is flat.
-    near = level.pooled(level.pooled(exact[:, None]))[:, 0] > 0
+    near = level.pooled(level.pooled(exact)) > 0
     return near * steps[nearest(found, level.means, 1)[0][:, 0]]
 
 

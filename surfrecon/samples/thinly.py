@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.samples.normals import choose_normals
-from surfrecon.samples.quadrics import quadric_misfits
+from surfrecon.samples.quadrics import near_quadrics
 from surfrecon.samples.roughness import LINE, NEAR, NEIGHBOURS
 from surfrecon.samples.table import Table, thick_sheets, with_neighbours
 from surfrecon.spatial.neighbours import average, nearest
@@ -63,13 +63,16 @@ def _on_quadrics(peers: Table, strays: np.ndarray, outvoted: np.ndarray, false: 
     suspects = strays & (average(outvoted, rows) > 0.5)
     if not suspects.any():
         return suspects
-    asked, misfits = np.flatnonzero(np.bincount(rows[suspects].ravel())), np.full(len(rows), np.inf)
-    misfits[asked] = quadric_misfits(peers.points, rows[asked], reach[asked])
     # Any two or three lines lie on a quadric.
-    misfits[asked[fit_planes(peers.points, rows[asked, :_CLOSEST]).breadth < LINE]] = np.inf
+    asked = np.flatnonzero(np.bincount(rows.compress(suspects, axis=0).ravel()))
+    fitting = np.zeros(len(rows), bool)
+    fitting[asked] = fit_planes(peers.points, rows[asked, :_CLOSEST]).breadth >= LINE
 
     def within(most: float) -> np.ndarray:
-        return suspects & (average(misfits < most * reach, rows) > 0.5)
+        """Each call must ask for a closer fit than the last."""
+        asked = np.flatnonzero(fitting)
+        fitting[asked] = near_quadrics(peers.points, rows[asked], most * reach[asked])
+        return suspects & (average(fitting, rows) > 0.5)
 
     # Among many false points some fit by chance. So the fewer of them fit, the better they must.
     share = within(_CHANCE).sum() / (strays.sum() + false)

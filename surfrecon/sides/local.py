@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from surfrecon._support.parallel import together
 from surfrecon.samples.noise import estimate_noise
 from surfrecon.samples.normals import choose_normals
 from surfrecon.samples.table import Table
@@ -32,9 +33,10 @@ def orient_pieces(table: Table, noise: float | None, sensors: bool) -> tuple[Tab
         smooth = smooth_sides(table.hoods, normals, scatter)
         normals = np.where((beams * signs > SQUARE)[:, None], normals, smooth)
     table = table._replace(normals=normals)
-    if noise is None:
-        scatter = estimate_noise(table, exact)
-    pieces = ballot.pieces(table.points, normals)
+    scatter, pieces = together(
+        lambda: estimate_noise(table, exact) if noise is None else scatter,
+        lambda: ballot.pieces(table.points, normals),
+    )
     # Where about half of a piece's given sides had to be turned, they say nothing of the whole.
     agreed = np.bincount(pieces, signs * known) > CLEAR * np.bincount(pieces, known)
     vouched = known & agreed[pieces]

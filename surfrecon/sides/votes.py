@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surfrecon._support.compiled import jit, uncounted
+from surfrecon._support.compiled import uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.samples.roughness import SMOOTH
 from surfrecon.spatial.graph import components
@@ -97,9 +97,15 @@ def merge_nodes(
     and only the first rounds are run.
     """
     rounds: list[tuple[np.ndarray, np.ndarray]] = []
-    while len(edges.votes) and (waiting is None or len(rounds) < _LOCAL):
+    labels, flips = np.arange(count, dtype=np.int32), np.ones(count, np.float32)
+    while waiting is None or len(rounds) < _LOCAL:
+        # Two single points share two votes at most, which agree: summing them would decide nothing.
+        if waiting is None or rounds:
+            table = np.full(1 << len(edges.votes).bit_length(), len(edges.votes), np.int32)
+            kept = _sum_pairs(*edges, labels, flips, table)
+            edges = Votes(*(part[:kept] for part in edges))
         partners, strengths = np.arange(count, dtype=np.int32), np.zeros(count, np.float32)
-        _sum_and_choose(*edges, partners, strengths)
+        _choose(*edges, partners, strengths)
         if waiting is not None:
             partners[waiting], strengths[waiting] = np.flatnonzero(waiting), 0
         if not strengths.any():
@@ -107,8 +113,7 @@ def merge_nodes(
         labels, flips = _join(partners, strengths)
         rounds.append((labels, flips))
         waiting = None if waiting is None else np.bincount(labels, waiting) > 0
-        kept = _relabel(*edges, labels, flips)
-        edges, count = Votes(*(part[:kept] for part in edges)), labels.max() + 1
+        count = labels.max() + 1
     pieces, signs = np.arange(count, dtype=np.int32), np.ones(count, np.float32)
     for labels, flips in reversed(rounds):
         pieces, signs = pieces[labels], signs[labels] * flips
@@ -170,48 +175,54 @@ def _between_groups(
     return Votes(*map(np.concatenate, zip(*map_blocks(crossing, len(rows), 16384), strict=True)))
 
 
-@jit
-def _sum_and_choose(
+@uncounted
+def _sum_pairs(
+    first: np.ndarray,
+    second: np.ndarray,
+    votes: np.ndarray,
+    labels: np.ndarray,
+    flips: np.ndarray,
+    table: np.ndarray,
+) -> int:
+    """Move one edge for each pair of new groups to the front, with all its votes, and count them.
+
+    `table` is a hash table of those edges. Its free entries hold a number that no edge has.
+    """
+    kept = 0
+    for edge in range(len(votes)):
+        a, b = unsigned(first[edge]), unsigned(second[edge])
+        low, high = min(labels[a], labels[b]), max(labels[a], labels[b])
+        first[kept], second[kept], votes[kept] = low, high, votes[edge] * flips[a] * flips[b]
+        kept += low != high
+    count, kept = kept, 0
+    for edge in range(count):
+        low, high, vote = first[edge], second[edge], votes[edge]
+        # The edge is written down as if it were new, since a branch could not be predicted.
+        first[kept], second[kept], votes[kept] = low, high, 0
+        entry = 8 * np.int64(low) + (high & 7)
+        while True:
+            holder = unsigned(min(table[entry & len(table) - 1], kept))
+            if (first[holder] == low) & (second[holder] == high):
+                break
+            entry += 2 * np.int64(high) * 0x9E3779B1 + 1
+        table[entry & len(table) - 1] = holder
+        votes[holder] += vote
+        kept += holder == kept
+    return kept
+
+
+@uncounted
+def _choose(
     first: np.ndarray,
     second: np.ndarray,
     votes: np.ndarray,
     partners: np.ndarray,
     strengths: np.ndarray,
 ) -> None:
-    """Gather the votes of each pair of groups on one edge, and find each group's strongest."""
-    count = len(partners)
-    heads, links = np.full(count, -1, np.int32), np.empty(len(votes), np.int32)
-    for edge in range(len(votes)):
-        low, high = min(first[edge], second[edge]), max(first[edge], second[edge])
-        first[edge], second[edge] = low, high
-        links[edge], heads[low] = heads[low], edge
-    seen = np.full(count, -1, np.int32)
-    for group in range(count):
-        edge = heads[group]
-        while edge >= 0:
-            holder = seen[second[edge]]
-            if holder >= 0 and first[holder] == group:
-                votes[holder] += votes[edge]
-                votes[edge] = 0
-            else:
-                seen[second[edge]] = edge
-            edge = links[edge]
+    """Find each group's strongest edge."""
     for edge in range(len(votes)):
         for group, other in ((first[edge], second[edge]), (second[edge], first[edge])):
-            if abs(votes[edge]) > abs(strengths[group]):
-                partners[group], strengths[group] = other, votes[edge]
-
-
-@jit
-def _relabel(
-    first: np.ndarray, second: np.ndarray, votes: np.ndarray, labels: np.ndarray, flips: np.ndarray
-) -> int:
-    """Move the edges that still join two groups to the front, and return their number."""
-    kept = 0
-    for edge in range(len(votes)):
-        a, b = first[edge], second[edge]
-        if labels[a] != labels[b] and votes[edge] != 0:
-            first[kept], second[kept] = labels[a], labels[b]
-            votes[kept] = votes[edge] * flips[a] * flips[b]
-            kept += 1
-    return kept
+            own, partner = strengths[unsigned(group)], partners[unsigned(group)]
+            stronger = abs(votes[edge]) > abs(own)
+            partners[unsigned(group)] = partner + stronger * (other - partner)
+            strengths[unsigned(group)] = votes[edge] if stronger else own

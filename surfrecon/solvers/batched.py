@@ -85,10 +85,9 @@ def solve_batch(
     lanes, rows = _interleave(sites), size + len(powers) + 1
     bases = np.full(size, -1) if bases is None else bases.astype(np.int64)
     tail_lanes = lanes if tail_sites is None else _interleave(tail_sites)
-    systems = _Systems(
-        tail_lanes, *map(_interleave, (targets, noise, factors)), powers, bases, lift
-    )
-    work = _Work(*map(new_triangle, (rows, rows, rows - size)), np.empty(size * WIDTH))
+    targets_noise_factors = map(_interleave, (targets, noise, factors))
+    systems = _Systems._make((tail_lanes, *targets_noise_factors, powers, bases, lift))
+    work = _Work._make((*map(new_triangle, (rows, rows, rows - size)), np.empty(size * WIDTH)))
     shape = (len(lanes) * WIDTH, factors.shape[1])
     solution = BatchSolution(np.empty((*shape, rows - 1)), np.empty(shape), np.empty(shape))
     entries = packed_entries(size)
@@ -117,7 +116,7 @@ def _interleave(array: np.ndarray) -> np.ndarray:
     if spare := -len(array) % WIDTH:
         array = np.concatenate([array, array[-1:].repeat(spare, axis=0)])
     grouped = array.reshape(-1, WIDTH, *array.shape[1:])
-    return np.ascontiguousarray(np.moveaxis(grouped, 1, -1), np.float64)
+    return np.require(np.moveaxis(grouped, 1, -1), np.float64, ["C", "W"])
 
 
 @uncounted
@@ -224,7 +223,7 @@ def _assemble(
 
 @inner
 def _take_differences(system: np.ndarray, bases: np.ndarray) -> None:
-    """Subtract from each row and column of K its base's. Bases come earlier, and so change later."""
+    """Subtract from each row and column of K its base's, which comes earlier and changes later."""
     for i in range(len(bases) - 1, -1, -1):
         for j in range(i, -1, -1):
             if max(bases[i], bases[j]) < 0:

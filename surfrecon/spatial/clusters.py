@@ -44,7 +44,10 @@ def cluster_within(tree: Tree, radii: np.ndarray, sides: np.ndarray | None = Non
 
 
 def nearest_leaders(points: np.ndarray, leaders: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """For each point, the number of the nearest of those `leaders` whose `rows` hold it."""
+    """For each point, the number of the nearest of those `leaders` whose `rows` hold it.
+
+    Rows that lie beyond the points are passed over.
+    """
     labels = np.zeros(len(points), np.int32)
     _claim(points, leaders, rows, labels, np.full(len(points), np.inf))
     labels[leaders] = np.arange(len(leaders))
@@ -139,7 +142,7 @@ def _claim(
     for label in range(len(leaders)):
         x, y, z = row(points, leaders[label])
         for k in range(rows.shape[1]):
-            i = unsigned(rows[label, k])
+            i = unsigned(rows[label, k] if 0 <= rows[label, k] < len(points) else leaders[label])
             squared = gap(points, i, x, y, z)
             labels[i], gaps[i] = label if squared < gaps[i] else labels[i], min(squared, gaps[i])
 

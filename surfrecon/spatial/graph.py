@@ -66,14 +66,23 @@ def _join_rows(
     leaving: np.ndarray,
 ) -> None:
     for i in chosen:
-        own = find(parent, i)
+        # Most points have all their neighbours in one set, which takes no branch to find out.
+        low, high, leaves = np.int32(stop), np.int32(-1), False
         for k in range(rows.shape[1]):
-            j = rows[unsigned(i), k] if linked[unsigned(i), k] else own
-            if not start <= j < stop:
-                leaving[i] = True
-            elif parent[unsigned(j)] != own:
-                union(parent, own, j)
-                parent[j] = own = find(parent, own)
+            j, link = rows[unsigned(i), k], np.int32(linked[unsigned(i), k])
+            inside = np.int32((j >= start) & (j < stop))
+            above, ignored = parent[unsigned(min(max(j, start), stop - 1))], (link & inside) - 1
+            low, high = min(low, (above | ignored) & 0x7FFFFFFF), max(high, above | ignored)
+            leaves |= bool(link > inside)
+        leaving[i] = leaves
+        if high >= 0:
+            union(parent, i, int(low))
+            parent[i] = find(parent, i)
+        for k in range(rows.shape[1] if low < high else 0):
+            j = rows[unsigned(i), k]
+            if linked[unsigned(i), k] & (j >= start) & (j < stop):
+                union(parent, i, j)
+                parent[j] = parent[i] = find(parent, i)
 
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -61,6 +61,12 @@ def fit_planes(
     return planes
 
 
+def planes_of(covariances: np.ndarray) -> Planes:
+    """The planes of (n, 3, 3) covariances."""
+    count, packed = len(covariances), covariances.reshape(-1, 9).take([0, 1, 2, 4, 5, 8], axis=1)
+    return fit_planes(np.zeros((count, 3)), np.arange(count, dtype=np.int32)[:, None], None, packed)
+
+
 @inner
 def tangents(x: float, y: float, z: float) -> tuple[float, float, float, float, float, float]:
     """Two unit vectors at right angles to a unit normal and to each other."""

@@ -13,6 +13,7 @@ def blocked(
 ) -> np.ndarray:
     """Whether the segment from each start to its end meets a disc about a point of the tree."""
     tree, steps, hits = around_balls(tree, radii), ends - starts, np.zeros(len(starts), bool)
+    starts = np.require(starts, requirements=["C", "W"])
 
     def cast(start: int, stop: int) -> None:
         part, stack = slice(start, stop), np.empty(MAX_DEPTH, np.int64)

@@ -7,11 +7,14 @@ import numpy as np
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon._support.parallel import map_blocks
 from surfrecon.spatial.triples import Vector, minus, row, unsigned
+from surfrecon.spatial.vectors import taken
 
 LEAF = 16
 MAX_DEPTH = 64
 _SHARED_LEVELS = 4  # split a level at a time; each subtree below them is one task
 _OWN_LEVELS = 9  # of a task at least, or it would take less time than a thread's start
+_FULL = 0.7  # of the fewest points that a new tree of the same depth has
+_NO_RADII = np.empty(0)
 _PROBES = 32  # points that tell which side of a node is the longest
 
 
@@ -46,21 +49,36 @@ def build_tree(points: np.ndarray, *, sort: bool = True) -> Tree:
     for level in range(shared):
         split(level, 1)
     split(shared, depth + 1 - shared)
-    _enclose(tree.spans, tree.points, tree.boxes)
+    _enclose(tree.spans, tree.points, _NO_RADII, tree.boxes)
     return tree
+
+
+def pruned(tree: Tree, rows: np.ndarray) -> Tree:
+    """The tree of some of the points, whose `order` leads to these `rows`.
+
+    If most points stay, in their order, they keep their nodes, and nothing is sorted.
+    """
+    points = taken(tree.points, rows)
+    if len(rows) < _FULL * len(tree.spans) / 4 * LEAF or (rows[1:] <= rows[:-1]).any():
+        return build_tree(points)
+    before = np.zeros(len(tree.points) + 1, np.int32)
+    before[1:][rows] = 1
+    spans, boxes = np.cumsum(before, dtype=np.int32).take(tree.spans), np.empty_like(tree.boxes)
+    _enclose(spans, points, _NO_RADII, boxes)
+    return Tree(points, np.arange(len(rows), dtype=np.int32), spans, boxes)
 
 
 def around_balls(tree: Tree, radii: np.ndarray) -> Tree:
     """The same tree, with boxes that hold a ball about each point (radii in tree order)."""
-    return around_boxes(
-        tree, np.hstack([tree.points - radii[:, None], tree.points + radii[:, None]])
-    )
+    nodes = np.empty_like(tree.boxes)
+    _enclose(tree.spans, tree.points, np.require(radii, np.float64, ["C", "W"]), nodes)
+    return tree._replace(boxes=nodes)
 
 
 def around_boxes(tree: Tree, boxes: np.ndarray) -> Tree:
     """The same tree, with boxes that hold each point's (6,) box, in tree order."""
     nodes = np.empty_like(tree.boxes)
-    _enclose(tree.spans, boxes, nodes)
+    _enclose(tree.spans, boxes, _NO_RADII, nodes)
     return tree._replace(boxes=nodes)
 
 
@@ -94,26 +112,31 @@ def gap(points: np.ndarray, i: int, x: float, y: float, z: float) -> float:
 
 
 @uncounted
-def _enclose(spans: np.ndarray, boxes: np.ndarray, nodes: np.ndarray) -> None:
-    """Fill in the boxes of the `nodes`, from the `boxes` of the points, or from the points."""
+def _enclose(spans: np.ndarray, boxes: np.ndarray, radii: np.ndarray, nodes: np.ndarray) -> None:
+    """Fill in the boxes of the `nodes`, from the `boxes` of the points, or from the points.
+
+    Those are widened by their `radii`, if there are any.
+    """
     for node in range(len(spans) - 1, -1, -1):
-        parts, start, stop = nodes, 2 * node, 2 * node + 2 * (node > 0)
+        parts, margins, start, stop = nodes, radii[:0], 2 * node, 2 * node + 2 * (node > 0)
         if 2 * node >= len(spans):
-            parts, start, stop = boxes, spans[node, 0], spans[node, 1]
-        low, high = _extent(parts, start, stop, 1)
+            parts, margins, start, stop = boxes, radii, spans[node, 0], spans[node, 1]
+        low, high = _extent(parts, margins, start, stop, 1)
         for axis in range(3):
             nodes[node, axis], nodes[node, 3 + axis] = low[axis], high[axis]
 
 
 @inner
-def _extent(boxes: np.ndarray, start: int, stop: int, step: int) -> tuple[Vector, Vector]:
+def _extent(
+    boxes: np.ndarray, radii: np.ndarray, start: int, stop: int, step: int
+) -> tuple[Vector, Vector]:
     """The corners around a range of boxes, or of points."""
     x0 = y0 = z0 = np.inf
     x1 = y1 = z1 = -np.inf
     while start < stop:
-        box = boxes[unsigned(start)]
-        x0, y0, z0 = min(x0, box[0]), min(y0, box[1]), min(z0, box[2])
-        x1, y1, z1 = max(x1, box[-3]), max(y1, box[-2]), max(z1, box[-1])
+        box, r = boxes[unsigned(start)], radii[unsigned(start)] if len(radii) else 0.0
+        x0, y0, z0 = min(x0, box[0] - r), min(y0, box[1] - r), min(z0, box[2] - r)
+        x1, y1, z1 = max(x1, box[-3] + r), max(y1, box[-2] + r), max(z1, box[-1] + r)
         start += step
     return (x0, y0, z0), (x1, y1, z1)
 
@@ -133,7 +156,8 @@ def _split(
             else:  # A leaf is halved too, since a search takes its queries eight at a time.
                 middle = start + LEAF // 2
             if sort and middle < stop:
-                low, high = _extent(points, int(start), int(stop), int(stop - start) // _PROBES | 1)
+                step = int(stop - start) // _PROBES | 1
+                low, high = _extent(points, points[0, :0], int(start), int(stop), step)
                 x, y, z = minus(high, low)
                 axis = 0 if x >= max(y, z) else 1 if y >= z else 2
                 _select(points, order, int(start), int(middle), int(stop), axis)

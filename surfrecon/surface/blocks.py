@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surfrecon._support.jobs import Job, Store
-from surfrecon._support.parallel import rowwise
+from surfrecon._support.parallel import rowwise, together
 from surfrecon.kernels import Kernel
 from surfrecon.samples.samples import Samples, joined_samples
 from surfrecon.samples.sparse import MOST_SPARSE
@@ -147,10 +147,10 @@ def final_samples(
     return reweighted(samples, pilot, kernel, block.points, owners, fitting.noise, shared)
 
 
-def _count_points(block: Surveyed, normals: np.ndarray) -> dict[str, int]:
-    """The `_COUNTS` of the box's points, from the normals of `final_samples`."""
+def _count_points(block: Surveyed, normals: np.ndarray, counted: np.ndarray) -> dict[str, int]:
+    """The `_COUNTS` of the box's points, from the normals of `final_samples` and their mask."""
     places = block.points.places
-    used = block.inside & taken(np.append(rowwise(dots, normals, normals) > 0, False), places)
+    used = block.inside & taken(np.append(counted, False), places)
     agreement = np.empty(0)
     if block.given is not None:
         cosines = rowwise(
@@ -170,21 +170,28 @@ def _fit_block(
         return None
     if (unseen := closing()) is not None:
         samples = unseen.completed(samples, surveyed.box)
-    samples, counts = with_smoothing(samples, fitting.smooth), _count_points(surveyed, normals)
-    points = surveyed.points.points if surveyed.points.raw is None else surveyed.points.raw
-    used = np.flatnonzero((rowwise(dots, normals, normals) > 0) & holds(surveyed.box, points))
-    withheld = choose_withheld(points, used, surveyed.table.places)
-    del normals, used
-
+    samples = with_smoothing(samples, fitting.smooth)
     # Points too few to form a sheet are too few for patches, too.
     sparse = surveyed.table.is_sparse and len(samples.areas) <= MOST_SPARSE
     exact = sides.exact and fitting.smooth <= 1
     local = fitting.method != "exact" and not sparse
     fit = partial(fit_fine if local else fit_exact, kernel=fitting.kernel, exact=exact)
-    patches, handed = [fit(samples)], None
-    held_out = mean_square_error(withheld, samples, fit, fitting.kernel, local)
+    counted = rowwise(dots, normals, normals) > 0
+    counts = _count_points(surveyed, normals, counted)
+    del normals
+
+    def score() -> float | None:
+        points = surveyed.points.points if surveyed.points.raw is None else surveyed.points.raw
+        used = np.flatnonzero(counted & holds(surveyed.box, points))
+        withheld = choose_withheld(points, used, surveyed.table.places)
+        return mean_square_error(withheld, samples, fit, fitting.kernel, local)
+
     if local:
-        handed = thinned(samples)
+        finest, held_out, handed = together(partial(fit, samples), score, partial(thinned, samples))
+    else:  # There may be memory for one dense solve only.
+        finest, held_out, handed = fit(samples), score(), None
+    patches = [finest]
+    if local:
         for _ in range(depth - 1):
             patches, handed = [*patches, fit_coarse(handed, fitting.kernel)], thinned(handed)
     own = _within(samples, surveyed.box)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon._support.compiled import inner, uncounted
-from surfrecon._support.lanes import WIDTH, load, splat, store
+from surfrecon._support.lanes import WIDTH, below, greater, lesser, load, splat, store
 from surfrecon.samples.samples import Samples
 from surfrecon.spatial.planes import tangents
 
 _IGNORED = 1e12  # the variance of a row that only fills the system up
+_HIGHEST_BIT = np.array([bits.bit_length() - 1 for bits in range(1 << WIDTH)])
 
 
 class RowLayout(NamedTuple):
@@ -110,23 +111,31 @@ def _spread_first(
 ) -> None:
     """Move to the front `count` members far apart in place and normal, so each side gets some."""
     # Rows of `work` hold the members' places, normals and distances from those chosen.
-    for k in range(len(members)):
-        for axis in range(3):
-            work[axis, k] = (points[members[k], axis] - points[members[0], axis]) / radius
-            work[3 + axis, k] = normals[members[k], axis]
-        work[6, k] = np.inf
     size = work.shape[1]
+    for k in range(size):
+        member = members[min(k, len(members) - 1)]
+        for axis in range(3):
+            work[axis, k] = (points[member, axis] - points[members[0], axis]) / radius
+            work[3 + axis, k] = normals[member, axis]
+        work[6, k] = np.inf if 0 < k < len(members) else -1.0
     for chosen in range(count - 1):
-        for start in range((chosen + 1) // WIDTH * WIDTH, len(members), WIDTH):
+        farthest = splat(-1.0)
+        for start in range(chosen // WIDTH * WIDTH, len(members), WIDTH):
             distance = splat(0.0)
             for row in range(6):
                 step = load(work, row * size + start) - splat(work[row, chosen])
                 distance = distance + step * step
-            store(work, 7 * size + start, distance)
-        best, farthest = chosen + 1, -1.0
-        for k in range(chosen + 1, len(members)):
-            work[6, k] = apart = min(work[6, k], work[7, k])
-            best, farthest = k if apart > farthest else best, max(apart, farthest)
+            distance = lesser(distance, load(work, 6 * size + start))
+            store(work, 6 * size + start, distance)
+            farthest = greater(farthest, distance)
+        store(work, 7 * size, farthest)
+        most, best = -1.0, chosen + 1
+        for lane in range(WIDTH):
+            most = max(most, work[7, lane])
+        for start in range(chosen // WIDTH * WIDTH, len(members), WIDTH):
+            bits = ~below(load(work, 6 * size + start), splat(most)) & (1 << WIDTH) - 1
+            best = start + _HIGHEST_BIT[bits] if bits else best
         members[best], members[chosen + 1] = members[chosen + 1], members[best]
+        work[6, best] = -1.0
         for row in range(7):
             work[row, best], work[row, chosen + 1] = work[row, chosen + 1], work[row, best]

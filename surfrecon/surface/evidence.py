@@ -8,7 +8,7 @@ from surfrecon.samples.samples import Samples, joined_samples, sorted_samples
 from surfrecon.samples.table import Table
 from surfrecon.sides.blocks import Surveyed
 from surfrecon.spatial.boxes import holds
-from surfrecon.spatial.neighbours import average, nearest, with_areas
+from surfrecon.spatial.neighbours import average, disc_areas, nearest
 from surfrecon.spatial.rays import blocked
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import unit
@@ -114,7 +114,8 @@ def with_foot(evidence: Evidence, base: Base, depth: float) -> Evidence:
 
 def with_own_areas(samples: Samples) -> Samples:
     """A sheet's samples claim the gaps beside them too, which on a solid would count twice."""
-    areas = with_areas(samples.tree, *nearest(samples.tree, samples.tree.points, _NEAR)).areas
+    points = samples.tree.points
+    areas = disc_areas(*nearest(samples.tree, points, _NEAR), np.arange(len(points)))
     return samples._replace(areas=np.minimum(samples.areas, 2 * areas))
 
 

@@ -12,6 +12,7 @@ from surfrecon.solvers.local import bending, fit_local, shared_noise
 from surfrecon.solvers.patches import Patches, make_patches, tail_order
 from surfrecon.solvers.tail import exponents, monomials
 from surfrecon.spatial.neighbours import nearest, spread_points
+from surfrecon.spatial.planes import planes_of
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.constraints import RowLayout, build_constraints
@@ -66,7 +67,7 @@ def fit_patches(
         sites[part] = constraints.sites
         noise[part, : layout.rows] = constraints.noise[:, : layout.rows] / amplitudes[part, None]
 
-    map_blocks(fit, count, 8 * max(1, 125_000 // len(bases) ** 2), stage)
+    map_blocks(fit, count, 8 * max(1, 3000 // len(bases)), stage)
     return make_patches(
         centres, SUPPORT, radii, sites, weights, bases, noise, amplitudes, stretches
     )
@@ -126,10 +127,10 @@ def _stretches(normals: np.ndarray) -> np.ndarray:
 
     Along a crease or a limb, the kernel can reach further, and so average more noise away.
     """
-    turns, axes = np.linalg.eigh(normals.mT @ normals / normals.shape[1])
+    axes, spreads = planes_of(normals.mT @ normals / normals.shape[1])
     # The normals' variances go as the squared curvatures, and the best reach about as their root.
-    ratios = ((turns[:, 1] + _STILL) / (turns[:, 0] + _STILL)) ** 0.3
-    return (axes[:, :, 0] * np.sqrt(1 - 1 / ratios)[:, None]).astype(np.float32)
+    ratios = ((spreads[:, 1] ** 2 + _STILL) / (spreads[:, 0] ** 2 + _STILL)) ** 0.3
+    return (axes * np.sqrt(1 - 1 / ratios)[:, None]).astype(np.float32)
 
 
 def _amplitudes(sites: np.ndarray, normals: np.ndarray, count: int) -> np.ndarray:
@@ -139,14 +140,17 @@ def _amplitudes(sites: np.ndarray, normals: np.ndarray, count: int) -> np.ndarra
     Were it held flat where they turn steadily, it would shrink what is round.
     """
     flat, relief, limb = _AMPLITUDES
-    means = np.einsum("pkd->pd", normals) / normals.shape[1]
+    # Sums along short axes are many times faster as products.
+    shares = np.full(normals.shape[1], 1 / normals.shape[1])
+    means = shares @ normals
     most = np.interp(1 - dots(means, means), (0, 1), (relief, limb))
-    sites = sites - sites.mean(axis=2, keepdims=True)
-    curvatures = np.einsum("pkd,pdk->p", normals, sites) / np.sum(sites**2, axis=(1, 2))
+    sites = sites.astype(np.float64)
+    sites -= (sites @ shares)[..., None]
+    curvatures = np.einsum("pdd->p", sites @ normals) / np.einsum("pdk,pdk->p", sites, sites)
     # In the unit ball, a cap departs from its best plane by a quarter of its curvature. A prior
     # only that wide still shrinks a noisy ball, so the least one is a little wider.
     least = np.clip(np.abs(curvatures) / 3, flat, relief / 2)
-    return np.geomspace(most, least, count, axis=1)
+    return most[:, None] * (least / most)[:, None] ** np.linspace(0, 1, count)
 
 
 def _prior_variance(kernel: Kernel, lag: float = _LAG) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from surfrecon._support.parallel import map_blocks, rowwise, together
 from surfrecon.kernels import Kernel
 from surfrecon.samples.roughness import NEAR
-from surfrecon.samples.samples import Samples
+from surfrecon.samples.samples import Samples, sorted_samples
 from surfrecon.samples.table import Table
 from surfrecon.solvers.patches import Patches, weighted_sums
 from surfrecon.spatial.clusters import label_means
@@ -68,32 +68,43 @@ def reweighted(
         spreads = _spreads(pilot, samples, rows, measured, points.masses * (landed & trusted))
     else:
         spreads = np.full(count, noise**2)
-    squares = heights**2 / (spreads + 1e-18 * samples.areas)[rows]
-    landed &= trusted | (squares < _BEYOND**2)
-    weights = points.masses * landed * rowwise(_student, squares)
+    scales = spreads + 1e-18 * samples.areas
 
-    totals = np.bincount(rows, weights, count)
-    got = np.flatnonzero(totals)
+    def weigh(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        heights, rows, masses, landed, trusted = columns
+        squares = heights**2 / scales.take(rows)
+        landed = landed & (trusted | (squares < _BEYOND**2))
+        return masses * landed * _student(squares), landed
 
-    def mean(values: np.ndarray) -> np.ndarray:
-        return label_means(rows, values, weights).take(got, axis=0)
+    weights, landed = rowwise(weigh, heights, rows, points.masses, landed, trusted)
+    centres, means, rises, totals, landings, balance = together(
+        *(partial(label_means, rows, values, weights) for values in (feet, normals, heights)),
+        partial(np.bincount, rows, weights, count),
+        partial(np.bincount, rows, landed, count),
+        lambda: np.bincount(owners + 1, landed - 0.5, count + 1)[1:],
+    )
 
-    centres, means, rises = together(*(partial(mean, v) for v in (feet, normals, heights)))
-    places, directions = samples.tree.points.copy(), samples.normals.copy()
-    directions[got] = means = unit(means)
-    # The mean of several feet on a curved surface lies beneath it.
-    several = np.flatnonzero(np.bincount(rows, landed)[got] > 1)
-    rises[several] -= find_footing(pilot, kernel, centres[several]).heights
-    places[got] = centres + rises[:, None] * means
+    def placed(got: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        centre, normal, rise = centres.take(got, axis=0), unit(means.take(got, axis=0)), rises[got]
+        # The mean of several feet on a curved surface lies beneath it.
+        several = np.flatnonzero(landings[got] > 1)
+        rise[several] -= find_footing(pilot, kernel, centre.take(several, axis=0)).heights
+        return centre + rise[:, None] * normal, normal
+
+    got, places, directions = (
+        np.flatnonzero(totals),
+        samples.tree.points.copy(),
+        samples.normals.copy(),
+    )
+    places[got], directions[got] = rowwise(placed, got)
     variances = np.divide(spreads, totals, out=samples.variances.copy(), where=totals > 0)
     variances = np.maximum(variances, shared * samples.variances)
     # A sample that gets no point stays as it is, unless most of its own have gone to others.
-    kept = (totals > 0) | (np.bincount(owners + 1, landed - 0.5, count + 1)[1:] <= 0)
+    kept = np.flatnonzero((totals > 0) | (balance <= 0))
     fields = directions, samples.areas, variances, samples.solid, samples.colors
     lost = np.flatnonzero(~landed)
     normals[lost] = samples.normals[owners[lost]] * trusted[lost, None]
-    moved = Samples(samples.tree._replace(points=places), *fields)
-    return moved.select(kept), normals
+    return sorted_samples(places, *fields, rows=kept), normals
 
 
 def find_footing(pilot: Patches, kernel: Kernel, points: np.ndarray) -> Footing:
@@ -121,14 +132,17 @@ def _spreads(
 ) -> np.ndarray:
     """The spread of the heights around each sample, by expectation-maximisation."""
     centres = build_tree(pilot.tree.points, sort=False)
-    patches = nearest(centres, samples.tree.points, 1)[0][:, 0]
-    pools, labels = nearest(centres, centres.points, NEAR)[0], patches.astype(np.intp)[rows]
+    patches, pools = together(
+        lambda: nearest(centres, samples.tree.points, 1)[0][:, 0].astype(np.intp),
+        lambda: nearest(centres, centres.points, NEAR)[0],
+    )
+    labels, squares = rowwise(lambda rows, heights: (patches[rows], heights**2), rows, heights)
 
     def pooled(values: np.ndarray) -> np.ndarray:
         return average(np.bincount(labels, values, len(pools)), pools)
 
-    totals, squares = pooled(masses) + 1e-300, heights**2
-    spreads = _SPREAD * (pooled(masses * np.abs(heights)) / totals) ** 2
+    totals, sums = together(lambda: pooled(masses) + 1e-300, lambda: pooled(masses * abs(heights)))
+    spreads = _SPREAD * (sums / totals) ** 2
 
     def weighted(squares: np.ndarray, masses: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return masses * squares * _student(squares / (spreads[labels] + 1e-200))

@@ -1,19 +1,20 @@
 """Each view as small planes, one for each cell of a grid that holds some of its points."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
-from surfrecon._support.parallel import map_blocks
+from surfrecon._support.parallel import map_blocks, together
 from surfrecon.spatial.cells import morton_keys, run_labels
 from surfrecon.spatial.clusters import NO_SPREAD, Clusters, label_means, merge_clusters
-from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.planes import fit_planes
 from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.triples import dot, row
-from surfrecon.spatial.vectors import dots
+from surfrecon.spatial.vectors import dots, taken
 from surfrecon.views.beams import GRAZING
 
 _NEIGHBOURS = 9  # cells that span a facet's plane: its own, and the ring around it
@@ -65,15 +66,18 @@ def facet_levels(
     keys = morton_keys(points, np.zeros(3), side / 2 ** (levels - 1))
     order = np.argsort(keys)
     order = order[np.argsort(views[order].astype(np.min_scalar_type(views.max())), kind="stable")]
-    keys, views, fronts = keys[order], views[order], fronts.take(order, axis=0)
-    singles = Clusters(np.ones(len(order)), points.take(order, axis=0), NO_SPREAD)
+    keys, views, fronts, points = (taken(part, order) for part in (keys, views, fronts, points))
+    singles = Clusters(np.ones(len(order)), points, NO_SPREAD)
     for level in range(levels):
         labels = run_labels(views, keys >> 3 * (levels - 1 - level))
         if level and 2 * labels[-1] > len(labels):
             return
-        cells, own = merge_clusters(singles, labels), np.empty(labels[-1] + 1, np.int32)
-        own[labels] = views
-        yield _facets(cells, label_means(labels, fronts, singles.masses), own, side / 2**level)
+        cells, facing = together(
+            partial(merge_clusters, singles, labels),
+            partial(label_means, labels, fronts, singles.masses),
+        )
+        own = views[np.cumsum(cells.masses, dtype=np.intp) - 1].astype(np.int32)
+        yield _facets(cells, facing, own, side / 2**level)
 
 
 def _facets(cells: Clusters, fronts: np.ndarray, views: np.ndarray, side: float) -> Facets:
@@ -81,7 +85,7 @@ def _facets(cells: Clusters, fronts: np.ndarray, views: np.ndarray, side: float)
     apart = cells.means.copy()
     apart[:, 0] += 4 * np.abs(cells.means).max() * views
     tree = build_tree(apart)
-    cells, fronts, views = cells.select(tree.order), fronts[tree.order], views[tree.order]
+    cells, fronts, views = cells.select(tree.order), taken(fronts, tree.order), views[tree.order]
     rows = nearest(tree, tree.points, _NEIGHBOURS)[0]
     planes = fit_planes(cells.means, rows, np.sqrt(cells.masses), cells.covariances)
     cosines = dots(planes.normals, fronts)
@@ -89,5 +93,5 @@ def _facets(cells: Clusters, fronts: np.ndarray, views: np.ndarray, side: float)
     normals = planes.normals * np.where(sides < 0, -1, 1)[:, None]
     trust = (1 - planes.roughness.clip(max=1)) ** 2 * np.minimum(2 * planes.breadth, 1) ** 2
     # Flying pixels form flat curtains, which are far sparser than the surface around them.
-    trust *= np.minimum(cells.masses[rows].mean(axis=1) / (_SPARSE * np.median(cells.masses)), 1)
+    trust *= np.minimum(average(cells.masses, rows) / (_SPARSE * np.median(cells.masses)), 1)
     return Facets(cells.means, normals, trust, sides != 0, views, side)

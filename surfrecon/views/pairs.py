@@ -24,29 +24,37 @@ class Pairs(NamedTuple):
     weights: np.ndarray
 
 
+class Asking(NamedTuple):
+    """The facets that look for partners."""
+
+    rows: np.ndarray
+    shares: np.ndarray  # for each, the share of its view that does
+
+
 def in_tree_order(facets: Facets, poses: np.ndarray) -> Facets:
     """The facets, sorted once for all searches in poses near to these."""
     return facets.select(build_tree(transformed(facets.points, poses, facets.views)).order)
 
 
-def asking_facets(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A mask of the facets that look for partners, and the share of each view that does."""
+def asking_facets(views: np.ndarray) -> Asking:
+    """An even share of each view's facets."""
     shares = np.maximum(_QUERIES[0] / len(views), _QUERIES[1] / np.bincount(views).clip(1))
-    turns = np.arange(len(views)) * GOLDEN
-    return turns - np.floor(turns) < shares.take(views), shares
+    turns, shares = np.arange(len(views)) * GOLDEN, shares.clip(max=1).take(views)
+    rows = np.flatnonzero(turns - np.floor(turns) < shares).astype(np.int32)
+    return Asking(rows, shares[rows])
 
 
-def find_pairs(facets: Facets) -> Pairs:
+def find_pairs(facets: Facets, asking: Asking | None = None) -> Pairs:
     """Some facets of each view, each with the facets of other views that lie in its column."""
-    tree, (asked, shares) = build_tree(facets.points, sort=False), asking_facets(facets.views)
-    queries = np.flatnonzero(asked).astype(np.int32)
+    tree = build_tree(facets.points, sort=False)
+    queries, shares = asking or asking_facets(facets.views)
 
     def pair(start: int, stop: int) -> Pairs:
         first = queries[start:stop]
-        second = nearest(tree, facets.points[first], _PARTNERS)[0]
+        second = nearest(tree, facets.points.take(first, axis=0), _PARTNERS)[0]
         weights = np.zeros(second.shape)
         _weigh(facets, first, second, weights)
-        weights /= shares.clip(max=1)[facets.views[first], None]
+        weights /= shares[start:stop, None]
         found = np.flatnonzero(weights)
         return Pairs(first[found // second.shape[1]], second.take(found), weights.take(found))
 

@@ -6,11 +6,13 @@ given poses are evidence too: each point is tied to where it was by a weak sprin
 mean pose, and any motion that the overlap does not determine, such as a slide along a floor.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from surfrecon._support.compiled import uncounted
+from surfrecon._support.parallel import together
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.graph import components
 from surfrecon.spatial.triples import cross, row
@@ -18,6 +20,7 @@ from surfrecon.spatial.vectors import dots
 from surfrecon.views.crossing import crossing_views
 from surfrecon.views.facets import Facets, facet_levels
 from surfrecon.views.pairs import (
+    Asking,
     Pairs,
     asking_facets,
     disagreement,
@@ -107,7 +110,7 @@ def overlaps(
     points = (points - np.median(points, axis=0)) / radius
     *_, facets = facet_levels(points, np.zeros_like(points), views, _COARSEST, 3)
     pairs = find_pairs(facets := in_tree_order(facets, unmoved(count)))
-    asked, own = asking_facets(facets.views)[0], facets.views[pairs.first]
+    asked, own = asking_facets(facets.views).rows, facets.views[pairs.first]
     found = np.bincount(facets.views[np.unique(pairs.first)], minlength=count)
     heights = np.bincount(own, pairs.weights * np.abs(pair_heights(facets, pairs)[0]), count)
     with np.errstate(invalid="ignore"):
@@ -133,14 +136,19 @@ def _about_their_mean(facets: Facets, pairs: Pairs, poses: np.ndarray) -> np.nda
 
 def _settled(facets: Facets, poses: np.ndarray) -> np.ndarray:
     """The poses at which the facets agree best, found from poses that are near."""
+    asking = asking_facets(facets.views)
     for _ in range(_ROUNDS):
         placed = facets.moved(poses)
-        if not len((pairs := find_pairs(placed)).first):
+        pairs, springs = together(
+            partial(find_pairs, placed, asking),
+            partial(_springs, facets, placed, asking, len(poses)),
+        )
+        if not len(pairs.first):
             break
-        twists = _gauss_newton(facets, placed, pairs, len(poses))
+        twists = _gauss_newton(placed, pairs, springs)
         poses = twist_poses(twists) @ poses
-        own = twists[facets.views[some := pairs.first[::_STRIDE]]]
-        moves = np.cross(own[:, :3], placed.points[some]) + own[:, 3:]
+        own = twists.take(facets.views[some := pairs.first[::_STRIDE]], axis=0)
+        moves = np.cross(own[:, :3], placed.points.take(some, axis=0)) + own[:, 3:]
         if dots(moves, moves).max() < (facets.side / 10) ** 2:
             break
     return poses
@@ -170,17 +178,17 @@ def normal_equations(
     return sums
 
 
-def _gauss_newton(given: Facets, placed: Facets, pairs: Pairs, count: int) -> np.ndarray:
+def _gauss_newton(placed: Facets, pairs: Pairs, springs: np.ndarray) -> np.ndarray:
     """For each view, the small turn and shift that lower the energy of pairs and springs most."""
+    own, count = springs.copy(), len(springs)
     heights, normals = pair_heights(placed, pairs)
-    first, second = placed.views[pairs.first], placed.views[pairs.second]
+    first, second = placed.views.take(pairs.first), placed.views.take(pairs.second)
     # Cauchy's weights, at each view's own scale, or one that lies far off would be ignored.
     scales = label_means(first, np.abs(heights), pairs.weights)[first] + 1e-9
     weights = pairs.weights / (1 + (heights / (2 * scales)) ** 2)
     links, labels = np.unique(first.astype(np.int64) * count + second, return_inverse=True)
     places = placed.points.take(pairs.first, axis=0)
     joints = normal_equations(places, normals, heights, weights, labels, len(links))
-    own = _springs(given, placed, count)
 
     # A pair's height changes with its first view's motion as it does against its second's.
     first, second = np.divmod(links, count)
@@ -191,11 +199,13 @@ def _gauss_newton(given: Facets, placed: Facets, pairs: Pairs, count: int) -> np
     return -_solve_blocks(blocks, rows, columns, own[..., 6])
 
 
-def _springs(given: Facets, placed: Facets, count: int) -> np.ndarray:
+def _springs(given: Facets, placed: Facets, asking: Asking, count: int) -> np.ndarray:
     """The `normal_equations` of the springs. A few hundred of each view stand for them all."""
-    asked, shares = asking_facets(given.views)
-    points, views = placed.points[asked], given.views[asked].astype(np.intp)
-    strains, stiffness = points - given.points[asked], _SPRING / shares.clip(max=1)[views]
+    points, views = (
+        placed.points.take(asking.rows, axis=0),
+        given.views[asking.rows].astype(np.intp),
+    )
+    strains, stiffness = points - given.points.take(asking.rows, axis=0), _SPRING / asking.shares
     axes = np.tile(np.eye(3), (len(points), 1))
     return normal_equations(
         points.repeat(3, axis=0), axes, strains.ravel(), stiffness.repeat(3), views.repeat(3), count

@@ -9,7 +9,7 @@ from shapes import rms, sheet, solid
 
 from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
 from surfrecon.samples.points import sorted_points
-from surfrecon.samples.quadrics import quadric_misfits
+from surfrecon.samples.quadrics import near_quadrics
 from surfrecon.samples.terraces import terrace_steps
 
 SHIFT = np.array([50, -20, 7])
@@ -17,7 +17,7 @@ SHIFT = np.array([50, -20, 7])
 
 def steps(points):
     table, levels = sorted_points(PointCloud(points))
-    return terrace_steps(table.tree, levels[0])[levels[0].labels]
+    return terrace_steps(table.tree, levels)[levels[0].labels]
 
 
 @pytest.mark.filterwarnings("ignore:.* in two layers")
@@ -143,6 +143,7 @@ def test_a_quadrics_misfit_is_the_noise_of_a_bore_and_much_of_a_volume():
     bore = np.c_[(1 + noise) * np.cos(np.pi * turn), (1 + noise) * np.sin(np.pi * turn), height]
     rows = np.arange(400).reshape(20, 20)
     for points, least, most in ((bore, 0.015, 0.025), (shapes.haze(400, 1), 0.15, 0.4)):
-        misfits = quadric_misfits(points, rows, np.ones(20))
-        assert misfits == pytest.approx([twin(points[own]) for own in rows], rel=1e-3)
+        misfits = np.array([twin(points[own]) for own in rows])
+        assert near_quadrics(points, rows, 1.001 * misfits).all()
+        assert not near_quadrics(points, rows, 0.999 * misfits).any()
         assert least < np.median(misfits) < most

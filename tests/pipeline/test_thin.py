@@ -8,7 +8,7 @@ from shapes import solid
 
 from surfrecon import PointCloud, reconstruct
 from surfrecon.samples.points import sorted_points
-from surfrecon.samples.scale import _bounded
+from surfrecon.samples.scale import _thickest
 from surfrecon.samples.stages import average_points
 from surfrecon.sides import local
 
@@ -38,9 +38,8 @@ def test_a_narrow_strip_is_not_averaged_into_one_row_of_samples():
 def test_a_wall_that_shows_its_sides_bounds_the_thickness_and_a_thick_sheet_does_not():
     def bounded(points):
         levels = sorted_points(PointCloud(points))[1]
-        scales = np.full(levels[0].scales.shape, np.log(2.5 * NOISE))
         upright = [np.zeros(len(level.masses), bool) for level in levels]
-        return np.exp(np.median(_bounded(levels, scales, upright)[:, 0]))
+        return np.exp(np.median(_thickest(levels, upright)))
 
     sides = shapes.square(20_000), shapes.square(20_000, seed=1) + np.array([0, 0, 4.5 * NOISE])
     assert bounded(noisy(*sides)) < 1.5 * NOISE

@@ -8,9 +8,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from surfrecon.spatial.graph import components, linked_components
-from surfrecon.spatial.neighbours import find_neighbourhoods, nearest, spread_points
-from surfrecon.spatial.planes import fit_planes
-from surfrecon.spatial.tree import build_tree
+from surfrecon.spatial.neighbours import average, find_neighbourhoods, nearest, spread_points
+from surfrecon.spatial.planes import fit_planes, planes_of
+from surfrecon.spatial.tree import build_tree, pruned
 from surfrecon.spatial.winding import build_dipoles, surface_winding, winding_numbers
 
 CLOUDS = {
@@ -126,6 +126,32 @@ def test_of_equally_near_points_the_first_rows_win(name):
     tree = build_tree(CLOUDS[name])
     expected = np.argsort(cdist(tree.points, tree.points), kind="stable")[:, :9]
     assert np.array_equal(nearest(tree, tree.points, 9)[0], expected)
+
+
+@pytest.mark.parametrize("gone", [0.1, 0.9])
+def test_a_pruned_tree_finds_what_a_search_of_all_its_points_would(gone):
+    random = np.random.default_rng(0)
+    whole = build_tree(random.random((4000, 3)))
+    # Whole leaves go, and single points.
+    rows = np.flatnonzero((whole.points[:, 0] > gone) & (random.random(4000) > 0.05))
+    tree, queries = pruned(whole, rows), random.random((200, 3))
+    assert np.array_equal(tree.points, whole.points[rows[tree.order]])
+    distances = np.linalg.norm(queries[:, None] - tree.points, axis=2)
+    assert np.array_equal(nearest(tree, queries, 40)[0], distances.argsort(axis=1)[:, :40])
+
+
+def test_an_average_over_neighbours_follows_their_weights():
+    random = np.random.default_rng(0)
+    values, weights, rows = random.random(50), random.random(50), random.integers(50, size=(30, 7))
+    expected = np.average(values[rows], axis=1, weights=weights[rows])
+    assert average(values, rows, weights) == pytest.approx(expected)
+
+
+def test_the_planes_of_covariances_are_their_eigenvectors():
+    roots = np.random.default_rng(0).normal(size=(100, 3, 9))
+    planes, (variances, axes) = planes_of(roots @ roots.mT), np.linalg.eigh(roots @ roots.mT)
+    assert np.abs(np.sum(planes.normals * axes[:, :, 0], axis=1)) == pytest.approx(1)
+    assert planes.spreads == pytest.approx(np.sqrt(variances))
 
 
 def test_every_point_is_near_to_one_of_the_spread_points():

@@ -1,5 +1,7 @@
 """Work on threads gives what a plain loop would."""
 
+import gc
+import weakref
 from contextlib import suppress
 from threading import Barrier, BrokenBarrierError, Event, Lock
 
@@ -78,3 +80,14 @@ def test_rows_in_blocks_are_the_rows_at_once(count):
     assert np.array_equal(signs, rows > 0)
     assert np.array_equal(rowwise(np.square, rows), rows**2)
     assert np.array_equal(taken(values, rows), values[rows])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_results_are_freed_without_the_garbage_collector(threads):
+    gc.disable()
+    try:
+        with running(threads):
+            result = weakref.ref(map_blocks(lambda start, stop: np.ones(stop), 9, 2)[0])
+        assert result() is None
+    finally:
+        gc.enable()
