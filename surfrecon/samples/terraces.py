@@ -9,7 +9,7 @@ import numpy as np
 
 from surfrecon.samples.hierarchy import Level
 from surfrecon.samples.roughness import NEAR, NEIGHBOURS
-from surfrecon.spatial.neighbours import nearest
+from surfrecon.spatial.neighbours import average, nearest
 from surfrecon.spatial.tree import Tree, build_tree
 from surfrecon.spatial.vectors import dots, spread_rows
 
@@ -30,15 +30,19 @@ def terrace_steps(tree: Tree, levels: list[Level]) -> np.ndarray:
         return np.zeros(len(level.masses))
     rows = rows[spread_rows(len(rows), _PROBES)]
     places, normals, radii = level.means[rows], level.normals[rows], np.exp(level.scales[rows, 1])
-    steps = _whole_steps(tree, places, normals, radii)
+    steps, sides = _whole_steps(tree, places, normals, radii)
     if len(rows := np.flatnonzero(steps)) < NEAR:
         return np.zeros(len(level.masses))
     found = build_tree(places[rows])
     steps, rows = steps[rows[found.order]], rows[found.order]
-    behind = _lies_behind(tree, found.points, steps[:, None] * normals[rows], radii[rows])
+    # Terraces can overlap at their edges, but a wall has its far side wherever there is a step.
+    behind = np.ones(len(rows), bool)
+    for sign, stepped in zip((-1, 1), sides[:, rows], strict=True):
+        ways = sign * steps[:, None] * normals[rows]
+        behind &= ~stepped | _lies_behind(tree, found.points, ways, radii[rows])
     # In the middle of a wide terrace no probe sees a step, and at an edge one sees several as one.
     pools = nearest(found, found.points, NEIGHBOURS)[0]
-    steps = np.quantile(steps[pools], 0.25, axis=1) * (behind[pools].mean(axis=1) < 0.5)
+    steps = np.quantile(steps[pools], 0.25, axis=1) * (average(average(behind, pools), pools) < 0.5)
     # Between terraces, and on narrow ones, no neighbourhood is flat.
     near = level.pooled(level.pooled(exact)) > 0
     return near * steps[nearest(found, level.means, 1)[0][:, 0]]
@@ -46,8 +50,11 @@ def terrace_steps(tree: Tree, levels: list[Level]) -> np.ndarray:
 
 def _whole_steps(
     tree: Tree, places: np.ndarray, normals: np.ndarray, radii: np.ndarray
-) -> np.ndarray:
-    """For each place on a plane, the step at whose multiples the points around it lie, or 0."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each place on a plane, the step at whose multiples the points around it lie, or 0.
+
+    Also returns (2, places): whether some lie under the plane, and whether some lie over it.
+    """
     some = build_tree(tree.points[:: _AROUND[1]])
     rows, reach = nearest(some, places, _AROUND[0])
     heights = dots(some.points[rows] - places[:, None], normals[:, None])
@@ -58,16 +65,14 @@ def _whole_steps(
     # Rows upon rows to one side only are the next face of a box, sampled on a lattice.
     low, high = levels.min(axis=1), levels.max(axis=1)
     whole &= (low * high < 0) | (high - low < 3)
-    return np.where(whole & (off.sum(axis=1) > NEAR // 2) & (steps < _TALLEST * radii), steps, 0)
+    whole &= (off.sum(axis=1) > NEAR // 2) & (steps < _TALLEST * radii)
+    return np.where(whole, steps, 0), np.array([low < 0, high > 0])
 
 
 def _lies_behind(
     tree: Tree, places: np.ndarray, steps: np.ndarray, radii: np.ndarray
 ) -> np.ndarray:
-    """Whether there are points straight over or under each place, at its (3,) step."""
-    behind = np.zeros(len(places), bool)
-    for step in (steps, -steps):
-        offsets = tree.points[nearest(tree, places + step, NEAR)[0]] - (places + step)[:, None]
-        level = np.abs(dots(offsets, step[:, None])) < _OFF_STEP * dots(step, step)[:, None]
-        behind |= (level & (dots(offsets, offsets) < (radii[:, None] / 2) ** 2)).any(axis=1)
-    return behind
+    """Whether there are points straight over each place, at its (3,) step."""
+    offsets = tree.points[nearest(tree, places + steps, NEAR)[0]] - (places + steps)[:, None]
+    level = np.abs(dots(offsets, steps[:, None])) < _OFF_STEP * dots(steps, steps)[:, None]
+    return (level & (dots(offsets, offsets) < (radii[:, None] / 2) ** 2)).any(axis=1)

@@ -35,14 +35,13 @@ def test_overlapping_passes_are_one_sheet(seed):
 
 @pytest.mark.filterwarnings("ignore:.* in two layers")
 @pytest.mark.parametrize("sensor", [True, False])
-def test_the_steps_of_a_depth_camera_are_no_slats(sensor):
-    # A step is four pixels deep.
-    cloud = scanner.view(
-        scanner.block((-1, 0, 0), (1, 9, 9)), (2, 0.7, 0.2), pixels=150, step=0.045
-    )
+@pytest.mark.parametrize("eye", [(2, 0.7, 0.2), (2, 0.8, 0.26), (2, 0.84, 0.28)])
+def test_the_steps_of_a_depth_camera_are_no_slats(sensor, eye):
+    # A step is four pixels deep. Where the camera looks squarely, the terraces overlap.
+    cloud = scanner.view(scanner.block((-1, 0, 0), (1, 9, 9)), eye, pixels=150, step=0.045)
     mesh = reconstruct(cloud if sensor else cloud.points)
     assert mesh.topology == sheet()
-    assert rms(mesh.vertices[:, 0]) < 0.045 / np.sqrt(12)
+    assert rms(mesh.vertices[:, 0]) < 0.045 / np.sqrt(12) / 4
 
 
 def test_a_box_that_was_rounded_to_its_spacing_is_whole():
