@@ -34,14 +34,13 @@ _SHEET = 0.4  # a whole piece of a thin sheet is flatter than this somewhere
 _BLOB = (0.62, 0.25)
 _SURE = 500  # samples, over their mean roughness, that make a sparse sheet no chance
 _HAZE = 0.1  # of the scan's usual density
-_LIGHT = 0.3  # of the neighbours' mass
+_LIGHT, _HEAVY = 0.3, 0.7  # of the neighbours' mass
 
 
 def without_clutter(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> Table:
     """The table of the samples that lie on a surface. A `viewpoint` stands for their sensors."""
     false, (strays, tails, sparseness) = together(
-        lambda: _seen_through(table, beams) | _in_curtains(table, viewpoint),
-        partial(_find_strays, table),
+        partial(_denied, table, viewpoint, beams), partial(_find_strays, table)
     )
     sure = tails | false
     thin = find_thinly_scanned(table, strays & ~sure, sparseness, int(sure.sum()))
@@ -53,13 +52,29 @@ def without_clutter(table: Table, viewpoint: np.ndarray | None, beams: Beams | N
     strays = _find_strays(table)[0]
     if (restored := thin.parts.repeat(parts)[table.tree.order] > 0).any():
         strays = np.where(restored, _in_curtains(table, viewpoint), strays)
-    return _with_enough(table.take(np.flatnonzero(~strays))) if strays.any() else table
+    return _without(table, strays)
+
+
+def without_blobs(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> Table:
+    """One round of the tests, for the means of samples that have been through them before."""
+    false, (strays, _, _) = together(
+        partial(_denied, table, viewpoint, beams), partial(_find_strays, table, merged=True)
+    )
+    return _without(table, false | strays)
+
+
+def _without(table: Table, false: np.ndarray) -> Table:
+    return _with_enough(table.take(np.flatnonzero(~false))) if false.any() else table
 
 
 def _with_enough(table: Table) -> Table:
     if len(table.masses) < NEAR:
         raise InputError(NO_SURFACE)
     return with_neighbours(table)
+
+
+def _denied(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> np.ndarray:
+    return _seen_through(table, beams) | _in_curtains(table, viewpoint)
 
 
 def _seen_through(table: Table, beams: Beams | None) -> np.ndarray:
@@ -97,7 +112,7 @@ def _in_curtains(table: Table, viewpoint: np.ndarray | None) -> np.ndarray:
     return (hoods.average(grazing) > 0.3) & (hoods.average(density) < 0.6 * np.median(density))
 
 
-def _find_strays(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _find_strays(table: Table, merged: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Masks of the samples that fail one of the three other tests, and of the tails among them.
 
     Also returns each one's reach over that of its densest neighbour.
@@ -108,6 +123,8 @@ def _find_strays(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         near = compare_with_neighbours(table)
         lonely, tails = near.sparseness > _LONELY, _in_tails(table, thick, near)
         off = _stand_off(table, near.lifts, lonely & (near.slopes > SMOOTH))
+        if merged:  # Such means are wide apart, and the heavy ones stand off by the relief.
+            off &= table.masses < _HEAVY * table.hoods.average(table.masses)
         return tails | off, tails, lonely, near.sparseness
 
     (strays, tails, lonely, sparseness), (fuzzy, flat) = together(
@@ -159,8 +176,15 @@ def _stand_off(table: Table, lifts: np.ndarray, lonely: np.ndarray) -> np.ndarra
 
 def _fuzzy_and_flat(table: Table, thick: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For the fifth test, masks of the samples that lie in a volume, and of the flat ones."""
-    hoods, rows = table.hoods, table.neighbours
-    own = sheet_roughness(fit_planes(table.points, rows[:, :NEAR], np.sqrt(table.masses)))
+    hoods, rows, masses = table.hoods, table.neighbours, np.sqrt(table.masses)
+    own = sheet_roughness(fit_planes(table.points, rows[:, :NEAR], masses))
+    # Limbs and clumps are as dense as the rest of their scan, and a haze of flying pixels is not.
+    density, some = table.masses / table.areas, spread_rows(len(rows), 10_000)
+    usual = np.quantile(density[some], 0.5, weights=table.masses[some], method="inverted_cdf")
+    dense = hoods.average(density) > _HAZE * usual
+    # The nearest few can be two clumps, which span no plane.
+    lines = np.flatnonzero(dense & (own == 1))
+    own[lines] = sheet_roughness(fit_planes(table.points, rows[lines], masses))
     roughness = hoods.average(own)
     if table.given is not None:
         # Only the mean counts: normals that were estimated in a haze fit here and there by chance.
@@ -169,12 +193,7 @@ def _fuzzy_and_flat(table: Table, thick: np.ndarray) -> tuple[np.ndarray, np.nda
         roughness = np.minimum(roughness, hoods.average(own))
     # A limb no wider than the noise is rough too, and so is a sheet of clumps. A blob is far
     # rougher than most of its scan, and has a core that is as rough as any volume.
-    around, density = hoods.average(roughness), table.masses / table.areas
-    # A limb is as dense as the rest of its scan, and a haze of flying pixels is not.
-    some = spread_rows(len(density), 10_000)
-    if thick.any():
-        usual = np.quantile(density[some], 0.5, weights=table.masses[some], method="inverted_cdf")
-        thick = thick & (hoods.average(density) > _HAZE * usual)
+    around, thick = hoods.average(roughness), thick & dense
     fuzzy = around > np.where(thick, max(_BLOB[0], np.median(around[some]) + _BLOB[1]), FLAT[2])
     if (fuzzy & thick).any():
         blobs = _pieces(table, ~fuzzy)

@@ -9,7 +9,7 @@ import numpy as np
 from surfrecon._support.parallel import report, together
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.samples.buried import without_buried
-from surfrecon.samples.clutter import without_clutter
+from surfrecon.samples.clutter import without_blobs, without_clutter
 from surfrecon.samples.envelope import splat_envelope
 from surfrecon.samples.points import sorted_points
 from surfrecon.samples.scale import THICK, Scale, find_scale
@@ -78,6 +78,14 @@ def choose_samples(means: Table, sampling: Sampling) -> Table:
     if table.towards is None and sampling.viewpoint is None:  # what a sensor saw is not buried
         table = without_buried(table)
     return without_clutter(table, sampling.viewpoint, sampling.beams())
+
+
+def choose_merged(means: Table, sampling: Sampling) -> Table:
+    """`choose_samples` for the means of samples that were chosen before, and lay in layers."""
+    table = with_neighbours(means)
+    if sampling.keep_outliers:
+        return table
+    return without_blobs(table, sampling.viewpoint, sampling.beams())
 
 
 def _at_scale(

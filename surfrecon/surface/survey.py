@@ -13,7 +13,7 @@ from surfrecon.cloud.cloud import PointCloud
 from surfrecon.errors import InputError, InputWarning
 from surfrecon.samples.layers import layer_radii, merge_layers
 from surfrecon.samples.sparse import NO_SURFACE
-from surfrecon.samples.stages import Sampling, average_points, choose_samples
+from surfrecon.samples.stages import Sampling, average_points, choose_merged, choose_samples
 from surfrecon.samples.table import Table
 from surfrecon.sides.blocks import BlockSides, Surveyed, settle_blocks
 from surfrecon.sides.local import orient_pieces
@@ -93,7 +93,7 @@ def _survey(block: Block, sampling: Sampling) -> Surveyed | Barren:
     if means.is_sparse and block.share < 1:  # a sparse shape is fitted whole or not at all
         return Barren(NO_SURFACE, inside)
     unsided = Surveyed(block.box, points, means, means, False, means, inside, inside, cloud.normals)
-    return _sided(unsided, sampling, block.share)
+    return _sided(unsided, choose_samples, sampling, block.share)
 
 
 def _without_layers(
@@ -108,13 +108,15 @@ def _without_layers(
     if np.mean(radii > 0) < _LAYERED:
         return None
     means = merge_layers(block.means, block.table, radii)
-    return _sided(block._replace(means=means), sampling, share)
+    return _sided(block._replace(means=means), choose_merged, sampling, share)
 
 
-def _sided(block: Surveyed, sampling: Sampling, share: float) -> Surveyed | Barren:
+def _sided(
+    block: Surveyed, choose: Callable[[Table, Sampling], Table], sampling: Sampling, share: float
+) -> Surveyed | Barren:
     """The block with the table and the excerpt that follow from its means."""
     try:
-        table = choose_samples(block.means, sampling)
+        table = choose(block.means, sampling)
     except InputError as error:
         return Barren(str(error), block.inside)
     report("Estimating normals", 0, 0)

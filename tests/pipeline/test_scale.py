@@ -28,10 +28,11 @@ def test_a_sheet_three_spacings_thick_is_one_skin():
 
 
 @pytest.mark.filterwarnings("ignore:.* has no point near it")
-def test_clumps_are_one_skin():
-    theta = fit_surface(jitter(shapes.sphere(600).repeat(40, axis=0), 0.015))
+@pytest.mark.parametrize("seed", range(4))
+def test_clumps_are_one_skin(seed):
+    theta = fit_surface(jitter(shapes.sphere(600, seed=seed).repeat(40, axis=0), 0.015))
     assert extract_mesh(theta).topology == solid()
-    assert rms(theta(TRUTH)) < 0.015
+    assert rms(theta(TRUTH)) < 0.015 / 2
 
 
 def test_a_sheet_of_dense_clumps_among_sparse_points_is_no_blob():
