@@ -10,6 +10,7 @@ from surfrecon.samples.samples import Samples
 from surfrecon.spatial.planes import tangents
 
 _IGNORED = 1e12  # the variance of a row that only fills the system up
+_PLENTY = 30_000  # samples, from which on the time of the fit matters
 _HIGHEST_BIT = np.array([bits.bit_length() - 1 for bits in range(1 << WIDTH)])
 
 
@@ -22,10 +23,14 @@ class RowLayout(NamedTuple):
     tangents: bool = False  # whether those points also get two steps within the surface
     step: float = 0.02  # δ, in patch radii: too short to cross a thin wall
     core: float = 0.5  # every sample is among this share of some patch's points
+    # In radii. A fit extrapolates at its edge, and from 1 on a stray's would reach the surface.
+    support: float = 0.9
 
     def within(self, count: int) -> "RowLayout":
-        """The layout for a cloud of only `count` points."""
-        return self._replace(points=min(self.points, count), slopes=min(self.slopes, count))
+        """The layout for `count` points. Few get more overlap, which then costs little."""
+        points, slopes = min(self.points, count), min(self.slopes, count)
+        core = self.core * min(count / _PLENTY, 1) ** 0.12
+        return self._replace(points=points, slopes=slopes, core=core)
 
     @property
     def rows(self) -> int:

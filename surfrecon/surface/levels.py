@@ -10,7 +10,8 @@ from surfrecon.surface.regression import fit_patches
 
 # Exact normals say more than further points do. Those of planes say only where the outside is.
 _EXACT = RowLayout(20, 20, 0.02, tangents=True, core=0.4)
-_FINE = RowLayout(56, 16, 1.0)
+_FINE = RowLayout(56, 16, 1.0, core=0.62, support=0.97)
+_PILOT = RowLayout(32, 8, 1.0, core=0.62, support=0.97)
 COARSE = RowLayout(32, 16, 0.2)
 _COARSE_NOISE = 0.035  # in spacings: detail that a coarse level's samples are too few to hold
 THINNING = 4  # so that each level's patches are twice as wide as the last's
@@ -34,8 +35,7 @@ def fit_fine(samples: Samples, kernel: Kernel, exact: bool) -> Patches:
 
 def fit_pilot(samples: Samples, kernel: Kernel) -> Patches:
     """A quick finest level, against which the points are judged."""
-    layout = COARSE._replace(slack=_FINE.slack)
-    return fit_patches(with_smoothing(samples, 1.0), layout, kernel, 2, "Weighing points")
+    return fit_patches(with_smoothing(samples, 1.0), _PILOT, kernel, 2, "Weighing points")
 
 
 def fit_coarse(samples: Samples, kernel: Kernel) -> Patches:

@@ -1,5 +1,7 @@
 """Fit patches to samples: many small ones through the batched solve, or one around everything."""
 
+import math
+
 import numpy as np
 
 from surfrecon._support.memory import require_memory
@@ -17,7 +19,6 @@ from surfrecon.spatial.tree import build_tree
 from surfrecon.spatial.vectors import dots
 from surfrecon.surface.constraints import RowLayout, build_constraints
 
-SUPPORT = 0.9  # of a patch's radius: at its very edge a fit extrapolates
 _STILL = 1e-3  # a variance of normals, of 2°, that tells of no direction
 _LAG = 0.3  # in patch radii, about the spacing: where kernels are scaled to bend alike
 # θ's departure from a plane, in patch radii: on a flat face, on relief that is too fine to turn the
@@ -35,7 +36,8 @@ def fit_patches(
 ) -> Patches:
     """Cover the samples with patches, each of which weighs so many `choices` of amplitude."""
     tree, layout = samples.tree, layout.within(len(samples.areas))
-    centres = build_tree(tree.points[spread_points(tree, round(layout.core * layout.points))])
+    core = math.ceil(layout.core * layout.points)
+    centres = build_tree(tree.points[spread_points(tree, core)])
     count, bases = len(centres.points), layout.bases
     radii, amplitudes = np.empty((2, count))
     sites = np.empty((count, 3, len(bases)), np.float32)
@@ -69,7 +71,7 @@ def fit_patches(
 
     map_blocks(fit, count, 8 * max(1, 3000 // len(bases)), stage)
     return make_patches(
-        centres, SUPPORT, radii, sites, weights, bases, noise, amplitudes, stretches
+        centres, layout.support, radii, sites, weights, bases, noise, amplitudes, stretches
     )
 
 
