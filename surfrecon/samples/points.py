@@ -13,10 +13,11 @@ from surfrecon.samples.sections import with_lofted_sections
 from surfrecon.samples.table import Table
 from surfrecon.spatial.clusters import label_means
 from surfrecon.spatial.tree import Tree, build_tree
-from surfrecon.spatial.vectors import follow, inverse, renumbered, taken, unit
+from surfrecon.spatial.vectors import dots, follow, inverse, renumbered, taken, unit
 
 _FARTHEST = 1e100  # a coordinate beyond this marks missing data, and would overflow when cubed
 _FAINT = 0.05  # of the usual weight: fainter points are too many to trust and too weak to matter
+_FEW_LINES = 0.05  # of the points: so few on scan lines can take the scale of the sheet around them
 _HASH = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)  # odd
 
 
@@ -48,9 +49,12 @@ def sorted_points(
     # The means of cells would understate how thick their sheet is.
     measured = table.tree if table.raw is None else build_tree(table.raw, sort=False)
     levels = build_levels(measured, table.masses, table.given)
-    if (steps := spread_lines(table.points, levels)).any():
+    steps = spread_lines(table.points, levels)
+    if (spread := np.mean(dots(steps, steps) > 0)) > _FEW_LINES:
         table = table.take(np.arange(len(steps)), table.points + steps)
         levels = build_levels(table.tree, table.masses, table.given)
+    elif spread:
+        table = table._replace(tree=build_tree(table.points + steps, sort=False))
     return table, levels
 
 

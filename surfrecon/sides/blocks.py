@@ -8,6 +8,7 @@ import numpy as np
 
 from surfrecon._support.parallel import report
 from surfrecon.samples.layers import parted
+from surfrecon.samples.roughness import NEAR
 from surfrecon.samples.samples import Samples
 from surfrecon.samples.table import Table, joined_tables, sheet_areas
 from surfrecon.sides.ballot import CLEAR, Ballot, smooth_sides
@@ -68,11 +69,14 @@ class BlockSides(NamedTuple):
     def _turned(self, block: Surveyed) -> Table:
         """The block's table, turned with its pieces and then by the hints."""
         table = block.table.turned(np.where(self.signs < 0, -1, 1)[block.table.pieces])
-        if not (self.hints < 0).any():
+        # A hint that those around it contradict would lose the vote.
+        some = block.excerpt
+        around = nearest(some.tree, some.points[self.hints < 0], NEAR // 2)[0]
+        if not (self.hints[around].sum(axis=1) < 0).any():
             return table
         # Each hint speaks for the samples that it stands for, but more softly than a neighbour.
         hints, noise = np.zeros(len(table.masses)), np.sqrt(table.variances)
-        hints[block.rows] = CLEAR * self.hints * block.excerpt.masses / table.masses[block.rows]
+        hints[block.rows] = CLEAR * self.hints * some.masses / table.masses[block.rows]
         table = table.turned(Ballot(table.hoods, table.normals, table.trust, noise).hinted(hints))
         return table._replace(normals=smooth_sides(table.hoods, table.normals, noise))
 
