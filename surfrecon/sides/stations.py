@@ -5,19 +5,23 @@ its place no point hides another. A random search moves a few stations until the
 the density.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from surfrecon._support.compiled import uncounted
 from surfrecon.samples.roughness import NEIGHBOURS
 from surfrecon.samples.table import Table
 from surfrecon.sides.sight import facing
+from surfrecon.spatial.boxes import box_around, holds, widened
 from surfrecon.spatial.clusters import label_means
+from surfrecon.spatial.triples import dot, minus, row
 from surfrecon.spatial.vectors import dots, spread_rows
 from surfrecon.views.beams import GRAZING
 
 _SCATTER = 0.4  # of the log density: counting twenty neighbours alone gives 0.23
 _EXPLAINED = 0.37  # of the misfit of an even density or a trend: the least that real stations do
+_single: Any = np.float32  # doubles would halve the speed
 
 
 class _Density(NamedTuple):
@@ -26,19 +30,15 @@ class _Density(NamedTuple):
     back: float  # the share of the light that the back of a surface gets
     points: np.ndarray
     normals: np.ndarray
+    box: np.ndarray  # (2, 3) in which a search stays
     logs: np.ndarray
     weights: np.ndarray
 
     def light(self, places: np.ndarray) -> np.ndarray:
         """(places, samples): the density that a station at each place would leave."""
-        points, normals, places = self.points, self.normals, places.astype(np.float32)
-        squares = (
-            dots(places, places)[:, None] - 2 * places @ points.T + dots(points, points)
-        ).clip(1e-6)
-        cosines = (places @ normals.T - dots(points, normals)) / np.sqrt(squares)
-        # The beams of an upright scanner crowd together towards its zenith.
-        level = np.maximum(1 - (places[:, 2:] - points[:, 2]) ** 2 / squares, 1e-2)
-        return np.maximum(cosines, self.back * np.abs(cosines) + 0.01) / (squares * np.sqrt(level))
+        light = np.empty((len(places), len(self.logs)), np.float32)
+        _shine(self.points, self.normals, _single(self.back), places.astype(np.float32), light)
+        return light
 
     def trend(self) -> np.ndarray:
         """The density whose logarithm is the best linear function of place."""
@@ -50,32 +50,26 @@ class _Density(NamedTuple):
 
         It is robust, so that one station is found while the others' points are still unexplained.
         """
-        errors, weights = self.logs - np.log(light), self.weights
-        for _ in range(4):
-            errors -= (dots(errors, weights) / weights.sum(axis=-1))[..., None]
-            losses = 1 + np.square(errors / _SCATTER)
-            weights = self.weights / losses
-        return np.log(losses) @ self.weights
+        errors = self.logs - np.log(light)
+        _losses(errors.reshape(-1, len(self.logs)), self.weights)
+        return np.log(errors) @ self.weights
 
     def unexplained(self, places: np.ndarray) -> np.ndarray:
         """The misfit of stations at all these places together."""
         return self.misfit(self.light(places).sum(axis=0))
 
     def best(self, others: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """The place that does most beside the `others`. Only the first may be far from the scan."""
-        near = (places > self.points.min(axis=0) - 0.3) & (places < self.points.max(axis=0) + 0.3)
-        places = places[near.all(axis=1) | (np.arange(len(places)) == 0)]
-        return places[self.misfit(self.light(others).sum(axis=0) + self.light(places)).argmin()]
+        """The place that adds most to the light of `others`. Only the first may be far away."""
+        near = holds(self.box, places)
+        places = places[near | (np.arange(len(places)) == 0)]
+        return places[self.misfit(others + self.light(places)).argmin()]
 
-    def refined(
-        self, others: np.ndarray, place: np.ndarray, random: np.random.Generator
-    ) -> np.ndarray:
-        """A better place near by."""
-        step = np.quantile(np.linalg.norm(self.points - place, axis=1), 0.25) / 2
-        for shrink in 0.6 ** np.arange(5):
-            place = self.best(
-                others, np.vstack([place, place + step * shrink * random.normal(size=(16, 3))])
-            )
+    def refined(self, places: np.ndarray, number: int, random: np.random.Generator) -> np.ndarray:
+        """A better place near by, for this one of the stations."""
+        others, place = self.light(np.delete(places, number, axis=0)).sum(axis=0), places[number]
+        step = np.sort(np.linalg.norm(self.points - place, axis=1))[len(self.logs) // 4] / 2
+        for steps in step * 0.6 ** np.arange(5)[:, None, None] * random.normal(size=(5, 16, 3)):
+            place = self.best(others, np.vstack([place, place + steps]))
         return place
 
     def candidates(
@@ -88,10 +82,12 @@ class _Density(NamedTuple):
         # Most points lie close around the stations, so the means of their clusters are a start.
         start = _k_means(self.points, masses, count)
         if count == 1:  # or the origin, which many files are centred on
-            start[0] = self.best(start[:0], np.vstack([origin.clip(-1e3, 1e3), start]))
+            start[0] = self.best(
+                np.zeros_like(self.logs), np.vstack([origin.clip(-1e3, 1e3), start])
+            )
         moved = start.copy()
         for number in 2 * list(range(count)):
-            moved[number] = self.refined(np.delete(moved, number, axis=0), moved[number], random)
+            moved[number] = self.refined(moved, number, random)
         # A station too many drifts off to some corner or under the floor, which it would turn.
         owners = self.light(moved).argmax(axis=0)
         lit = (dots(moved[owners] - self.points, self.normals) > 0) | (self.back == 1)
@@ -109,7 +105,9 @@ def find_stations(scan: Table, sided: bool) -> np.ndarray:
     middle, size = points.mean(axis=0), points.std(axis=0).max()
     # By points, the scanner's own surroundings would decide, and by area a few far samples.
     weights = np.sqrt(areas) / np.sqrt(areas).sum()
-    columns = (points - middle) / size, scan.normals[rows], np.log(masses / areas), weights
+    points = (points - middle) / size
+    box = widened(box_around(points), 0.3)
+    columns = points, scan.normals[rows], box, np.log(masses / areas), weights
     density = _Density(GRAZING if sided else 1, *(part.astype(np.float32) for part in columns))
     # Stations can mimic a density that merely falls from one end of an object to the other.
     rival = min(map(density.misfit, (np.ones_like(density.logs), density.trend())))
@@ -124,6 +122,39 @@ def find_stations(scan: Table, sided: bool) -> np.ndarray:
                 if explained * np.average(seen, weights=masses) > _EXPLAINED:
                     return middle + size * places
     return np.empty((0, 3))
+
+
+@uncounted
+def _shine(
+    points: np.ndarray, normals: np.ndarray, back: float, places: np.ndarray, light: np.ndarray
+) -> None:
+    least, faint = _single(1e-6), _single(0.01)
+    for place in range(len(places)):
+        here = row(places, place)
+        for i in range(len(points)):
+            beam = minus(here, row(points, i))
+            square = max(dot(beam, beam), least)
+            distance, height = np.sqrt(square), dot(beam, row(normals, i))
+            # The beams of an upright scanner crowd together towards its zenith.
+            level = np.sqrt(max(square - beam[2] * beam[2], faint * square))
+            light[place, i] = max(height, back * abs(height) + faint * distance) / (square * level)
+
+
+@uncounted
+def _losses(errors: np.ndarray, weights: np.ndarray) -> None:
+    """Replace each error e by 1 + (e / scatter)², after taking its row's robust mean from it."""
+    one, stiffness = _single(1), _single(_SCATTER**-2)
+    for own in errors:
+        mean = _single(0)
+        for done in range(4):
+            total = moment = _single(0)
+            for i in range(len(weights)):
+                square = (own[i] - mean) * (own[i] - mean)
+                weight = weights[i] / (one + stiffness * square) if done else weights[i]
+                total, moment = total + weight, moment + weight * own[i]
+            mean = moment / total
+        for i in range(len(weights)):
+            own[i] = one + stiffness * (own[i] - mean) * (own[i] - mean)
 
 
 def _k_means(points: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:

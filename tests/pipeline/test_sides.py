@@ -8,7 +8,7 @@ from shapes import BALL, solid
 from surfrecon import PointCloud, clean_cloud, fit_surface, reconstruct
 from surfrecon.samples.stages import Sampling, average_points, choose_samples
 from surfrecon.sides.local import orient_pieces
-from surfrecon.sides.stations import find_stations
+from surfrecon.sides.stations import _Density, find_stations
 
 ROOM = np.array([4, 3, 1.4])
 SHIFT = np.array([50, -20, 7])
@@ -39,12 +39,29 @@ def test_a_search_that_drifts_into_the_scanners_own_base_keeps_its_start(monkeyp
     cloud = PointCloud(np.vstack([walls, 0.08 * base - [0, 0, 0.2]]), normals=normals)
     table = choose_samples(average_points(cloud, None, 1.0)[1], Sampling(keep_outliers=True))
 
-    def sink(density, others, place, random):
-        return place - [0, 0, 0.1 * np.ptp(density.points[:, 2]) / (2 * ROOM[2])]
+    def sink(density, places, number, random):
+        return places[number] - [0, 0, 0.1 * np.ptp(density.points[:, 2]) / (2 * ROOM[2])]
 
     monkeypatch.setattr("surfrecon.sides.stations._Density.refined", sink)
     (station,) = find_stations(orient_pieces(table, None, False)[0], sided=True)
     assert station == pytest.approx([0, 0, 0], abs=1e-3)
+
+
+def test_the_light_of_stations_and_its_misfit_are_as_their_formulas_say():
+    random = np.random.default_rng(0)
+    points, normals, places = shapes.haze(50, 1), shapes.sphere(50), random.normal(size=(3, 3))
+    logs, weights = random.normal(size=50), random.dirichlet(np.ones(50))
+    density = _Density(0.2, *(np.float32(part) for part in (points, normals, ROOM, logs, weights)))
+    beams = places[:, None] - points
+    rays = shapes.unit(beams.reshape(-1, 3)).reshape(beams.shape)
+    cosines, level = np.sum(rays * normals, axis=2), np.hypot(rays[..., 0], rays[..., 1])
+    light = np.maximum(cosines, 0.2 * abs(cosines) + 0.01) / np.sum(beams**2, 2) / level.clip(0.1)
+    assert density.light(places) == pytest.approx(light, rel=1e-3)
+    errors, robust = logs - np.log(light[0]), weights
+    for _ in range(4):
+        losses = 1 + ((errors - np.average(errors, weights=robust)) / 0.4) ** 2
+        robust = weights / losses
+    assert density.misfit(np.float32(light))[0] == pytest.approx(weights @ np.log(losses), 1e-4)
 
 
 def test_the_walls_of_a_street_face_a_sweep_that_never_saw_the_ground():
