@@ -6,6 +6,7 @@ files of every earlier one must still open.
 
 import json
 import os
+import tokenize
 import zipfile
 import zlib
 from itertools import islice
@@ -32,7 +33,11 @@ VERSION = 4
 _VERSION_1 = Blending(0.2, 0.15, 0.35, 0.15, 2.0, 0.25, np.inf)
 _LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes", "stretches")
 # zipfile raises a RuntimeError for a flag that asks for a password or an unknown method.
-_DAMAGE = ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
+# NumPy reads an array's header as Python, before the archive has checked the sum of its bytes.
+_DAMAGE = (
+    *(ValueError, LookupError, TypeError, EOFError, RuntimeError, SyntaxError, tokenize.TokenError),
+    *(zipfile.BadZipFile, zlib.error),
+)
 
 
 class Model(NamedTuple):

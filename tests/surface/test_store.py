@@ -1,6 +1,7 @@
 """Saved surfaces."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +104,15 @@ def test_a_changed_byte_is_refused_or_harmless(theta, path):
         except InputError:
             continue
         assert np.array_equal(loaded(PLACES), expected)
+
+
+def test_a_changed_length_of_an_arrays_header_is_refused(path):
+    whole = path.read_bytes()
+    for found in re.finditer(rb"\x93NUMPY", whole):
+        at = found.end() + 2
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x81]) + whole[at + 1 :])
+        with pytest.raises(InputError, match="damaged"):
+            load_surface(path)
 
 
 @pytest.mark.parametrize("fault", ["missing", "short"])
