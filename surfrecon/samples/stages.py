@@ -21,7 +21,9 @@ from surfrecon.spatial.vectors import taken
 from surfrecon.views.beams import Beams
 
 _PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thirty samples across it
-_PLENTY = 150_000  # points, beyond which samples grow slowly in number
+# For scans of so many points, the least radius of a cluster where the surface is smooth, over that
+# of the neighbourhood in which it first looks flat.
+_PLENTY, _WIDENED = (1.5e5, 3e5, 1e6, 2e6), (0, 0.55, 0.8, 1.15)
 _FEW = 50_000  # points, which no scan is thinned below for the sake of speed
 _TERRACED = 0.8  # of a step: the thickness at which the columns of one terrace reach the next
 
@@ -102,8 +104,8 @@ def _at_scale(
     thick = thickness > radius / THICK
     radii = np.maximum(thick * thickness, _PLAIN * plain)
     # A large scan's smooth parts are merged even where they show detail, or its cost would soar.
-    surplus = np.clip(count / _PLENTY - 1, 0, 12) * (noise != 0)
-    radii = np.maximum(radii, np.sqrt(surplus) / 3 * smooth * radius)
+    widened = np.interp(count, _PLENTY, _WIDENED) * (noise != 0)
+    radii = np.maximum(radii, widened * smooth**2 * radius)
     depths = thickness * (thick & (thickness > radii / 3))
     thickness, radii, shared, depths = together(
         *(partial(taken, values, labels) for values in (thickness, radii, shared, depths))
