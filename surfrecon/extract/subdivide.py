@@ -19,7 +19,7 @@ from surfrecon.spatial.vectors import dots, unit
 # Where a face is measured, as shares of its corners: the middles of its sides, and inside it.
 _PROBES = np.vstack([(1 - np.eye(3)) / 2, (1 + 3 * np.eye(3)) / 6, np.full((1, 3), 1 / 3)])
 _MARGIN = 0.85  # of the tolerance, for the probes: the farthest place may lie between them
-_SLOPE = 0.3  # θ rises by about 1 for each unit of length, and is taken to rise by at least this
+_SLOPE = 0.1  # θ rises by about 1 for each unit of length, and by at least this at a sharp edge
 _TIGHTEST = 0.03  # in spacings: a bend of a smaller radius is a jump in θ, which no face follows
 _FACING = 0.3  # the least cosine between the normals of a face and of the surface at its centre
 _IRONINGS = 4  # of a fold, each time over more of its surroundings

@@ -80,6 +80,11 @@ def test_a_tolerance_holds_where_the_cells_are_too_coarse(share):
     assert len(mesh.faces) < 400 / share
 
 
+def test_a_tolerance_holds_where_the_function_rises_slowly():
+    mesh = refined(lambda places: rounded_cube(places) / 7, tolerance=SPACING / 50)
+    assert np.abs(rounded_cube(places_on(mesh))).max() < 1.05 * SPACING / 50
+
+
 def test_subdividing_leaves_locked_and_exempt_vertices_alone():
     before = marched(rounded_cube).vertices
     locked, exempt = before[:, 2] > 0.1, before[:, 2] < -0.1
