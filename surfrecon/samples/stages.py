@@ -23,7 +23,7 @@ from surfrecon.views.beams import Beams
 _PLAIN = 0.2  # a cluster's radius over that of plain surface, which leaves thirty samples across it
 # For scans of so many points, the least radius of a cluster where the surface is smooth, over that
 # of the neighbourhood in which it first looks flat.
-_PLENTY, _WIDENED = (1.5e5, 3e5, 1e6, 2e6), (0, 0.55, 0.8, 1.15)
+_PLENTY, _WIDENED = (1e5, 2e5, 3e5, 5e5, 1e6, 2e6), (0, 0.24, 0.46, 0.6, 0.8, 1.15)
 _FEW = 50_000  # points, which no scan is thinned below for the sake of speed
 _TERRACED = 0.8  # of a step: the thickness at which the columns of one terrace reach the next
 
