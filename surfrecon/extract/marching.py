@@ -182,6 +182,7 @@ def _numbered(nodes: Nodes, grid: Grid, parts: list[Triangles]) -> tuple[np.ndar
     """Vertices, faces and sides."""
     known = nodes.known.view(np.int64)[: 8 * nodes.bricks[0]]
     starts = np.zeros(len(known) + 1, np.int32)
+    # Of a signed word, NumPy would count the bits of the absolute value.
     np.cumsum(np.bitwise_count(known.view(np.uint64)), out=starts[1:], dtype=np.int32)
     ends = np.cumsum([0, *(len(part.faces) for part in parts)])
     vertices, faces = np.empty((starts[-1], 3)), np.empty((ends[-1], 3), np.int32)

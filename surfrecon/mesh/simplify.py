@@ -13,6 +13,7 @@ from surfrecon.mesh.collapse import Collapsing, sweep
 from surfrecon.mesh.fans import MOST_FACES, make_fans
 from surfrecon.mesh.repair import corners_of, grown, unsound_faces, untangled
 from surfrecon.mesh.undo import History, Log, Simplified
+from surfrecon.spatial.boxes import longest_side
 from surfrecon.spatial.vectors import inverse, spread_rows, taken
 
 # Vertices in a range: few enough for a core's cache; more, to take up the borders; and all.
@@ -144,7 +145,7 @@ def _morton_order(points: np.ndarray) -> np.ndarray:
     """The rows along a Z-order curve, so that a range of them is a compact piece of surface."""
     steps, some = np.arange(1 << _BITS), points[spread_rows(len(points), 4096)]
     spread = np.sum([(steps >> bit & 1) << 3 * bit for bit in range(_BITS)], axis=0)
-    low, scale = some.min(axis=0), len(steps) / (np.ptp(some, axis=0).max() or 1)
+    low, scale = some.min(axis=0), len(steps) / (longest_side(some) or 1)
 
     def keys(start: int, stop: int) -> np.ndarray:
         cells = ((points[start:stop].T - low[:, None]) * scale).clip(0, steps[-1])

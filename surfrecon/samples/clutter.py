@@ -55,7 +55,7 @@ def without_clutter(table: Table, viewpoint: np.ndarray | None, beams: Beams | N
     return _without(table, strays)
 
 
-def without_blobs(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> Table:
+def without_new_clutter(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> Table:
     """One round of the tests, for the means of samples that have been through them before."""
     false, (strays, _, _) = together(
         partial(_denied, table, viewpoint, beams), partial(_find_strays, table, merged=True)
@@ -74,6 +74,7 @@ def _with_enough(table: Table) -> Table:
 
 
 def _denied(table: Table, viewpoint: np.ndarray | None, beams: Beams | None) -> np.ndarray:
+    """A mask of the samples that fail one of the two tests that ask the sensors."""
     return _seen_through(table, beams) | _in_curtains(table, viewpoint)
 
 

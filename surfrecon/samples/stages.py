@@ -9,7 +9,7 @@ import numpy as np
 from surfrecon._support.parallel import report, together
 from surfrecon.cloud.cloud import PointCloud
 from surfrecon.samples.buried import without_buried
-from surfrecon.samples.clutter import without_blobs, without_clutter
+from surfrecon.samples.clutter import without_clutter, without_new_clutter
 from surfrecon.samples.envelope import splat_envelope
 from surfrecon.samples.points import sorted_points
 from surfrecon.samples.scale import THICK, Scale, find_scale
@@ -87,7 +87,7 @@ def choose_merged(means: Table, sampling: Sampling) -> Table:
     table = with_neighbours(means)
     if sampling.keep_outliers:
         return table
-    return without_blobs(table, sampling.viewpoint, sampling.beams())
+    return without_new_clutter(table, sampling.viewpoint, sampling.beams())
 
 
 def _at_scale(

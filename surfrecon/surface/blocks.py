@@ -188,12 +188,11 @@ def _fit_block(
 
     if local:
         finest, held_out, handed = together(partial(fit, samples), score, partial(thinned, samples))
-    else:  # There may be memory for one dense solve only.
-        finest, held_out, handed = fit(samples), score(), None
-    patches = [finest]
-    if local:
+        patches = [finest]
         for _ in range(depth - 1):
             patches, handed = [*patches, fit_coarse(handed, fitting.kernel)], thinned(handed)
+    else:  # There may be memory for one dense solve only.
+        patches, held_out, handed = [fit(samples)], score(), None
     own = _within(samples, surveyed.box)
     assert own is not None
     levels = [level if own is samples else _owned(level, surveyed.box, own) for level in patches]

@@ -10,6 +10,7 @@ from surfrecon._support.parallel import report
 from surfrecon.samples.samples import Samples
 from surfrecon.sides.blocks import BlockSides, Surveyed
 from surfrecon.sides.sight import facing, far_off
+from surfrecon.spatial.boxes import longest_side
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.vectors import plane_axes, spread_rows, unit
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
@@ -57,7 +58,7 @@ def is_seen_through(scan: Samples, beams: Beams | None) -> bool:
     scan = scan if scan.solid.all() else scan.select(scan.solid)
     rows = spread_rows(len(scan.areas), _PROBES)
     points, spacing = scan.tree.points[rows], float(np.sqrt(np.median(scan.areas)))
-    reach = max(np.ptp(points, axis=0).max() / 4, 2 * _CLEAR * spacing)
+    reach = max(longest_side(points) / 4, 2 * _CLEAR * spacing)
     depths = np.random.default_rng(0).uniform(_CLEAR * spacing, reach, len(points))
     probes = points - depths[:, None] * scan.normals[rows]
     if len(empty := probes[in_open_air(beams, probes, spacing)]) <= _HOLLOW * len(probes):

@@ -11,6 +11,7 @@ import numpy as np
 from surfrecon._support.compiled import inner, uncounted
 from surfrecon.samples.samples import Samples
 from surfrecon.solvers.least_area import finer
+from surfrecon.spatial.boxes import box_around
 from surfrecon.spatial.neighbours import nearest
 from surfrecon.spatial.triples import dot, minus, plus_scaled, row
 from surfrecon.spatial.vectors import plane_axes
@@ -74,7 +75,7 @@ def space_around(scan: Samples, base: Base | None, room: float) -> Space:
     else:
         middle, axes = base.point, np.vstack([*plane_axes(base.up[None]), base.up])
     local = (points - middle) @ axes.T
-    low, high, size = local.min(axis=0), local.max(axis=0), _FINEST * spacing
+    (low, high), size = box_around(local), _FINEST * spacing
     while True:
         margin = 3 * size + 2 * np.sqrt(scan.areas.max()).clip(size, _LARGEST * size)
         corner = low - margin

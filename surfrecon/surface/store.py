@@ -35,8 +35,15 @@ _LEVEL_ARRAYS = ("radii", "sites", "weights", "bases", "noise", "amplitudes", "s
 # zipfile raises a RuntimeError for a flag that asks for a password or an unknown method.
 # NumPy reads an array's header as Python, before the archive has checked the sum of its bytes.
 _DAMAGE = (
-    *(ValueError, LookupError, TypeError, EOFError, RuntimeError, SyntaxError, tokenize.TokenError),
-    *(zipfile.BadZipFile, zlib.error),
+    ValueError,
+    LookupError,
+    TypeError,
+    EOFError,
+    RuntimeError,
+    SyntaxError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
 )
 
 
