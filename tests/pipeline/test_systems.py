@@ -14,7 +14,11 @@ from surfrecon.cloud.read import as_cloud
 from surfrecon.formats.meshes import read_mesh
 from surfrecon.tiles import budget, stream
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [
+    pytest.mark.filterwarnings("error"),
+    # pyproj first tries one-row arrays as numbers, which older versions of NumPy warn of.
+    pytest.mark.filterwarnings("ignore:Conversion of an array:DeprecationWarning:pyproj"),
+]
 each_system = pytest.mark.parametrize("crs", SYSTEMS.values(), ids=SYSTEMS)
 BALL = shapes.sphere(600)
 
