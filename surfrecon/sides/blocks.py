@@ -12,7 +12,7 @@ from surfrecon.samples.roughness import NEAR
 from surfrecon.samples.samples import Samples
 from surfrecon.samples.table import Table, joined_tables, sheet_areas
 from surfrecon.sides.ballot import CLEAR, Ballot, smooth_sides
-from surfrecon.sides.flaps import find_flaps, measure_skin
+from surfrecon.sides.flaps import find_flaps, find_inside_out, measure_skin
 from surfrecon.sides.settle import Kind, settle_sides
 from surfrecon.sides.thin import with_thin_parts
 from surfrecon.sides.votes import Votes, merge_nodes
@@ -86,7 +86,7 @@ class BlockSides(NamedTuple):
         """The samples, where those of solids all have the inside behind them, and their rows."""
         hoods, trust = table.hoods, table.trust
         skin = measure_skin(samples, hoods, trust, self.scan)
-        if (turned := skin.inside_out(hoods)).any():
+        if (turned := find_inside_out(samples, table, skin)).any():
             samples = samples._replace(normals=samples.normals * np.where(turned, -1, 1)[:, None])
             skin = measure_skin(samples, hoods, trust, self.scan)
         flaps = find_flaps(samples, hoods, skin, table.thickness, self.exact, self.scan)

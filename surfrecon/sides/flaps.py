@@ -11,7 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from surfrecon.samples.samples import Samples
+from surfrecon.samples.table import Table
+from surfrecon.sides.ballot import CLEAR
+from surfrecon.sides.votes import Votes, cast_votes, merge_nodes
 from surfrecon.spatial.boxes import holds
+from surfrecon.spatial.graph import components
 from surfrecon.spatial.neighbours import Neighbourhoods, average
 from surfrecon.spatial.vectors import dots
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
@@ -29,10 +33,6 @@ class Skin(NamedTuple):
     suspects: np.ndarray  # the rows where it may be neither
     excess: np.ndarray  # for each sample, how far it is beyond the usual
 
-    def inside_out(self, hoods: Neighbourhoods) -> np.ndarray:
-        """A mask of the samples that face into their solid."""
-        return hoods.average(self.excess) < -2 * OUTSIDE
-
 
 def measure_skin(samples: Samples, hoods: Neighbourhoods, trust: np.ndarray, scan: Samples) -> Skin:
     """Some of the samples must be solid. `scan` stands for the whole scan."""
@@ -49,6 +49,32 @@ def measure_skin(samples: Samples, hoods: Neighbourhoods, trust: np.ndarray, sca
     suspects = np.flatnonzero(judged & ((hoods.average(near) > 0) | (trust < 0.6)))
     excess[suspects] = _beyond(windings(points[suspects]), usual)
     return Skin(windings, usual, suspects, excess)
+
+
+def find_inside_out(samples: Samples, table: Table, skin: Skin) -> np.ndarray:
+    """A mask of the samples that face into their solid.
+
+    The winding number shows that plainly only where a limb was seen from all sides. So the suspects
+    vote again, with it as their hint, and the rest of the limb turns with those places.
+    """
+    hoods, rows, world = table.hoods, skin.suspects, len(skin.suspects)
+    turned = hoods.average(skin.excess) < -2 * OUTSIDE
+    if not (plain := turned[rows]).any():
+        return turned
+    nodes = np.full(len(turned), world, np.int32)  # all sound samples are one node
+    nodes[rows] = np.arange(world)
+    first = nodes[rows].repeat(hoods.rows.shape[1] + 1)
+    second = np.column_stack([nodes[hoods.rows[rows]], np.full(world, world, np.int32)]).ravel()
+    noise, hints = np.sqrt(table.variances), CLEAR * (skin.usual[0] + skin.excess[rows])
+    votes = cast_votes(table.points, samples.normals, hoods.rows, table.trust, noise, rows)
+    votes = np.column_stack([votes, hints.astype(np.float32)]).ravel()
+    signs = merge_nodes(world + 1, Votes(first.copy(), second.copy(), votes))[1]
+    # Thin walls have weak votes and low winding numbers too, so nothing turns without plain proof.
+    outvoted = np.append(plain, False) | (signs != signs[world])
+    linked = outvoted[first] & outvoted[second]
+    regions = components(world, first[linked], second[linked])
+    turned[rows] = np.isin(regions, regions[plain])
+    return turned
 
 
 def find_flaps(

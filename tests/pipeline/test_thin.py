@@ -63,9 +63,11 @@ def test_small_clumps_beside_a_noisy_solid_are_no_parts(seed):
     assert mesh.topology.parts == 1
 
 
-def test_a_limb_that_is_inside_out_is_turned_and_leaves_the_solid_closed(monkeypatch):
-    body, limb = shapes.sphere(8000), shapes.sphere(700, seed=1)
-    points = np.vstack([body[body[:, 0] < 0.995], 0.3 * limb[limb[:, 0] > -0.94] + [1.278, 0, 0]])
+@pytest.mark.parametrize("lowest", [-1, 0.3], ids=["whole", "tip seen from above"])
+def test_a_limb_that_is_inside_out_is_turned_and_leaves_the_solid_closed(lowest, monkeypatch):
+    body, limb = shapes.sphere(8000), shapes.sphere(900, seed=9)
+    limb = limb[(limb[:, 0] > -0.94) & ((limb[:, 2] > lowest) | (limb[:, 0] < 0))]
+    points = np.vstack([body[body[:, 0] < 0.995], [0.4, 0.25, 0.25] * limb + [1.372, 0, 0]])
     outward = reconstruct(points)
     smooth_sides = local.smooth_sides
 
@@ -75,4 +77,4 @@ def test_a_limb_that_is_inside_out_is_turned_and_leaves_the_solid_closed(monkeyp
     monkeypatch.setattr(local, "smooth_sides", spoilt)
     mesh = reconstruct(points)
     assert mesh.topology.closed
-    assert mesh.volume == pytest.approx(outward.volume, rel=0.003)  # the limb holds 2.6%
+    assert mesh.volume == pytest.approx(outward.volume, rel=0.0005)  # the limb holds 2.4%
