@@ -15,7 +15,7 @@ from surfrecon.samples.table import Table
 from surfrecon.sides.ballot import CLEAR
 from surfrecon.sides.votes import Votes, cast_votes, merge_nodes
 from surfrecon.spatial.boxes import holds
-from surfrecon.spatial.graph import components
+from surfrecon.spatial.graph import linked_components
 from surfrecon.spatial.neighbours import Neighbourhoods, average
 from surfrecon.spatial.vectors import dots
 from surfrecon.spatial.winding import build_dipoles, winding_numbers
@@ -57,22 +57,14 @@ def find_inside_out(samples: Samples, table: Table, skin: Skin) -> np.ndarray:
     The winding number shows that plainly only where a limb was seen from all sides. So the suspects
     vote again, with it as their hint, and the rest of the limb turns with those places.
     """
-    hoods, rows, world = table.hoods, skin.suspects, len(skin.suspects)
+    hoods, rows = table.hoods, skin.suspects
     turned = hoods.average(skin.excess) < -2 * OUTSIDE
     if not (plain := turned[rows]).any():
         return turned
-    nodes = np.full(len(turned), world, np.int32)  # all sound samples are one node
-    nodes[rows] = np.arange(world)
-    first = nodes[rows].repeat(hoods.rows.shape[1] + 1)
-    second = np.column_stack([nodes[hoods.rows[rows]], np.full(world, world, np.int32)]).ravel()
-    noise, hints = np.sqrt(table.variances), CLEAR * (skin.usual[0] + skin.excess[rows])
-    votes = cast_votes(table.points, samples.normals, hoods.rows, table.trust, noise, rows)
-    votes = np.column_stack([votes, hints.astype(np.float32)]).ravel()
-    signs = merge_nodes(world + 1, Votes(first.copy(), second.copy(), votes))[1]
     # Thin walls have weak votes and low winding numbers too, so nothing turns without plain proof.
-    outvoted = np.append(plain, False) | (signs != signs[world])
-    linked = outvoted[first] & outvoted[second]
-    regions = components(world, first[linked], second[linked])
+    doubted = np.zeros(len(turned), bool)
+    doubted[rows] = plain | _outvoted(samples, table, skin)
+    regions = linked_components(hoods.rows, doubted[:, None] & doubted[hoods.rows])[rows]
     turned[rows] = np.isin(regions, regions[plain])
     return turned
 
@@ -109,6 +101,20 @@ def find_flaps(
             break
         flaps[off[found]] = True
     return flaps
+
+
+def _outvoted(samples: Samples, table: Table, skin: Skin) -> np.ndarray:
+    """Which of the suspects their neighbours and the winding number would turn."""
+    hoods, rows, world = table.hoods, skin.suspects, len(skin.suspects)
+    nodes = np.full(len(skin.excess), world, np.int32)  # all sound samples are one node
+    nodes[rows] = np.arange(world)
+    first = nodes[rows].repeat(hoods.rows.shape[1] + 1)
+    second = np.column_stack([nodes[hoods.rows[rows]], np.full(world, world, np.int32)]).ravel()
+    noise, hints = np.sqrt(table.variances), CLEAR * (skin.usual[0] + skin.excess[rows])
+    votes = cast_votes(table.points, samples.normals, hoods.rows, table.trust, noise, rows)
+    votes = np.column_stack([votes, hints.astype(np.float32)]).ravel()
+    signs = merge_nodes(world + 1, Votes(first, second, votes))[1]
+    return signs[:world] != signs[world]
 
 
 def _winding_function(samples: Samples, scan: Samples) -> Callable[[np.ndarray], np.ndarray]:
